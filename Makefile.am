@@ -1,0 +1,31 @@
+ACLOCAL_AMFLAGS = -I m4
+
+# Components, utilities and examples see only the installed headers.
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/framework/include
+AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla \
+	-Wstrict-prototypes -Wmissing-prototypes -Wwrite-strings
+
+componentdir = $(libdir)/commparams
+COMPONENT_LDFLAGS = -module -avoid-version -shared -Wl,-z,now -Wl,-z,defs
+
+# Each folder's Makefile.inc adds to these.
+bin_PROGRAMS =
+check_PROGRAMS =
+check_LTLIBRARIES =
+component_LTLIBRARIES =
+TESTS =
+EXTRA_DIST =
+CLEANFILES =
+
+include_HEADERS = framework/include/commparams.h
+pkginclude_HEADERS = framework/include/commparams/component.h framework/include/commparams/inspect.h \
+	framework/include/commparams/param.h framework/include/commparams/status.h
+
+lib_LTLIBRARIES = libcommparams.la
+libcommparams_la_SOURCES =
+libcommparams_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/framework $(HWLOC_CFLAGS) $(ISAL_CFLAGS) \
+	-DCP_SYSCONFDIR='"$(sysconfdir)"'
+libcommparams_la_LIBADD = $(LTDL_LIBS) $(HWLOC_LIBS) $(ISAL_LIBS)
+libcommparams_la_LDFLAGS = -version-info 0:0:0
+
+include framework/util/Makefile.inc

@@ -1,0 +1,23 @@
+AC_PREREQ([2.69])
+AC_INIT([commparams], [0.1.0])
+AC_CONFIG_SRCDIR([framework/include/commparams.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AC_REQUIRE_AUX_FILE([tap-driver.sh])
+AM_INIT_AUTOMAKE([1.16 foreign subdir-objects -Wall -Werror])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_PROG_AWK
+AM_PROG_AR
+LT_INIT([disable-static dlopen])
+PKG_PROG_PKG_CONFIG
+
+AC_CHECK_LIB([ltdl], [lt_dlopenadvise], [AC_SUBST([LTDL_LIBS], [-lltdl])],
+             [AC_MSG_ERROR([libltdl is missing (Debian: libltdl-dev)])])
+PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.1])
+PKG_CHECK_MODULES([ISAL], [libisal])
+PKG_CHECK_MODULES([JANSSON], [jansson])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

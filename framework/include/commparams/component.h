@@ -1,0 +1,226 @@
+/* commparams: the plugin ABI.
+ *
+ * A component moves frames (runs of bytes) between ranks, and may do more. Fragmenting, ordering, batching, backlog,
+ * credits, rendezvous and checksums belong to the core.
+ *
+ * The module NAME is the file commparams_NAME.so. It exports one symbol, `cp_component_descriptor`, and does not link
+ * against the core, which it reaches through cp_services. Eight entries are required: open, close, address, progress,
+ * arm, connect, disconnect and send. Any other may be NULL.
+ *
+ * - The core makes one call at a time on a transport and its links, from any thread. Transports of different devices
+ *   run concurrently.
+ * - Only open, close and connect may block, and none for longer than peer_timeout.
+ * - `deliver` and an operation's `complete` are called from `progress` only. From inside them the core may call any
+ *   endpoint or window entry but disconnect.
+ * - An entry that fails says why through `fail`, and returns what that returns. */
+#ifndef COMMPARAMS_COMPONENT_H
+#define COMMPARAMS_COMPONENT_H
+
+#include <commparams/inspect.h>
+#include <commparams/param.h>
+#include <commparams/status.h>
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/uio.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define CP_COMPONENT_ABI 1
+
+#define CP_FRAME_MIN 512        /* Every link carries frames of this size. */
+#define CP_FRAME_MAX (65 << 10) /* No frame is larger: 64 KiB of data and its headers. */
+#define CP_GATHER_MAX 3         /* Pieces in one send. */
+#define CP_ADDRESS_MAX 4096
+#define CP_COMPONENT_KEY_MAX 256
+#define CP_JOB_KEY_SIZE 32
+#define CP_SOURCE_UNKNOWN (-1)
+
+/* ---- What the core gives a component ---- */
+
+typedef enum cp_log_level { CP_LOG_ERROR, CP_LOG_WARNING, CP_LOG_INFO, CP_LOG_DEBUG } cp_log_level;
+
+typedef struct cp_context cp_context;
+
+typedef struct cp_services {
+    /* Hands over one whole frame, which is borrowed for the call and is copied first unless aligned to 8 bytes. A
+     * network transport that does not know the sender passes CP_SOURCE_UNKNOWN. */
+    void (*deliver)(const cp_context *context, int source, const void *frame, size_t size);
+    /* Reports a dead rank or a broken link, from any entry, any number of times. The core later disconnects. */
+    void (*peer_failed)(const cp_context *context, int rank, const char *reason);
+
+    /* Records the cause of an error and returns `status`. Formats are printf's, with %m. */
+    cp_status (*fail)(cp_status status, const char *format, ...) __attribute__((format(printf, 2, 3)));
+    void (*log)(const cp_context *context, cp_log_level level, const char *format, ...)
+        __attribute__((format(printf, 3, 4)));
+    int64_t (*now)(void); /* Monotonic nanoseconds. */
+
+    /* This device's value of a parameter of the component's or the core's, as cp_param_type says. */
+    int64_t (*param_number)(const cp_context *context, const char *name);
+    double (*param_real)(const cp_context *context, const char *name);
+    const char *(*param_text)(const cp_context *context, const char *name);
+    /* In open: records the value really in use, after rounding or clamping, so that it reads back. */
+    void (*param_effective)(const cp_context *context, const char *name, const char *value);
+} cp_services;
+
+/* Valid from open until close. */
+struct cp_context {
+    const cp_services *services;
+    int rank, size;
+    /* The ranks under this kernel and in this network namespace that offer the component, ascending, self included. */
+    const int *neighbours;
+    int neighbour_count;
+    bool loopback_only; /* The whole job shares one network namespace, so nothing may listen beyond loopback. */
+    /* The same on all ranks and different for each device: a name that may be shown, and a secret that may not. */
+    uint64_t public_id;
+    unsigned char key[CP_JOB_KEY_SIZE];
+};
+
+/* ---- What a component gives the core ---- */
+
+enum {
+    CP_TRANSPORT_ORDERED = 1 << 0,       /* A link's frames arrive in the order sent. Otherwise the core sorts them. */
+    CP_TRANSPORT_NETWORK = 1 << 1,       /* Frames carry their source and a checksum, and the net_* limits apply. */
+    CP_TRANSPORT_LOCAL = 1 << 2,         /* Reaches neighbours only. */
+    CP_TRANSPORT_REGISTERED = 1 << 3,    /* `send` needs registered memory: it gets one piece, with its registration. */
+    CP_TRANSPORT_PASSIVE_TARGET = 1 << 4 /* put and get finish without progress at the target. */
+};
+
+/* The first member of a component's state for one device, filled in by open. */
+typedef struct cp_transport {
+    unsigned flags;
+    /* Ranks with the same `fabric` text can reach each other. The pair's score is the lower of their two, after the
+     * core has applied NAME_priority and the distance to `nic`. Zero to the descriptor's max_score. */
+    int score;
+    char fabric[CP_DETAIL_MAX];
+    char detail[CP_DETAIL_MAX];    /* For people: what is underneath. */
+    char nic[CP_NAME_MAX];         /* The operating system's name of the interface in use, or empty. */
+    int wait_fd;                   /* Becomes readable when an armed transport has work; -1 if there is none. */
+    const char *const *stat_names; /* NULL-terminated, each starting with "NAME_". May be NULL. */
+    const uint64_t *stats;
+} cp_transport;
+
+/* The first member of a component's state for one peer, filled in by connect. */
+typedef struct cp_link {
+    size_t frame_max; /* CP_FRAME_MIN to CP_FRAME_MAX. Fixed. */
+    /* Advice, which may change at any time: */
+    size_t batch_max;      /* Small messages are batched up to this many bytes a frame. */
+    size_t gather_min;     /* A piece from this size is sent from the user's memory instead of being copied first. */
+    size_t rendezvous_min; /* A payload from this size asks the receiver first, and may then use a transfer. */
+} cp_link;
+
+/* An operation that may outlast its call. If the entry returns CP_POSTED, the component calls `complete` exactly once,
+ * and touches the operation and its memory no more. For any other result it never does. */
+typedef struct cp_operation cp_operation;
+struct cp_operation {
+    void *scratch[16]; /* The component's until completion. First, and large enough for a struct fi_context2. */
+    void (*complete)(cp_operation *operation, cp_status status);
+    void *registration; /* Of the local memory, where the core has one. */
+};
+
+/* One large payload that goes from the sender's memory to the receiver's, outside frames. */
+typedef struct cp_transfer {
+    cp_operation operation;
+    void *buffer;
+    size_t size;
+    uint64_t remote_address; /* The other side's buffer. */
+    uint64_t ticket[4];      /* Set by transfer_in, and carried to transfer_out. */
+} cp_transfer;
+
+/* A put or a get. */
+typedef struct cp_access {
+    cp_operation operation;
+    void *buffer;
+    size_t size;
+    void *remote;    /* From attach. */
+    uint64_t offset; /* From the start of the registered range. The core has checked it. */
+} cp_access;
+
+typedef struct cp_device_ops {
+    /* All ranks that offer the component call this together. */
+    cp_status (*open)(const cp_context *context, cp_transport **transport);
+    /* Every link is disconnected and every registration gone by now. */
+    void (*close)(cp_transport *transport);
+    /* What a peer needs to connect: at most CP_ADDRESS_MAX bytes, owned by the transport. */
+    const void *(*address)(cp_transport *transport, size_t *size);
+    /* Does a bounded amount of work, and returns 0 if it found none. */
+    int (*progress)(cp_transport *transport);
+    /* The core wants to sleep. Returns for how many nanoseconds it may, unless wait_fd wakes it: 0 if there is work,
+     * INT64_MAX if wait_fd signals everything, room for a refused send included. `progress` is called afterwards. */
+    int64_t (*arm)(cp_transport *transport);
+} cp_device_ops;
+
+/* The entries that start something return CP_OK (done), CP_POSTED, CP_RETRY (nothing happened; the core calls again
+ * after progress) or an error, which fails the peer. */
+typedef struct cp_endpoint_ops {
+    /* Called before the first send to a rank. Does not wait for that rank. Frames may come from a rank before this. */
+    cp_status (*connect)(cp_transport *transport, int rank, const void *address, size_t address_size, cp_link **link);
+    /* Frees the link without waiting for the peer. Its pending operations are completed with an error, here or in a
+     * later progress or close, once their memory is no longer touched. */
+    void (*disconnect)(cp_link *link);
+    /* Sends the pieces as one frame, whose size is a multiple of 8. The array is borrowed for the call. */
+    cp_status (*send)(cp_link *link, const struct iovec *pieces, int count, cp_operation *operation);
+
+    /* Lends `size` bytes, aligned to 8, in which the core builds the link's next frame, or refuses with NULL. Nothing
+     * else is sent on the link until commit, which sends the first `size` bytes and cannot fail. Size 0 cancels. */
+    void *(*reserve)(cp_link *link, size_t size);
+    void (*commit)(cp_link *link, size_t size);
+
+    /* Completes once earlier puts are visible at the target, and earlier frames would survive a disconnect. */
+    cp_status (*flush)(cp_link *link, cp_operation *operation);
+
+    /* The receiver calls transfer_in. Unless that is done at once, the sender then calls transfer_out. Each completes
+     * when its side's buffer is no longer touched, the receiver's with all the data in it. CP_ERR_UNSUPPORTED from
+     * transfer_in, as its result or its completion, makes the core send the payload in frames instead. */
+    cp_status (*transfer_in)(cp_link *link, cp_transfer *transfer);
+    cp_status (*transfer_out)(cp_link *link, cp_transfer *transfer);
+} cp_endpoint_ops;
+
+/* One-sided access. Whatever is missing or returns CP_ERR_UNSUPPORTED, the core can do with frames. */
+typedef struct cp_window_ops {
+    /* Zeroed, registered memory that the component reaches better than other memory. deregister frees it. */
+    cp_status (*allocate)(cp_transport *transport, size_t size, void **base, void **registration);
+    cp_status (*register_memory)(cp_transport *transport, void *base, size_t size, void **registration);
+    void (*deregister)(cp_transport *transport, void *registration);
+    /* Writes at most CP_COMPONENT_KEY_MAX bytes that let a peer attach. */
+    cp_status (*pack_key)(cp_transport *transport, void *registration, void *key, size_t *size);
+    /* Sets `mapped` to where the range now lies in this process, or to NULL. */
+    cp_status (*attach)(cp_link *link, const void *key, size_t size, void **remote, void **mapped);
+    void (*detach)(cp_link *link, void *remote);
+    /* A put completes when its buffer is free again, a get when the data is there. */
+    cp_status (*put)(cp_link *link, cp_access *access);
+    cp_status (*get)(cp_link *link, cp_access *access);
+} cp_window_ops;
+
+typedef struct cp_component_ops {
+    cp_device_ops device;
+    cp_endpoint_ops endpoint;
+    cp_window_ops window;
+} cp_component_ops;
+
+typedef struct cp_component {
+    uint32_t abi; /* CP_COMPONENT_ABI. Checked before anything else is read. */
+    const char *name;
+    const char *summary;
+    /* Its parameters. The core adds NAME_priority. A boolean NAME_enable that is false withdraws the offer. */
+    const cp_param_spec *params;
+    int max_score; /* The highest that open can report, 1 to 100. */
+    bool neighbours_only;
+    /* NULL for a component whose library is costly to load or changes the process. Its tables are then the symbol
+     * `cp_component_backend` of backends/commparams_NAME.so beside the module, which is loaded only when needed. */
+    const cp_component_ops *ops;
+    /* NULL-terminated "NAME=VALUE" texts that stand in the environment, unless the user set them, while the backend
+     * loads and opens. The environment, signal actions and affinity are put back afterwards. May be NULL. */
+    const char *const *backend_environment;
+} cp_component;
+
+CP_API extern const cp_component cp_component_descriptor;
+CP_API extern const cp_component_ops cp_component_backend;
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,60 @@
+/* Collective choice of a component for every pair of ranks. */
+#ifndef CP_SELECT_SELECT_H
+#define CP_SELECT_SELECT_H
+
+#include "util/log.h"
+
+#include <commparams/component.h>
+
+#define CP_TRANSPORTS_MAX 8
+
+/* What the job's ranks offered. One a job. */
+typedef struct cp_offers cp_offers;
+
+/* What they opened. One a device. */
+typedef struct cp_selection cp_selection;
+
+/* The part of cp_services that belongs to the device. */
+typedef struct cp_selection_owner {
+    void *device;
+    void (*deliver)(const cp_context *context, int source, const void *frame, size_t size);
+    void (*peer_failed)(const cp_context *context, int rank, const char *reason);
+} cp_selection_owner;
+
+/* A component that is open on a device. Its address is stable until the selection is closed. */
+typedef struct cp_opened {
+    cp_context context; /* First, so that a service finds the rest. */
+    void *device;
+    void *channel; /* The channel's state for this transport. */
+    const char *name;
+    const cp_component_ops *ops;
+    cp_transport *transport;
+    cp_params *params;
+    const cp_logger *logger;
+} cp_opened;
+
+/* Whether ranks outnumber the cores that this one may run on. */
+bool cp_offers_crowded(const cp_offers *offers);
+
+/* Collective; fails on all ranks or none. A rank whose `local` status is an error, with the cause in cp_last_error,
+ * takes part only to make the others fail too, and may pass NULL for `params`. `params` outlives the selection. */
+cp_status cp_selection_open(cp_offers *offers, cp_params *params, cp_status local, const cp_selection_owner *owner,
+                            cp_selection **selection);
+
+/* Closes the transports. Local. */
+void cp_selection_close(cp_selection *selection);
+
+/* The transports that join this rank to at least one other: at most CP_TRANSPORTS_MAX. */
+int cp_selection_count(const cp_selection *selection);
+cp_opened *cp_selection_at(cp_selection *selection, int index);
+
+/* The transport for another rank. Never NULL. */
+cp_opened *cp_selection_choice(cp_selection *selection, int rank);
+
+/* Fetches that rank's address and connects over its transport. */
+cp_status cp_selection_connect(cp_selection *selection, int rank, cp_link **link);
+
+/* As cp_device_routes, for ranks that are in range. */
+int cp_selection_routes(const cp_selection *selection, int from, int to, cp_route *routes, int capacity);
+
+#endif

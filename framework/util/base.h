@@ -1,0 +1,41 @@
+/* Small things that every folder uses. */
+#ifndef CP_UTIL_BASE_H
+#define CP_UTIL_BASE_H
+
+#include <stddef.h>
+#include <string.h>
+
+#define CP_LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define CP_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define CP_HOT_INLINE static inline __attribute__((always_inline))
+#define CP_NOINLINE __attribute__((noinline))
+#define CP_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define CP_CONTAINER(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+
+static inline size_t cp_min(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline size_t cp_max(size_t a, size_t b)
+{
+    return a > b ? a : b;
+}
+
+static inline size_t cp_align8(size_t size)
+{
+    return (size + 7) & ~(size_t)7;
+}
+
+/* memcpy that takes NULL with size 0, and copies 8 to 16 bytes without a call. */
+CP_HOT_INLINE void cp_copy(void *to, const void *from, size_t size)
+{
+    if (CP_LIKELY(size - 8 <= 8)) {
+        memcpy(to, from, 8);
+        memcpy((char *)to + size - 8, (const char *)from + size - 8, 8);
+    } else if (size) {
+        memcpy(to, from, size);
+    }
+}
+
+#endif
