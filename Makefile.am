@@ -6,7 +6,7 @@ AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -Wall -Wextra -Wshadow -Wfor
 	-Wstrict-prototypes -Wmissing-prototypes -Wwrite-strings
 
 componentdir = $(libdir)/commparams
-COMPONENT_LDFLAGS = -module -avoid-version -shared -Wl,-z,now -Wl,-z,defs
+MODULE_FLAGS = -module -avoid-version -shared -Wl,-z,now -Wl,-z,defs
 
 # Each folder's Makefile.inc adds to these.
 bin_PROGRAMS =
