@@ -13,9 +13,14 @@ bin_PROGRAMS =
 check_PROGRAMS =
 check_LTLIBRARIES =
 component_LTLIBRARIES =
+C_TESTS =
+SHELL_TESTS =
 TESTS =
-EXTRA_DIST =
+EXTRA_DIST = LICENSE autogen.sh
 CLEANFILES =
+
+pkgconfigdir = $(libdir)/pkgconfig
+pkgconfig_DATA = commparams.pc
 
 include_HEADERS = framework/include/commparams.h
 pkginclude_HEADERS = framework/include/commparams/component.h framework/include/commparams/inspect.h \
@@ -26,6 +31,8 @@ libcommparams_la_SOURCES =
 libcommparams_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/framework $(HWLOC_CFLAGS) $(ISAL_CFLAGS) \
 	-DCP_SYSCONFDIR='"$(sysconfdir)"'
 libcommparams_la_LIBADD = $(LTDL_LIBS) $(HWLOC_LIBS) $(ISAL_LIBS)
-libcommparams_la_LDFLAGS = -version-info 0:0:0
+libcommparams_la_LDFLAGS = -version-info 0:0:0 -export-symbols-regex '^cp_'
 
 include framework/util/Makefile.inc
+
+include test/harness/Makefile.inc

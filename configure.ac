@@ -19,5 +19,9 @@ PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.1])
 PKG_CHECK_MODULES([ISAL], [libisal])
 PKG_CHECK_MODULES([JANSSON], [jansson])
 
-AC_CONFIG_FILES([Makefile])
+# Automake refuses a link flag in LDADD, the one variable that reaches test programs alone, unless it is substituted.
+AC_SUBST([WITHOUT_WRAPPER_SCRIPT], [-no-install])
+
+AC_CONFIG_FILES([Makefile commparams.pc])
+AC_CONFIG_FILES([run-test:test/harness/run-test.in], [chmod +x run-test])
 AC_OUTPUT
