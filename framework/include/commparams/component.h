@@ -215,6 +215,9 @@ typedef struct cp_component {
     /* NULL-terminated "NAME=VALUE" texts that stand in the environment, unless the user set them, while the backend
      * loads and opens. The environment, signal actions and affinity are put back afterwards. May be NULL. */
     const char *const *backend_environment;
+    /* The bytes that one transport would need among `neighbour_count` ranks. Called with nothing open and no backend
+     * loaded, and `neighbours` is NULL; the parameter services work. May be NULL. */
+    size_t (*memory_estimate)(const cp_context *context);
 } cp_component;
 
 CP_API extern const cp_component cp_component_descriptor;
