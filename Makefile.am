@@ -36,3 +36,4 @@ libcommparams_la_LDFLAGS = -version-info 0:0:0 -export-symbols-regex '^cp_'
 include framework/util/Makefile.inc
 
 include test/harness/Makefile.inc
+include framework/param/Makefile.inc
