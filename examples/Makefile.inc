@@ -1,0 +1,8 @@
+pkglibexec_PROGRAMS = %D%/hello %D%/wordcount
+
+%C%_hello_SOURCES = %D%/hello.c
+%C%_hello_LDADD = libcommparams.la
+
+%C%_wordcount_SOURCES = %D%/wordcount.c %D%/wordcount_input.c %D%/wordcount_input.h %D%/wordcount_table.c \
+	%D%/wordcount_table.h
+%C%_wordcount_LDADD = libcommparams.la
