@@ -16,7 +16,7 @@ component_LTLIBRARIES =
 C_TESTS =
 SHELL_TESTS =
 TESTS =
-EXTRA_DIST = LICENSE autogen.sh
+EXTRA_DIST = LICENSE autogen.sh dev .ci .clang-format .clang-tidy .shellcheckrc
 CLEANFILES =
 
 pkgconfigdir = $(libdir)/pkgconfig
@@ -35,5 +35,7 @@ libcommparams_la_LDFLAGS = -version-info 0:0:0 -export-symbols-regex '^cp_'
 
 include framework/util/Makefile.inc
 
+include utils/run/Makefile.inc
 include test/harness/Makefile.inc
+include test/run/Makefile.inc
 include framework/param/Makefile.inc

@@ -15,7 +15,7 @@ PKG_PROG_PKG_CONFIG
 
 AC_CHECK_LIB([ltdl], [lt_dlopenadvise], [AC_SUBST([LTDL_LIBS], [-lltdl])],
              [AC_MSG_ERROR([libltdl is missing (Debian: libltdl-dev)])])
-PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.1])
+PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.8])
 PKG_CHECK_MODULES([ISAL], [libisal])
 PKG_CHECK_MODULES([JANSSON], [jansson])
 

@@ -40,8 +40,10 @@ LOG_COMPILER = ./run-test
 SH_LOG_DRIVER = $(LOG_DRIVER)
 SH_LOG_COMPILER = $(LOG_COMPILER)
 
+.PHONY: stage test-programs
+test-programs: $(check_PROGRAMS) $(check_LTLIBRARIES)
+
 check_DATA = stage
-.PHONY: stage
 stage: all-am run-test
 	$(AM_V_GEN)rm -rf stage && $(MAKE) $(AM_MAKEFLAGS) install DESTDIR='$(abs_builddir)/stage' >stage.log 2>&1 \
 		|| { cat stage.log; exit 1; }

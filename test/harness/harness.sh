@@ -16,6 +16,18 @@ c_failures_show_place_and_values() {
     check_contains "$stderr" 'byte 2 of 3'
 }
 
+only_rank_zero_reports() {
+    TEST_CASE=passes run "$run_test" -n 3 "$specimen"
+    check_status 0
+    check_matches "$stdout" $'^# TEST_SEED=[0-9]+, ranks: 3\nok 1 - passes\n1..1$'
+}
+
+a_failure_on_another_rank_fails_the_test() {
+    TEST_CASE=fails_on_rank_one run "$run_test" -n 2 "$specimen"
+    check_status 1
+    check_matches "$stderr" 'rank 1: .*specimen.c:[0-9]+: in fails_on_rank_one'
+}
+
 seed_is_printed_and_decides_the_numbers() {
     export TEST_CASE=draws
     TEST_SEED=5 run "$specimen"
@@ -54,6 +66,8 @@ settings_of_the_user_are_removed() {
 }
 
 tap_case c_failures_show_place_and_values
+tap_case only_rank_zero_reports
+tap_case a_failure_on_another_rank_fails_the_test
 tap_case seed_is_printed_and_decides_the_numbers
 tap_case shell_failures_end_the_case
 tap_case a_hang_is_cut_short
