@@ -192,6 +192,15 @@ children_from_before_the_launcher_are_spared() {
     kill "$(<bystander)"
 }
 
+# shellcheck disable=SC2016 # The variable is for the ranks to expand.
+ranks_are_ended_where_proc_shows_another_namespace() {
+    unshare --pid --fork true 2>/dev/null || skip 'needs the right to make a PID namespace'
+    # LeakSanitizer cannot work without a /proc of its own.
+    ASAN_OPTIONS=detect_leaks=0 run unshare --pid --fork \
+        commparams_run -n 2 --grace 100 sh -c '[ $PMI_RANK = 0 ] && exit 3; exec sleep 1000'
+    check_status 3
+}
+
 statuses_survive_an_ignored_sigchld() {
     run env --ignore-signal=CHLD commparams_run -n 2 sh -c 'exit 4'
     check_status 4
@@ -214,5 +223,6 @@ tap_case nothing_outlives KILL supervisor
 tap_case ranks_die_even_if_both_launcher_processes_are_killed
 tap_case what_ranks_leave_behind_may_finish_and_is_then_ended
 tap_case children_from_before_the_launcher_are_spared
+tap_case ranks_are_ended_where_proc_shows_another_namespace
 tap_case statuses_survive_an_ignored_sigchld
 tap_done

@@ -73,7 +73,7 @@ environment_gains_only_the_pmi_variables() {
     env | sort >before
     commparams_run -n 2 sh -c '[ $PMI_RANK = 1 ] || exec env' | sort >after
     check_equal "$(comm -13 before after | cut -d= -f1 | grep -vxE '_|SHLVL' | xargs)" 'PMI_FD PMI_RANK PMI_SIZE'
-    check_equal "$(grep -c =outer after)" 0
+    check_lacks "$(<after)" =outer
 }
 
 parameters_reach_the_ranks_in_their_layers() {

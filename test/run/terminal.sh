@@ -8,7 +8,7 @@ command -v script >/dev/null || skip 'needs script(1)'
 
 open_terminal() {
     mkfifo keyboard
-    HISTFILE=/dev/null SHELL=/bin/sh env --default-signal \
+    HISTFILE=/dev/null SHELL=$BASH env --default-signal \
         script -qfc 'exec bash --norc --noediting -i' /dev/null <keyboard >screen &
     terminal=$!
     exec {keyboard}>keyboard

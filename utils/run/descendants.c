@@ -14,6 +14,7 @@
 
 struct process {
     pid_t id, parent, group;
+    size_t generation;
 };
 
 struct process_table {
@@ -82,25 +83,38 @@ static int compare_with_id(const void *id, const void *process)
     return *(const pid_t *)id - ((const struct process *)process)->id;
 }
 
-static bool descends_from(const struct process_table *table, const struct process *process, pid_t ancestor)
+/* 1 for a child of the ancestor, 2 for a grandchild, and 0 for no descendant. */
+static size_t generation_of(const struct process_table *table, const struct process *process, pid_t ancestor)
 {
     /* The table is not read in one instant, so a reused id could close a cycle. */
-    for (size_t steps = 0; process && steps < table->count; steps++) {
+    for (size_t generation = 1; process && generation <= table->count; generation++) {
         if (process->parent == ancestor)
-            return true;
+            return generation;
         process = bsearch(&process->parent, table->processes, table->count, sizeof *process, compare_with_id);
     }
-    return false;
+    return 0;
+}
+
+static int compare_generations(const void *left, const void *right)
+{
+    return (int)((const struct process *)left)->generation - (int)((const struct process *)right)->generation;
 }
 
 size_t descendants_signal(int signal_number, pid_t spared_group)
 {
     const struct process_table table = read_process_table();
+    if (!table.processes)
+        return 0;
     const pid_t self = getpid();
+    for (size_t index = 0; index < table.count; index++)
+        table.processes[index].generation = generation_of(&table, &table.processes[index], self);
+
+    /* Parents first, or a script would see its command end and go on to the next. */
+    qsort(table.processes, table.count, sizeof *table.processes, compare_generations);
     size_t reached = 0;
     for (size_t index = 0; index < table.count; index++) {
         const struct process *process = &table.processes[index];
-        if ((!spared_group || process->group != spared_group) && descends_from(&table, process, self))
+        if (process->generation > 0 && (!spared_group || process->group != spared_group))
             reached += kill(process->id, signal_number) == 0;
     }
     free(table.processes);
