@@ -1,0 +1,132 @@
+/* Close delivers all that is in flight, with what handlers send meanwhile, and reports what it could not deliver. */
+#include "fixture.h"
+
+enum { HOP, UNREGISTERED = 4242, CHAINS = 4, HOPS = 150 };
+
+static uint64_t hops;
+
+static void send_hop(cp_endpoint *endpoint, uint64_t left)
+{
+    const size_t size = left % 50 == 0 ? 100 * KIB : left;
+    const cp_am am = {CP_STRUCT(cp_am),
+                      .rank = (here.rank + (int)left) % here.ranks,
+                      .handler = HOP,
+                      .flags = CP_MORE,
+                      .header = &left,
+                      .header_size = sizeof left,
+                      .payload = sample_bytes(left),
+                      .size = size};
+    CHECK_STATUS(cp_am_post(endpoint, &am), CP_OK);
+}
+
+static void on_hop(const cp_message *message, void *onward_endpoint)
+{
+    const uint64_t left = *(const uint64_t *)message->header;
+    CHECK_BYTES(message->payload, sample_bytes(left), message->size);
+    hops++;
+    if (left > 1)
+        send_hop(onward_endpoint, left - 1);
+}
+
+static void close_amid_chains(const char *const *settings, int starters, int chains)
+{
+    open_device(settings);
+    hops = 0;
+    CHECK_OK(cp_am_register(here.endpoint, HOP, on_hop, here.endpoint));
+    for (int chain = 0; here.rank < starters && chain < chains; chain++)
+        send_hop(here.endpoint, HOPS);
+    close_device();
+    CHECK_EQUAL(sum_aside(hops), starters * chains * HOPS);
+}
+
+static void chains_from_every_rank_run_to_their_end(void)
+{
+    close_amid_chains(NULL, here.ranks, CHAINS);
+    close_amid_chains(SETTINGS(SMALLEST_QUEUES, "handler_backlog_max=inf"), here.ranks, 1);
+}
+
+/* With one message in the whole job, totals that are read at different times agree most easily by chance. */
+static void a_lone_chain_runs_to_its_end(void)
+{
+    for (int round = 0; round < 5; round++)
+        close_amid_chains(NULL, 1, 1);
+}
+
+static void closing_the_job_follows_chains_across_its_devices(void)
+{
+    cp_job *job;
+    CHECK_OK(cp_init(NULL, &job));
+    cp_endpoint *first = cp_device_endpoint(open_checked_device(job, here.device_flags, NULL), 0);
+    cp_endpoint *second = cp_device_endpoint(open_checked_device(job, here.device_flags, NULL), 0);
+    hops = 0;
+    CHECK_OK(cp_am_register(first, HOP, on_hop, second));
+    CHECK_OK(cp_am_register(second, HOP, on_hop, first));
+    send_hop(first, HOPS - 1);
+    CHECK_STATUS(cp_close(job), CP_OK);
+    CHECK_EQUAL(sum_aside(hops), here.ranks * (HOPS - 1));
+}
+
+static void count_event(const cp_event *event, void *count)
+{
+    CHECK(event->status == CP_OK || event->status == CP_ERR_UNDELIVERED);
+    ++*(uint64_t *)count;
+}
+
+static void close_with_undeliverable(int endpoint, size_t size, int count)
+{
+    open_device(NULL);
+    uint64_t posted = 0;
+    uint64_t ended = 0;
+    cp_am am = {CP_STRUCT(cp_am),        .rank = here.ranks - 1,     .endpoint = endpoint,
+                .handler = UNREGISTERED, .payload = sample_bytes(0), .size = size};
+    CHECK_OK(cp_callback_create(here.device, count_event, &ended, &am.completion));
+    for (int sent = 0; here.rank == 0 && sent < count; sent++) {
+        const cp_status status = cp_am_post(here.endpoint, &am);
+        CHECK_OK(status);
+        posted += status == CP_POSTED;
+    }
+    const cp_status status = cp_device_close(here.device);
+    CHECK_THAT(status == CP_ERR_UNDELIVERED || (status == CP_OK && here.rank != am.rank), "close gave %d", status);
+    if (here.rank == am.rank)
+        CHECK_CONTAINS(cp_last_error(), "4242");
+    CHECK_EQUAL(ended, posted);
+}
+
+static void a_handler_that_never_comes_is_reported(void)
+{
+    close_with_undeliverable(0, 8, 1);
+    close_with_undeliverable(0, KIB, 500); /* More than the sender has credit for. */
+    close_with_undeliverable(0, 20 * KIB, 3);
+    close_with_undeliverable(0, MIB, 3);
+}
+
+static void an_endpoint_that_never_opens_is_reported(void)
+{
+    close_with_undeliverable(7, 8, 1);
+}
+
+/* The receiver is closing, so the handler will never come, and the sender must not wait for it for ever. */
+static void a_sender_blocked_on_a_closing_rank_is_released(void)
+{
+    if (here.ranks == 1)
+        tap_skip("it takes two ranks");
+    open_device(NULL);
+    if (here.rank == 0) {
+        const cp_status status = cp_am_send(here.endpoint, 1, UNREGISTERED, sample_bytes(0), MIB, 0);
+        CHECK(status == CP_OK || status == CP_ERR_UNDELIVERED);
+    }
+    const cp_status status = cp_device_close(here.device);
+    CHECK_THAT(status == CP_ERR_UNDELIVERED || (status == CP_OK && here.rank != 1), "close gave %d", status);
+}
+
+int main(void)
+{
+    fixture_join(1);
+    CASE(chains_from_every_rank_run_to_their_end);
+    TAP_CASE(a_lone_chain_runs_to_its_end);
+    CASE(closing_the_job_follows_chains_across_its_devices);
+    CASE(a_handler_that_never_comes_is_reported);
+    TAP_CASE(an_endpoint_that_never_opens_is_reported);
+    TAP_CASE(a_sender_blocked_on_a_closing_rank_is_released);
+    return fixture_leave();
+}

@@ -1,0 +1,249 @@
+/* The last rank is killed. Whatever the others were doing with it ends once with CP_ERR_PEER, and they keep talking.
+ * Usage: failure SCENE, under a launcher that lets the others go on. Each that passes prints "survived". */
+#include "fixture.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { DATA, CONSENT, CHAT };
+
+static int victim;
+static uint64_t failures;
+
+static void on_failure(int rank, const char *reason, void *unused)
+{
+    (void)unused;
+    CHECK_EQUAL(rank, victim);
+    CHECK(*reason);
+    failures++;
+}
+
+/* The victim dies when all the others have come this far, and makes no progress on here.device until then. */
+static void kill_victim(void)
+{
+    cp_endpoint *aside = cp_device_endpoint(here.aside, 0);
+    if (here.rank != victim) {
+        CHECK_OK(cp_am_send(aside, victim, CONSENT, NULL, 0, 0));
+        return;
+    }
+    uint64_t consents = 0;
+    CHECK_OK(cp_am_register(aside, CONSENT, count_message, &consents));
+    here.device = here.aside;
+    await_count(&consents, (uint64_t)victim);
+    pause_for(20 * MILLISECOND); /* For the others to fall asleep. */
+    raise(SIGKILL);
+}
+
+static void start(const char *const *settings)
+{
+    open_connected_device(settings);
+    CHECK_OK(cp_on_failure(here.device, on_failure, NULL));
+    CHECK_STATUS(cp_peer_status(here.device, victim), CP_OK);
+}
+
+static void check_names_victim(void)
+{
+    char name[32];
+    snprintf(name, sizeof name, "rank %d", victim);
+    CHECK_CONTAINS(cp_last_error(), name);
+}
+
+static void wait_through_the_failure(const char *const *settings)
+{
+    start(settings);
+    kill_victim();
+    CHECK_STATUS(cp_wait_until(here.device, never, NULL, CP_FOREVER), CP_ERR_PEER);
+    check_names_victim();
+    linger(); /* The failure is reported once. */
+}
+
+static void sleeping(void)
+{
+    wait_through_the_failure(NULL);
+}
+
+static void spinning(void)
+{
+    wait_through_the_failure(SETTINGS("use_wakeup=false"));
+}
+
+static void blocked_on_backlog(void)
+{
+    start(SETTINGS("backlog_max=4K"));
+    kill_victim();
+    cp_status status;
+    do
+        status = cp_am_send(here.endpoint, victim, DATA, sample_bytes(0), KIB, 0);
+    while (status == CP_OK);
+    CHECK_STATUS(status, CP_ERR_PEER);
+    check_names_victim();
+}
+
+static void blocked_on_rendezvous(void)
+{
+    start(NULL);
+    kill_victim();
+    CHECK_STATUS(cp_am_send(here.endpoint, victim, DATA, sample_bytes(0), 4 * MIB, 0), CP_ERR_PEER);
+    check_names_victim();
+}
+
+static void count_failed_event(const cp_event *event, void *count)
+{
+    CHECK_EQUAL(event->status, CP_ERR_PEER);
+    CHECK_EQUAL(event->rank, victim);
+    CHECK_EQUAL(failures, 0); /* The rank's operations end first. */
+    ++*(uint64_t *)count;
+}
+
+static void post_large(int rank, cp_completion *completion)
+{
+    const cp_am am = {CP_STRUCT(cp_am),           .rank = rank,    .handler = DATA,
+                      .payload = sample_bytes(0), .size = 4 * MIB, .completion = completion};
+    CHECK_STATUS(cp_am_post(here.endpoint, &am), CP_POSTED);
+}
+
+static void with_posts_pending(void)
+{
+    enum { POSTS = 5 };
+    static uint64_t ended;
+    start(SETTINGS("backlog_max=1G"));
+    cp_completion *callback;
+    cp_completion *counter;
+    CHECK_OK(cp_callback_create(here.device, count_failed_event, &ended, &callback));
+    CHECK_OK(cp_counter_create(here.device, &counter));
+    for (int post = 0; here.rank != victim && post < POSTS; post++) {
+        post_large(victim, callback);
+        post_large(victim, counter);
+    }
+    kill_victim();
+    CHECK_STATUS(cp_counter_wait(counter, POSTS, CP_FOREVER), CP_ERR_PEER);
+    while (!failures)
+        CHECK_COMPARE(cp_progress(here.device), >=, 0);
+    CHECK_EQUAL(ended, POSTS);
+    CHECK_EQUAL(cp_counter_value(counter), POSTS);
+    CHECK_STATUS(cp_completion_destroy(callback), CP_OK);
+    CHECK_STATUS(cp_completion_destroy(counter), CP_OK);
+}
+
+static uint64_t placed, landed;
+
+static void *place(const cp_message *message, void *buffer)
+{
+    count_message(message, &placed);
+    return buffer;
+}
+
+/* A component that fetches the payload itself may have all of it. */
+static void on_placed(const cp_message *message, void *buffer)
+{
+    if (message->status == CP_OK)
+        CHECK_BYTES(buffer, sample_bytes(0), message->size);
+    else
+        CHECK_EQUAL(message->status, CP_ERR_PEER);
+    landed++;
+}
+
+static void while_sending_to_us(void)
+{
+    static unsigned char buffer[4 * MIB];
+    start(SETTINGS("shm_cross_memory=false"));
+    if (here.rank == victim) {
+        cp_completion *counter;
+        CHECK_OK(cp_counter_create(here.device, &counter));
+        for (int rank = 0; rank < victim; rank++)
+            post_large(rank, counter);
+    } else {
+        CHECK_OK(cp_am_register_placed(here.endpoint, DATA, place, on_placed, buffer));
+        await_count(&placed, 1);
+    }
+    kill_victim();
+    CHECK_STATUS(cp_wait_until(here.device, never, NULL, CP_FOREVER), CP_ERR_PEER);
+    CHECK_EQUAL(landed, 1);
+}
+
+static void check_collectives_fail(void)
+{
+    int value = 0;
+    int all[RANKS_MAX];
+    CHECK_STATUS(cp_barrier(here.device), CP_ERR_PEER);
+    CHECK_STATUS(cp_allreduce(here.device, &value, all, 1, CP_INT32, CP_SUM), CP_ERR_PEER);
+    CHECK_STATUS(cp_allgather(here.device, &value, all, sizeof value), CP_ERR_PEER);
+    CHECK_STATUS(cp_broadcast(here.device, &value, sizeof value, victim), CP_ERR_PEER);
+    CHECK_STATUS(cp_barrier(here.device), CP_ERR_PEER);
+}
+
+static void in_collectives(void)
+{
+    start(SETTINGS("barrier_radix=2"));
+    kill_victim();
+    check_collectives_fail();
+}
+
+static void before_any_contact(void)
+{
+    open_device(SETTINGS("barrier_radix=2"));
+    kill_victim();
+    check_collectives_fail();
+}
+
+static void in_close(void)
+{
+    start(NULL);
+    kill_victim();
+}
+
+/* Other waits may still have the failure to report. */
+static void await_despite_failure(const uint64_t *count, uint64_t wanted)
+{
+    for (const int64_t began = now(); *count < wanted; CHECK(now() - began < PATIENCE)) {
+        const cp_status status = cp_wait_until(here.device, never, NULL, MILLISECOND);
+        CHECK(status == CP_ERR_TIMEOUT || status == CP_ERR_PEER);
+    }
+}
+
+static void check_aftermath(void)
+{
+    await_despite_failure(&failures, 1);
+    CHECK_STATUS(cp_peer_status(here.device, victim), CP_ERR_PEER);
+    check_names_victim();
+    CHECK_STATUS(cp_am_send(here.endpoint, victim, DATA, NULL, 0, 0), CP_ERR_PEER);
+    CHECK_EQUAL(statistic("peers_failed"), 1);
+
+    static uint64_t chats;
+    CHECK_OK(cp_am_register(here.endpoint, CHAT, count_message, &chats));
+    for (int rank = 0; rank < victim; rank++)
+        CHECK_STATUS(cp_am_send(here.endpoint, rank, CHAT, sample_bytes(0), MIB, 0), CP_OK);
+    await_despite_failure(&chats, (uint64_t)victim);
+    CHECK_EQUAL(failures, 1);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*play)(void);
+        bool has_aftermath;
+    } scenes[] = {{"sleeping", sleeping, true},
+                  {"spinning", spinning, true},
+                  {"blocked_on_backlog", blocked_on_backlog, true},
+                  {"blocked_on_rendezvous", blocked_on_rendezvous, true},
+                  {"with_posts_pending", with_posts_pending, true},
+                  {"while_sending_to_us", while_sending_to_us, true},
+                  {"in_collectives", in_collectives, true},
+                  {"before_any_contact", before_any_contact, false},
+                  {"in_close", in_close, false}};
+    size_t scene = 0;
+    while (scene < LENGTH(scenes) && (argc != 2 || strcmp(scenes[scene].name, argv[1]) != 0))
+        scene++;
+    CHECK_THAT(scene < LENGTH(scenes), "the argument is not the name of a scene");
+
+    fixture_join(2);
+    victim = here.ranks - 1;
+    scenes[scene].play();
+    if (scenes[scene].has_aftermath)
+        check_aftermath();
+    CHECK_STATUS(cp_close(here.job), CP_ERR_PEER);
+    puts("survived");
+    return 0;
+}

@@ -1,0 +1,151 @@
+/* A message that comes before its handler or its endpoint waits, with those behind it, and holds up no other stream. */
+#include "fixture.h"
+
+enum { EARLY, LATE, BYSTANDER, LAST_ID = 65535 };
+
+static const size_t sizes[] = {8, 0, 3 * KIB, 20 * KIB, 1, MIB, 100};
+static uint64_t handled;
+
+static void on_numbered(const cp_message *message, void *unused)
+{
+    (void)unused;
+    CHECK_COMPARE(handled, <, LENGTH(sizes));
+    CHECK_EQUAL(message->size, sizes[handled]);
+    CHECK_BYTES(message->payload, sample_bytes(handled), message->size);
+    handled++;
+}
+
+/* Sends `sizes` to the next rank without blocking: message `late_one` to `late_id`, and the others to EARLY. */
+static void post_numbered(int endpoint, size_t late_one, unsigned late_id)
+{
+    handled = 0;
+    cp_completion *counter;
+    CHECK_OK(cp_counter_create(here.device, &counter));
+    for (size_t number = 0; number < LENGTH(sizes); number++) {
+        const cp_am am = {CP_STRUCT(cp_am),
+                          .rank = here.next,
+                          .endpoint = endpoint,
+                          .handler = number == late_one ? late_id : EARLY,
+                          .payload = sample_bytes(number),
+                          .size = sizes[number],
+                          .completion = counter};
+        CHECK_OK(cp_am_post(here.endpoint, &am));
+    }
+}
+
+static void expect_to_stop_at(uint64_t count)
+{
+    await_count(&handled, count);
+    CHECK_OK(cp_barrier(here.device));
+    linger();
+    CHECK_EQUAL(handled, count);
+}
+
+static void expect_the_rest(void)
+{
+    await_count(&handled, LENGTH(sizes));
+    close_device();
+}
+
+static void later_messages_wait_behind_one_of_any_size(void)
+{
+    for (size_t late_one = 0; late_one < LENGTH(sizes); late_one++) {
+        open_device(NULL);
+        CHECK_OK(cp_am_register(here.endpoint, EARLY, on_numbered, NULL));
+        post_numbered(0, late_one, LAST_ID);
+        expect_to_stop_at(late_one);
+        CHECK_OK(cp_am_register(here.endpoint, LAST_ID, on_numbered, NULL));
+        CHECK_EQUAL(handled, late_one); /* Registering is not progress. */
+        expect_the_rest();
+    }
+}
+
+static void *place(const cp_message *message, void *placements)
+{
+    static unsigned char buffer[MIB];
+    CHECK_EQUAL(message->size, sizes[handled]);
+    ++*(uint64_t *)placements;
+    return buffer;
+}
+
+static void a_late_handler_still_places(void)
+{
+    open_device(NULL);
+    post_numbered(0, 0, EARLY);
+    expect_to_stop_at(0);
+    uint64_t placements = 0;
+    CHECK_OK(cp_am_register_placed(here.endpoint, EARLY, place, on_numbered, &placements));
+    expect_the_rest();
+    CHECK_EQUAL(placements, LENGTH(sizes) - 1);
+}
+
+static void messages_wait_for_their_endpoint(void)
+{
+    open_device(NULL);
+    post_numbered(CP_ENDPOINTS_MAX - 1, 0, EARLY);
+    expect_to_stop_at(0);
+    cp_endpoint *last;
+    CHECK_OK(cp_endpoint_open(here.device, CP_ENDPOINTS_MAX - 1, &last));
+    expect_to_stop_at(0);
+    CHECK_OK(cp_am_register(last, EARLY, on_numbered, NULL));
+    expect_the_rest();
+}
+
+static void handle_and_unregister(const cp_message *message, void *unused)
+{
+    on_numbered(message, unused);
+    CHECK_OK(cp_am_register(message->endpoint, EARLY, NULL, NULL));
+}
+
+static void a_handler_that_removes_itself_runs_once(void)
+{
+    open_device(NULL);
+    post_numbered(0, 0, EARLY);
+    for (uint64_t count = 1; count < LENGTH(sizes); count++) {
+        CHECK_OK(cp_am_register(here.endpoint, EARLY, handle_and_unregister, NULL));
+        expect_to_stop_at(count);
+    }
+    CHECK_OK(cp_am_register(here.endpoint, EARLY, on_numbered, NULL));
+    expect_the_rest();
+}
+
+static void register_the_late_one(const cp_message *message, void *bystanders)
+{
+    count_message(message, bystanders);
+    if (*(uint64_t *)bystanders == 3)
+        CHECK_OK(cp_am_register(here.endpoint, LATE, on_numbered, NULL));
+}
+
+static void other_streams_pass_and_may_register_the_handler(void)
+{
+    open_device(NULL);
+    uint64_t bystanders = 0;
+    cp_endpoint *other;
+    CHECK_OK(cp_endpoint_open(here.device, 1, &other));
+    CHECK_OK(cp_am_register(here.endpoint, EARLY, on_numbered, NULL));
+    CHECK_OK(cp_am_register(here.endpoint, BYSTANDER, register_the_late_one, &bystanders));
+    CHECK_OK(cp_am_register(other, BYSTANDER, register_the_late_one, &bystanders));
+    post_numbered(0, 0, LATE);
+    expect_to_stop_at(0);
+
+    const cp_am plain = {CP_STRUCT(cp_am), .rank = here.next, .handler = BYSTANDER};
+    cp_am urgent = plain;
+    urgent.priority = 1;
+    cp_am elsewhere = plain;
+    elsewhere.endpoint = 1;
+    CHECK_OK(cp_am_post(other, &plain));
+    CHECK_OK(cp_am_post(here.endpoint, &urgent));
+    CHECK_OK(cp_am_post(here.endpoint, &elsewhere));
+    expect_the_rest();
+}
+
+int main(void)
+{
+    fixture_join(1);
+    TAP_CASE(later_messages_wait_behind_one_of_any_size);
+    CASE(a_late_handler_still_places);
+    CASE(messages_wait_for_their_endpoint);
+    TAP_CASE(a_handler_that_removes_itself_runs_once);
+    CASE(other_streams_pass_and_may_register_the_handler);
+    return fixture_leave();
+}

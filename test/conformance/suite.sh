@@ -1,0 +1,89 @@
+# shellcheck shell=bash
+# The conformance suite: what every component must do. A component joins it with one line in components.sh:
+#
+#     conform NAME ROUTES [VARIABLE=VALUE...]
+#
+# NAME labels the cases, so that TEST_CASE=NAME runs them alone. ROUTES is the component that must join every two
+# ranks, as COMPONENT or COMPONENT:DETAIL. For a mixed job it is a comma-separated list: the first must be in use on two
+# ranks, the first two on three, and so on. The variables are exported, and one of them is the suite's own: LAUNCHER, a
+# command or function that takes `-n RANKS [--keep-going] PROGRAM...` in place of commparams_run.
+#
+# One program runs alone as:  ./run-test -n 2 test/conformance/sizes
+. "$TEST_SOURCE_DIR/test/harness/tap.sh"
+
+declare -r programs=$TEST_BUILD_DIR/test/conformance
+declare -A variables_of=()
+
+# define NAME ROUTES [VARIABLE=VALUE...]: names an environment for the cases below to run in.
+define() {
+    variables_of[$1]=$(printf '%s\n' "CONFORMANCE_ROUTES=$2" "${@:3}")
+}
+
+# launch NAME LAUNCHER_ARGUMENT...
+launch() (
+    local -a variables
+    mapfile -t variables <<<"${variables_of[$1]}"
+    export "${variables[@]}"
+    unset TEST_CASE
+    "${LAUNCHER:-commparams_run}" "${@:2}"
+)
+
+# passes NAME PROGRAM RANKS [ARGUMENT...]
+passes() {
+    launch "$1" -n "$3" "$programs/$2" "${@:4}"
+}
+
+# passes_on_two_cores NAME PROGRAM RANKS
+passes_on_two_cores() {
+    local cores
+    cores=$(taskset --cpu-list --pid "$BASHPID" | sed 's/.*: //' | tr , '\n' |
+        while IFS=- read -r first last; do seq "$first" "${last:-$first}"; done | sed -n 1,2p | paste -sd,)
+    taskset --cpu-list --pid "$cores" "$BASHPID"
+    passes "$@"
+}
+
+# survives NAME SCENE RANKS
+survives() {
+    run launch "$1" -n "$3" --keep-going "$programs/failure" "$2"
+    check_equal "$(grep -c survived <<<"$stdout")" $(($3 - 1))
+    check_status $((128 + 9))
+    check_lacks "$stderr" Sanitizer
+}
+
+# carries_past_4_gib NAME
+carries_past_4_gib() {
+    [[ $TEST_CC != *-fsanitize* ]] || skip "too slow under a sanitizer"
+    local -i needed=$((6 << 30)) available
+    available=$(($(sed -n 's/^MemAvailable: *\([0-9]*\) kB/\1/p' /proc/meminfo) << 10))
+    local limit
+    for limit in /sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_bytes; do
+        if [[ -r $limit && $(<"$limit") != max ]] && (($(<"$limit") < available)); then available=$(<"$limit"); fi
+    done
+    ((available >= needed)) || skip "it needs $((needed >> 20)) MiB of memory, and $((available >> 20)) are available"
+    passes "$1" huge 2
+}
+
+conform() {
+    local name=$1 program ranks scene
+    define "$@"
+    for program in sizes batching tuning arguments late replies completions threads waiting process flood; do
+        tap_case passes "$name" $program 2
+    done
+    for program in order backlog closing; do
+        tap_case passes "$name" $program 3
+    done
+    for program in flood closing waiting; do
+        tap_case passes_on_two_cores "$name" $program 8
+    done
+    for ranks in 2 3 5 8 9; do # The last is one above the default barrier_radix.
+        tap_case passes "$name" collectives $ranks
+        tap_case passes "$name" reductions $ranks
+    done
+    for scene in sleeping spinning blocked_on_backlog blocked_on_rendezvous with_posts_pending while_sending_to_us; do
+        tap_case survives "$name" $scene 3
+    done
+    for scene in in_collectives before_any_contact in_close; do
+        tap_case survives "$name" $scene 2
+        tap_case survives "$name" $scene 6
+    done
+}
