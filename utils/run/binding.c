@@ -28,6 +28,8 @@ static int create_topology_without_plugins(hwloc_topology_t *topology)
 /* Loads only cores and their hardware threads, and only those that this process may run on. */
 static bool load_allowed_cores(hwloc_topology_t topology)
 {
+    /* Linux already says all that we need, and CPUID is slow in a virtual machine. */
+    hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
     hwloc_topology_set_all_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
     hwloc_topology_set_type_filter(topology, HWLOC_OBJ_PACKAGE, HWLOC_TYPE_FILTER_KEEP_ALL);
     hwloc_topology_set_type_filter(topology, HWLOC_OBJ_CORE, HWLOC_TYPE_FILTER_KEEP_ALL);
