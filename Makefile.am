@@ -37,5 +37,6 @@ include framework/util/Makefile.inc
 
 include utils/run/Makefile.inc
 include test/harness/Makefile.inc
+include test/install/Makefile.inc
 include test/run/Makefile.inc
 include framework/param/Makefile.inc
