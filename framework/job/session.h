@@ -12,6 +12,7 @@ typedef struct cp_session {
     cp_params *params;
     struct cp_exchange *exchange;
     cp_offers *offers;
+    cp_components *components;
 } cp_session;
 
 /* Runs while a collective step of the bootstrap waits, at least once a millisecond. Returns false to give up, after

@@ -33,6 +33,13 @@ const cp_param_spec cp_core_params[] = {
      .min = "100ms",
      .help = "How long a peer's host may stay silent while we wait on it. A rank that merely computes is not silent. "
              "Also bounds attaching, and draining links at close after a failure."},
+    {.name = "bootstrap",
+     .type = CP_PARAM_ENUM,
+     .level = CP_LEVEL_USER,
+     .flags = CP_PARAM_JOB,
+     .default_value = "auto",
+     .choices = "auto,single",
+     .help = "auto joins the job of the launcher that started the process; single ignores it, for a job of one rank."},
     {.name = "bootstrap_timeout",
      .type = CP_PARAM_DURATION,
      .level = CP_LEVEL_USER,

@@ -54,6 +54,11 @@ cp_opened *cp_selection_choice(cp_selection *selection, int rank);
 /* Fetches that rank's address and connects over its transport. */
 cp_status cp_selection_connect(cp_selection *selection, int rank, cp_link **link);
 
+/* Before a fence, PMI-1 fetches every network address that is still missing, so that cp_selection_connect need not
+ * wait for the fence. Calling this first saves that work, at the price that a later first connect may wait. For the
+ * fence that ends a device. Local. */
+void cp_selection_retire(cp_selection *selection);
+
 /* As cp_device_routes, for ranks that are in range. */
 int cp_selection_routes(const cp_selection *selection, int from, int to, cp_route *routes, int capacity);
 

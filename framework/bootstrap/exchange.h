@@ -1,0 +1,49 @@
+/* How the ranks of a job talk before they have a transport. */
+#ifndef CP_BOOTSTRAP_EXCHANGE_H
+#define CP_BOOTSTRAP_EXCHANGE_H
+
+#include "bootstrap/column.h"
+
+#include <commparams.h>
+
+/* How a collective step waits. */
+typedef struct cp_patience {
+    int64_t timeout;         /* For each step. */
+    bool (*idle)(void *arg); /* Runs at least once a millisecond; false gives up. May be NULL. */
+    void *idle_arg;
+} cp_patience;
+
+/* A job of one rank has neither a store nor an allgather. */
+typedef struct cp_exchange {
+    int rank, size;
+    cp_patience patience;
+    const struct cp_store *store; /* The launcher's. */
+    cp_bootstrap caller;
+    uint32_t job;      /* Tells this job's keys from those of the process's other jobs. */
+    uint32_t next_key; /* Ranks count in step. */
+} cp_exchange;
+
+/* Uses `caller` unless it is NULL; then the launcher, unless `ignore_launcher`; and otherwise is a job of one rank. */
+cp_status cp_exchange_open(const cp_bootstrap *caller, bool ignore_launcher, const cp_patience *patience,
+                           cp_exchange **exchange);
+
+/* Local. Takes NULL. */
+void cp_exchange_close(cp_exchange *exchange);
+
+/* "single process", "the caller's allgather" or the name of the launcher's protocol. */
+const char *cp_exchange_name(const cp_exchange *exchange);
+
+/* Collective. Each rank gives `count` fields, and gets as many columns, which it frees after success. */
+cp_status cp_exchange_gather(cp_exchange *exchange, const cp_bytes *fields, int count, cp_column *columns);
+
+/* Returns once every rank has called it. */
+cp_status cp_exchange_fence(cp_exchange *exchange);
+
+/* Collective, and only with a store: a new key, under which ranks may publish a value each. Others can fetch it after
+ * the next gather. */
+uint64_t cp_exchange_new_key(cp_exchange *exchange);
+
+/* Runs the idle callback. CP_ERR_PEER if that gives up. */
+cp_status cp_patience_idle(const cp_patience *patience);
+
+#endif

@@ -1,0 +1,1 @@
+libcommparams_la_SOURCES += %D%/session.c %D%/session.h

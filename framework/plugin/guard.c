@@ -1,0 +1,122 @@
+#include "plugin/guard.h"
+
+#include "topology/cpus.h"
+#include "util/error.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct cp_guard {
+    struct sigaction actions[NSIG];
+    sigset_t mask;
+    stack_t alternate_stack;
+    cp_cpus affinity;
+    size_t variable_count;
+    char *variables[]; /* Copies of "NAME=VALUE". */
+};
+
+static pthread_mutex_t guard_lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* Gives the variable of a "NAME=VALUE" text that value, or removes it. */
+typedef enum { SET_IF_UNSET, SET, UNSET } change;
+
+static bool change_variable(const char *assignment, change how)
+{
+    const char *equals = strchr(assignment, '=');
+    char *name = equals ? strndup(assignment, (size_t)(equals - assignment)) : NULL;
+    if (!name)
+        return false;
+    const char *value = getenv(name);
+    bool done = true;
+    if (how == UNSET)
+        done = !unsetenv(name);
+    else if (!value || (how == SET && strcmp(value, equals + 1) != 0))
+        done = !setenv(name, equals + 1, 1);
+    free(name);
+    return done;
+}
+
+static bool was_set(const cp_guard *guard, const char *assignment)
+{
+    const size_t length = strcspn(assignment, "=") + 1;
+    for (size_t i = 0; i < guard->variable_count; i++)
+        if (!strncmp(guard->variables[i], assignment, length))
+            return true;
+    return false;
+}
+
+static void restore_environment(const cp_guard *guard)
+{
+    /* Removing a variable moves the later ones up. */
+    for (size_t i = 0; environ && environ[i];)
+        if (was_set(guard, environ[i]) || !change_variable(environ[i], UNSET))
+            i++;
+    /* Of two entries with one name, the first counts. */
+    for (size_t i = guard->variable_count; i-- > 0;)
+        change_variable(guard->variables[i], SET);
+}
+
+static void restore_signals(const cp_guard *guard)
+{
+    for (int number = 1; number < NSIG; number++) {
+        const struct sigaction *saved = &guard->actions[number];
+        struct sigaction now;
+        /* Setting an action again is not harmless: it may discard a pending signal. */
+        if (!sigaction(number, NULL, &now) && (now.sa_handler != saved->sa_handler || now.sa_flags != saved->sa_flags))
+            sigaction(number, saved, NULL);
+    }
+    sigaltstack(&guard->alternate_stack, NULL);
+    pthread_sigmask(SIG_SETMASK, &guard->mask, NULL);
+}
+
+static void release(cp_guard *guard)
+{
+    for (size_t i = 0; guard && i < guard->variable_count; i++)
+        free(guard->variables[i]);
+    free(guard);
+    pthread_mutex_unlock(&guard_lock);
+}
+
+cp_status cp_guard_begin(const char *const *defaults, cp_guard **guard)
+{
+    pthread_mutex_lock(&guard_lock);
+    size_t count = 0;
+    while (environ && environ[count])
+        count++;
+    cp_guard *made = calloc(1, sizeof *made + count * sizeof made->variables[0]);
+    while (made && made->variable_count < count &&
+           (made->variables[made->variable_count] = strdup(environ[made->variable_count])))
+        made->variable_count++;
+    const cp_status status = made && made->variable_count == count ? cp_cpus_allowed(&made->affinity)
+                                                                   : cp_fail_memory("a copy of the environment");
+    if (status < 0) {
+        release(made);
+        return status;
+    }
+    for (int number = 1; number < NSIG; number++)
+        sigaction(number, NULL, &made->actions[number]);
+    sigaltstack(NULL, &made->alternate_stack);
+    pthread_sigmask(SIG_SETMASK, NULL, &made->mask);
+
+    for (; defaults && *defaults; defaults++) {
+        if (!change_variable(*defaults, SET_IF_UNSET)) {
+            cp_guard_end(made);
+            return cp_fail(CP_ERR_SYSTEM, "cannot put \"%s\" into the environment", *defaults);
+        }
+    }
+    *guard = made;
+    return CP_OK;
+}
+
+void cp_guard_end(cp_guard *guard)
+{
+    if (!guard)
+        return;
+    restore_environment(guard);
+    restore_signals(guard);
+    sched_setaffinity(0, sizeof guard->affinity.set, guard->affinity.set);
+    release(guard);
+}

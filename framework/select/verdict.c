@@ -1,0 +1,216 @@
+#include "select/verdict.h"
+
+#include "util/error.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define CANNOT_JOIN (-1)
+
+static bool shared(uint32_t a, uint32_t b)
+{
+    return a == b && a != CP_ALONE;
+}
+
+static bool too_far(const cp_class *a, const cp_class *b, const cp_stance *one, const cp_stance *other)
+{
+    return (one->flags | other->flags) & CP_STANCE_LOCAL && !shared(a->place.network, b->place.network);
+}
+
+/* The pair's score if both have the component in that state and it reaches, as far as that state can tell. */
+static int pair_score(const cp_table *table, const cp_class *a, const cp_class *b, int row, cp_stance_state state)
+{
+    const cp_stance *one = cp_table_stance(table, a, row);
+    const cp_stance *other = cp_table_stance(table, b, row);
+    if (one->state != state || other->state != state || too_far(a, b, one, other) ||
+        strcmp(one->text, other->text) != 0)
+        return CANNOT_JOIN;
+    return one->score < other->score ? one->score : other->score;
+}
+
+typedef struct candidate {
+    int row, score;
+} candidate;
+
+static const candidate nobody = {CP_NO_ROW, CANNOT_JOIN};
+
+/* Rows are in order of name, which breaks ties. */
+static bool beats(candidate challenger, candidate holder)
+{
+    return challenger.score != CANNOT_JOIN &&
+           (challenger.score > holder.score || (challenger.score == holder.score && challenger.row < holder.row));
+}
+
+static candidate best_in_state(const cp_table *table, const cp_class *a, const cp_class *b, cp_stance_state state)
+{
+    candidate best = nobody;
+    for (int row = 0; row < table->row_count; row++) {
+        if (state == CP_STANCE_OFFERED && table->rows[row].tried)
+            continue;
+        const candidate next = {row, pair_score(table, a, b, row, state)};
+        if (beats(next, best))
+            best = next;
+    }
+    return best;
+}
+
+int cp_verdict_choice(const cp_table *table, const cp_class *a, const cp_class *b)
+{
+    return best_in_state(table, a, b, CP_STANCE_OPENED).row;
+}
+
+/* ---- All pairs ---- */
+
+static cp_rank_pair lowest_pair(const cp_column *classes, uint32_t a, uint32_t b)
+{
+    cp_rank_pair pair = {classes->distinct[a].first_rank, classes->distinct[b].first_rank};
+    while (pair.b == pair.a || cp_column_index(classes, pair.b) != b)
+        pair.b++;
+    return pair;
+}
+
+static bool offers_locally(const cp_stance *stance)
+{
+    return stance->state != CP_STANCE_ABSENT && stance->flags & CP_STANCE_LOCAL;
+}
+
+/* A component for neighbours that both offer and that failed them. One that is merely outscored does not count. */
+static int failed_local_row(const cp_table *table, const cp_class *a, const cp_class *b, candidate chosen)
+{
+    if (!shared(a->place.host, b->place.host) || !(cp_table_stance(table, a, chosen.row)->flags & CP_STANCE_NETWORK))
+        return CP_NO_ROW;
+    for (int row = 0; row < table->row_count; row++)
+        if (offers_locally(cp_table_stance(table, a, row)) && offers_locally(cp_table_stance(table, b, row)) &&
+            pair_score(table, a, b, row, CP_STANCE_OPENED) == CANNOT_JOIN &&
+            pair_score(table, a, b, row, CP_STANCE_OFFERED) == CANNOT_JOIN)
+            return row;
+    return CP_NO_ROW;
+}
+
+cp_survey cp_verdict_survey(const cp_table *table)
+{
+    const cp_column *classes = &table->classes;
+    cp_survey survey = {.fallen_row = CP_NO_ROW};
+    candidate next = nobody;
+    for (uint32_t i = 0; i < classes->count; i++) {
+        for (uint32_t j = classes->distinct[i].ranks > 1 ? i : i + 1; j < classes->count; j++) {
+            const cp_class *a = cp_table_class(table, i);
+            const cp_class *b = cp_table_class(table, j);
+            const candidate cover = best_in_state(table, a, b, CP_STANCE_OPENED);
+            const candidate hope = best_in_state(table, a, b, CP_STANCE_OFFERED);
+            if (beats(hope, cover)) {
+                next = beats(hope, next) ? hope : next;
+            } else if (cover.row == CP_NO_ROW) {
+                /* Nothing that is still unopened can help, so there is no point in going on. */
+                return (cp_survey){.next_row = CP_NO_ROW, .uncovered = lowest_pair(classes, i, j)};
+            } else if (survey.fallen_row == CP_NO_ROW) {
+                survey.fallen_row = failed_local_row(table, a, b, cover);
+                if (survey.fallen_row != CP_NO_ROW)
+                    survey.fallen = lowest_pair(classes, i, j);
+            }
+        }
+    }
+    survey.next_row = next.row;
+    return survey;
+}
+
+/* ---- Explanations ---- */
+
+static bool explain_own_lack(const cp_stance *stance, int rank, cp_route *route)
+{
+    if (stance->state != CP_STANCE_ABSENT && stance->state != CP_STANCE_FAILED)
+        return false;
+    snprintf(route->reason, sizeof route->reason, "rank %d %s: %s", rank,
+             stance->state == CP_STANCE_ABSENT ? "does not offer it" : "could not open it", stance->text);
+    return true;
+}
+
+static void explain_loss(const cp_table *table, candidate loser, candidate winner, bool opened, cp_route *route)
+{
+    const char *which = opened ? "its score" : "not opened, as its best possible score";
+    if (winner.row == CP_NO_ROW || beats(loser, winner))
+        snprintf(route->reason, sizeof route->reason, "not opened");
+    else if (loser.score == winner.score)
+        snprintf(route->reason, sizeof route->reason, "%s, %d, ties with that of %s, which comes first by name", which,
+                 loser.score, table->rows[winner.row].name);
+    else
+        snprintf(route->reason, sizeof route->reason, "%s, %d, is below the %d of %s", which, loser.score, winner.score,
+                 table->rows[winner.row].name);
+}
+
+void cp_verdict_route(const cp_table *table, int from, int to, int row, cp_route *route)
+{
+    const cp_class *a = cp_table_class_of(table, from);
+    const cp_class *b = cp_table_class_of(table, to);
+    const cp_stance *one = cp_table_stance(table, a, row);
+    const cp_stance *other = cp_table_stance(table, b, row);
+    const candidate winner = best_in_state(table, a, b, CP_STANCE_OPENED);
+    const bool opened = one->state == CP_STANCE_OPENED;
+    *route = (cp_route){
+        .score = pair_score(table, a, b, row, opened ? CP_STANCE_OPENED : CP_STANCE_OFFERED),
+        .chosen = row == winner.row,
+    };
+    memcpy(route->component, table->rows[row].name, sizeof route->component);
+    snprintf(route->detail, sizeof route->detail, "%s", one->text + one->detail_offset);
+
+    if (route->chosen || explain_own_lack(one, from, route) || explain_own_lack(other, to, route))
+        return;
+    if (too_far(a, b, one, other))
+        snprintf(route->reason, sizeof route->reason, "it reaches neighbours only, and the ranks are %s",
+                 shared(a->place.host, b->place.host) ? "in different network namespaces" : "on different hosts");
+    else if (route->score == CANNOT_JOIN)
+        snprintf(route->reason, sizeof route->reason, "rank %d is on the fabric \"%s\", and rank %d on \"%s\"", from,
+                 one->text, to, other->text);
+    else
+        explain_loss(table, (candidate){row, route->score}, winner, opened, route);
+}
+
+static bool offered_by(const cp_table *table, int rank, int row)
+{
+    return cp_table_stance(table, cp_table_class_of(table, rank), row)->state != CP_STANCE_ABSENT;
+}
+
+int cp_verdict_routes(const cp_table *table, int from, int to, cp_route *routes, int capacity)
+{
+    if (from == to) {
+        if (capacity > 0)
+            routes[0] = (cp_route){.component = "self", .detail = "within the process", .score = 100, .chosen = true};
+        return 1;
+    }
+    const int chosen = cp_verdict_choice(table, cp_table_class_of(table, from), cp_table_class_of(table, to));
+    int count = chosen != CP_NO_ROW;
+    if (count && capacity > 0)
+        cp_verdict_route(table, from, to, chosen, &routes[0]);
+    for (int row = 0; row < table->row_count; row++) {
+        if (row == chosen || (!offered_by(table, from, row) && !offered_by(table, to, row)))
+            continue;
+        if (count < capacity)
+            cp_verdict_route(table, from, to, row, &routes[count]);
+        count++;
+    }
+    return count;
+}
+
+static void append_offer(const cp_table *table, int rank)
+{
+    int count = 0;
+    cp_fail(CP_ERR_UNREACHABLE, "%s. Rank %d offers", cp_last_error(), rank);
+    for (int row = 0; row < table->row_count; row++)
+        if (offered_by(table, rank, row))
+            cp_fail(CP_ERR_UNREACHABLE, "%s%s %s", cp_last_error(), count++ ? "," : "", table->rows[row].name);
+    if (!count)
+        cp_fail(CP_ERR_UNREACHABLE, "%s nothing", cp_last_error());
+}
+
+cp_status cp_verdict_fail_uncovered(const cp_table *table, cp_rank_pair pair)
+{
+    cp_fail(CP_ERR_UNREACHABLE, "no component joins ranks %d and %d", pair.a, pair.b);
+    append_offer(table, pair.a);
+    append_offer(table, pair.b);
+    for (int row = 0; row < table->row_count; row++) {
+        cp_route route;
+        cp_verdict_route(table, pair.a, pair.b, row, &route);
+        cp_fail(CP_ERR_UNREACHABLE, "%s. %s: %s", cp_last_error(), route.component, route.reason);
+    }
+    return cp_fail(CP_ERR_UNREACHABLE, "%s. `commparams_info --components` shows what a host has", cp_last_error());
+}
