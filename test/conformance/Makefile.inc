@@ -1,4 +1,4 @@
-SHELL_TESTS += %D%/components.sh %D%/self.sh %D%/shm.sh
+SHELL_TESTS += %D%/components.sh %D%/self.sh %D%/particular.sh
 EXTRA_DIST += %D%/suite.sh
 
 check_LTLIBRARIES += %D%/libfixture.la
@@ -45,3 +45,10 @@ check_PROGRAMS += %D%/tuning
 %C%_tuning_LDADD = $(CONFORMANCE_LIBS)
 check_PROGRAMS += %D%/waiting
 %C%_waiting_LDADD = $(CONFORMANCE_LIBS)
+check_PROGRAMS += %D%/network
+%C%_network_LDADD = $(CONFORMANCE_LIBS)
+
+## Without -rpath, libtool builds no shared object for a library that is not installed.
+check_LTLIBRARIES += %D%/commparams_mocknet.la
+%C%_commparams_mocknet_la_SOURCES = %D%/mocknet.c
+%C%_commparams_mocknet_la_LDFLAGS = $(MODULE_FLAGS) -rpath $(componentdir)

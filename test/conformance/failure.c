@@ -202,6 +202,28 @@ static void await_despite_failure(const uint64_t *count, uint64_t wanted)
     }
 }
 
+static void beside_a_stalled_rank(void)
+{
+    static uint64_t releases;
+    start(SETTINGS("peer_timeout=100ms"));
+    if (here.rank == 0) {
+        send_until_refused(1, DATA, KIB);
+        CHECK_OK(cp_am_send(here.endpoint, 1, DATA, sample_bytes(0), KIB, 0));
+    }
+    kill_victim();
+    cp_endpoint *aside = cp_device_endpoint(here.aside, 0);
+    if (here.rank == 0) {
+        const int64_t began = now();
+        CHECK_STATUS(cp_device_close(here.device), CP_ERR_PEER);
+        CHECK_COMPARE(now() - began, <, PATIENCE / 4); /* Far below the default peer_timeout. */
+        CHECK_OK(cp_am_send(aside, 1, CHAT, NULL, 0, 0));
+    } else {
+        CHECK_OK(cp_am_register(aside, CHAT, count_message, &releases));
+        here.device = here.aside;
+        await_despite_failure(&releases, 1);
+    }
+}
+
 static void check_aftermath(void)
 {
     await_despite_failure(&failures, 1);
@@ -232,7 +254,8 @@ int main(int argc, char **argv)
                   {"while_sending_to_us", while_sending_to_us, true},
                   {"in_collectives", in_collectives, true},
                   {"before_any_contact", before_any_contact, false},
-                  {"in_close", in_close, false}};
+                  {"in_close", in_close, false},
+                  {"beside_a_stalled_rank", beside_a_stalled_rank, false}};
     size_t scene = 0;
     while (scene < LENGTH(scenes) && (argc != 2 || strcmp(scenes[scene].name, argv[1]) != 0))
         scene++;

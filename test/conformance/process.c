@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { DATA, DESCRIPTORS_MAX = 1024 };
+enum { DATA, JOBS_MAX = 3, DESCRIPTORS_MAX = 1024 };
 
 static bool inherited[DESCRIPTORS_MAX];
 static struct sigaction original_actions[NSIG];
@@ -90,8 +90,8 @@ static cp_job *start_busy_job(uint64_t *handled)
 
 static void run_jobs_at_once(size_t count)
 {
-    cp_job *jobs[3];
-    uint64_t handled[LENGTH(jobs)] = {0};
+    cp_job *jobs[JOBS_MAX];
+    uint64_t handled[JOBS_MAX] = {0};
     for (size_t index = 0; index < count; index++)
         jobs[index] = start_busy_job(&handled[index]);
     for (size_t index = 0; index < count; index++) {
@@ -105,7 +105,7 @@ static void jobs_in_turn_and_at_once_leave_nothing_behind(void)
     run_jobs_at_once(1); /* Whatever is made once for the process is made now. */
     const int descriptors = count_descriptors();
     const int mappings = count_shared_mappings();
-    for (size_t count = 1; count <= 3; count++)
+    for (size_t count = 1; count <= JOBS_MAX; count++)
         run_jobs_at_once(count);
     CHECK_EQUAL(count_descriptors(), descriptors);
     CHECK_EQUAL(count_shared_mappings(), mappings);

@@ -71,7 +71,7 @@ static void check_allreduce(size_t count, cp_type type, cp_op op, bool in_place)
     unsigned char *out = allocate(size + 1);
     unsigned char *result = in_place ? in : out;
     CHECK_STATUS(cp_allreduce(here.device, in, result, count, type, op), CP_OK);
-    CHECK_THAT(memcmp(result, expected, size) == 0, "%zu of type %d under operation %d are wrong", count, type, op);
+    CHECK_THAT(memcmp(result, expected, size) == 0, "%zu of type %u under operation %u are wrong", count, type, op);
     CHECK_EQUAL(result[size], 0);
     if (!in_place)
         CHECK_BYTES(in, original, size);

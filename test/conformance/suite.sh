@@ -12,6 +12,8 @@
 . "$TEST_SOURCE_DIR/test/harness/tap.sh"
 
 declare -r programs=$TEST_BUILD_DIR/test/conformance
+# shellcheck disable=SC2034 # For the scripts that read this one.
+declare -r with_mocknet=COMMPARAMS_COMPONENT_PATH=$programs/.libs:$COMMPARAMS_COMPONENT_PATH
 declare -A variables_of=()
 
 # define NAME ROUTES [VARIABLE=VALUE...]: names an environment for the cases below to run in.
@@ -79,7 +81,8 @@ conform() {
         tap_case passes "$name" collectives $ranks
         tap_case passes "$name" reductions $ranks
     done
-    for scene in sleeping spinning blocked_on_backlog blocked_on_rendezvous with_posts_pending while_sending_to_us; do
+    for scene in sleeping spinning blocked_on_backlog blocked_on_rendezvous with_posts_pending while_sending_to_us \
+        beside_a_stalled_rank; do
         tap_case survives "$name" $scene 3
     done
     for scene in in_collectives before_any_contact in_close; do

@@ -130,15 +130,6 @@ static void credit_grows_within_credit_max_and_credit_budget(void)
     CHECK_COMPARE(measure_credit_growth("credit_max=1M", "credit_budget=16M"), >, 12 * KIB);
 }
 
-static void net_max_sends_bounds_frames_in_flight(void)
-{
-    start(SETTINGS("net_max_sends=2"));
-    for (int count = 0; count < 200; count++)
-        check_protocol(4 * KIB, false);
-    CHECK_COMPARE(statistic("frames_in_flight_peak"), <=, 2);
-    close_device();
-}
-
 static void an_untouched_peer_stays_untouched(void)
 {
     open_device(NULL);
@@ -157,7 +148,6 @@ int main(void)
     TAP_CASE(rendezvous_buffer_max_admits_payloads_in_turn);
     CASE(credit_initial_bounds_what_a_receiver_keeps);
     CASE(credit_grows_within_credit_max_and_credit_budget);
-    TAP_CASE(net_max_sends_bounds_frames_in_flight);
     TAP_CASE(an_untouched_peer_stays_untouched);
     return fixture_leave();
 }

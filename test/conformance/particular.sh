@@ -1,5 +1,5 @@
 #!/bin/bash
-# What is peculiar to shm, and what is too costly to run on every component.
+# What is particular to one component, and what is too costly to run on every component.
 . "$TEST_SOURCE_DIR/test/conformance/suite.sh"
 
 define shm shm COMMPARAMS_COMPONENTS=shm
@@ -10,4 +10,7 @@ for moment in before_init after_use; do
     tap_case passes shm shm_denied 2 $moment 0
 done
 tap_case carries_past_4_gib shm
+
+define mocknet mocknet COMMPARAMS_COMPONENTS=mocknet "$with_mocknet"
+tap_case passes mocknet network 2
 tap_done
