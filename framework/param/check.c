@@ -73,9 +73,8 @@ static void check_unknown(checker *check, cp_setting *setting)
         return;
     }
     const bool suggest = check->suggestions++ < SUGGESTIONS_MAX;
-    const char *bare = cp_after_prefix(name, CP_PARAM_PREFIX);
     report(check, severity_of(setting, cp_param_number(params, "strict") ? CP_PROBLEM_ERROR : CP_PROBLEM_WARNING),
-           "%s: unknown parameter %s%s%s", setting->source.origin, cp_excerpt_of(bare ? bare : name).text,
+           "%s: unknown parameter %s%s%s", setting->source.origin, cp_excerpt_of(name).text,
            suggest ? "; the nearest valid name is " : "", suggest ? cp_names_nearest(params, name) : "");
 }
 

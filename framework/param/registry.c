@@ -119,7 +119,8 @@ cp_status cp_params_add_setting(cp_params *params, const char *name, const char 
         return cp_params_add_fault(params, "%s: the name %s is too long", origin, cp_excerpt_of(name).text);
     if (params->settings.count == CP_PARAM_SETTINGS_MAX)
         return cp_params_add_fault(params, "%s: more than %d settings", origin, CP_PARAM_SETTINGS_MAX);
-    const char *strings[] = {name, value, origin};
+    const char *bare = cp_after_prefix(name, CP_PARAM_PREFIX);
+    const char *strings[] = {bare ? bare : name, value, origin};
     cp_setting *setting = cp_block_with_strings(sizeof *setting, strings, CP_COUNT(strings));
     cp_status status = cp_blocks_add(&params->settings, setting);
     if (status < 0)

@@ -1,3 +1,4 @@
+/* == shm == */
 {"shm", "shm_enable"},
 {"shm", "shm_ring_size"},
 {"shm", "shm_slot_size"},
@@ -5,9 +6,11 @@
 {"shm", "shm_consumer_cas_attempts"},
 {"shm", "shm_max_polls"},
 {"shm", "shm_priority"},
+/* == ofi == */
 {"ofi", "ofi_provider"},
 {"ofi", "ofi_lock_mode"},
 {"ofi", "ofi_priority"},
+/* == ucx == */
 {"ucx", "ucx_priority"},
 {"ucx", "ucx_tls_host"},
 {"ucx", "ucx_host_nics"},
@@ -17,6 +20,7 @@
 {"ucx", "host_nics"},
 {"ucx", "ib_seg_size"},
 {"ucx", "zcopy_thresh_host"},
+/* == vmi_compat == */
 {"vmi_compat", "vmi_compat_priority"},
 {"vmi_compat", "vmi_medium_message_boundary"},
 {"vmi_compat", "vmi_small_message_boundary"},
