@@ -46,3 +46,4 @@ include test/install/Makefile.inc
 include test/run/Makefile.inc
 include framework/param/Makefile.inc
 include test/select/Makefile.inc
+include test/param/Makefile.inc
