@@ -1,0 +1,238 @@
+/* Records between ranks: in order, batched into frames, under credit, and queued while they cannot leave. */
+#ifndef CP_CHANNEL_CHANNEL_H
+#define CP_CHANNEL_CHANNEL_H
+
+#include "channel/record.h"
+#include "device/device.h"
+
+typedef struct cp_channel cp_channel;
+typedef struct cp_peer cp_peer;
+
+/* The channel's state for one transport. */
+typedef struct cp_port {
+    cp_channel *channel;
+    cp_transport *transport;
+    const cp_component_ops *ops;
+    size_t envelope_size;
+    bool checksums;
+    /* Frames in flight and their limits, ordinary ones at index 0 and urgent ones at 1. */
+    size_t in_flight[2], in_flight_max[2], total_in_flight_max;
+    cp_list spare_frames;
+    struct cp_frame *frames; /* All of them. */
+} cp_port;
+
+/* Memory of the user's that the channel or a component still reads. The task runs when the last holder lets go. */
+typedef struct cp_loan {
+    cp_task returned;
+    unsigned holders;
+    cp_status status; /* The first error. */
+} cp_loan;
+
+/* An entry of a backlog. */
+typedef struct cp_source {
+    cp_node node;
+    /* Puts records into frames, and returns true once there is none left; false when room or credit runs out. */
+    bool (*emit)(struct cp_source *source, cp_peer *peer);
+    /* Called when the entry has left the backlog: CP_OK if it was all emitted. */
+    void (*retire)(struct cp_source *source, cp_peer *peer, cp_status status);
+} cp_source;
+
+/* The backlog of one endpoint and lane, towards one peer. It lasts as long as the peer. */
+typedef struct cp_flow {
+    cp_node node;
+    cp_list sources;
+    size_t bytes; /* Charged against backlog_max. */
+    unsigned lane, endpoint;
+} cp_flow;
+
+/* The flow of a lane that belongs to no endpoint. */
+#define CP_NO_ENDPOINT 256
+
+struct cp_peer {
+    /* The free part of the frame that is being built. */
+    char *cursor, *limit;
+    /* Backlog entries, plus one each for no link, a refused frame and failure. Zero opens the fast path. */
+    size_t obstacles;
+    /* A record may leave while its lane's credit is positive, so no record is too large for the credit. */
+    int64_t credit[CP_LANES];
+    char *frame_start;
+    struct cp_frame *staged;  /* The frame being built, unless the component lent the memory. */
+    struct cp_frame *refused; /* A sealed frame that the link has not taken yet. */
+    cp_link *link;
+    const cp_endpoint_ops *ops;
+    cp_port *port;
+    cp_device *device;
+    int rank;
+    bool is_unsent; /* In the device's list. */
+    bool failed;
+    bool said_farewell, heard_farewell;
+    cp_node unsent_node;
+
+    /* For each lane: the charge still to be consumed before credit goes back, and the sender's whole allowance. */
+    int64_t until_return[CP_LANES];
+    uint32_t window[CP_LANES];
+
+    /* The message layer's. */
+    cp_list streams, announced;
+    uint64_t last_token;
+
+    cp_list flows; /* Highest lane first. */
+    size_t fragment_max; /* The largest payload of one record. */
+    size_t in_flight;
+    uint32_t next_sequence_out, next_sequence_in;
+    cp_list early_frames;
+    struct cp_link_flush *last_flush;
+    cp_node node;
+    cp_task failure_task;
+    char *failure_reason;
+};
+
+typedef enum cp_receipt {
+    CP_CONSUMED,
+    CP_KEPT,     /* The receiver made a copy, and calls cp_channel_consumed when it is done with that. */
+    CP_MALFORMED /* Fails the peer. */
+} cp_receipt;
+
+/* `body` is the header, then the payload; it is borrowed for the call. */
+typedef cp_receipt cp_receiver_fn(cp_peer *peer, cp_record record, const char *body);
+
+/* Ends a layer's operations with a peer that has failed, after its link and backlog are gone. */
+typedef struct cp_peer_watcher {
+    cp_node node;
+    void (*failed)(cp_peer *peer);
+} cp_peer_watcher;
+
+struct cp_channel {
+    cp_device *device;
+    cp_peer **peers; /* By rank; NULL until touched. */
+    cp_receiver_fn *receivers[CP_RECORD_KINDS];
+    cp_list touched, watchers;
+    size_t staged_frames;
+    size_t backlog_max, handler_backlog_max;
+    int64_t credit_initial, credit_max, credit_budget;
+    bool closing;
+    unsigned farewells; /* Ranks that have given up closing together. */
+    int port_count;
+    cp_port ports[CP_TRANSPORTS_MAX], self_port;
+    cp_transport *self;
+    char *aligned_copy; /* For frames that arrive misaligned. */
+    cp_peer lost;       /* Stands in the table for each rank that could not be given memory. */
+};
+
+/* ---- Life cycle ---- */
+
+cp_status cp_channel_create(cp_device *device);
+cp_selection_owner cp_channel_owner(cp_device *device);
+
+/* After cp_device_attach. */
+void cp_channel_attach(cp_device *device);
+
+/* Sends all that is queued and flushes the links. Returns false if the deadline came first. */
+bool cp_channel_drain(cp_device *device, int64_t deadline);
+
+/* For closing after a failure: tells each touched peer that this rank is leaving, and serves it until it says the
+ * same or the deadline comes. */
+void cp_channel_part(cp_device *device, int64_t deadline);
+
+/* Ends whatever is still pending, and closes the links and the transports. */
+void cp_channel_shut_down(cp_device *device);
+void cp_channel_destroy(cp_device *device);
+
+/* ---- Peers ---- */
+
+cp_peer *cp_channel_touch(cp_channel *channel, int rank);
+
+/* Never NULL. */
+static inline cp_peer *cp_channel_peer(cp_channel *channel, int rank)
+{
+    cp_peer *peer = channel->peers[rank];
+    return CP_LIKELY(peer) ? peer : cp_channel_touch(channel, rank);
+}
+
+cp_status cp_peer_connect(cp_peer *peer);
+
+/* CP_OK once the peer has a link, or CP_ERR_PEER with the reason in cp_last_error. */
+static inline cp_status cp_peer_ready(cp_peer *peer)
+{
+    return CP_LIKELY(peer->link && !peer->failed) ? CP_OK : cp_peer_connect(peer);
+}
+
+/* Marks the peer as failed. Its operations end in a later task. */
+void cp_peer_fail(cp_peer *peer, const char *reason);
+
+/* Returns CP_ERR_PEER, with the rank and the reason in cp_last_error. */
+cp_status cp_peer_error(const cp_peer *peer);
+
+/* ---- Sending ---- */
+
+bool cp_channel_open_frame(cp_peer *peer, size_t span, bool hold);
+void cp_channel_send_frame(cp_peer *peer);
+
+/* Room for a record in the frame being built, with its credit taken; or NULL. Passes the backlog. `hold` says that the
+ * frame will wait for more records; otherwise the caller sends it. */
+CP_HOT_INLINE char *cp_channel_claim(cp_peer *peer, unsigned lane, size_t span, bool hold)
+{
+    if (CP_UNLIKELY(peer->credit[lane] <= 0))
+        return NULL;
+    if (span > (uintptr_t)peer->limit - (uintptr_t)peer->cursor && !cp_channel_open_frame(peer, span, hold))
+        return NULL;
+    char *room = peer->cursor;
+    peer->cursor = room + span;
+    peer->credit[lane] -= (int64_t)(span + CP_RECORD_CHARGE);
+    return room;
+}
+
+/* Puts a record into a frame if room and credit allow. `record` has no sizes yet. */
+CP_HOT_INLINE bool cp_channel_put(cp_peer *peer, unsigned lane, cp_record record, const void *header, size_t header_size, const void *payload, size_t size, unsigned flags)
+{
+    const bool hold = (flags & CP_MORE) || peer->device->dispatching;
+    char *room = cp_channel_claim(peer, lane, sizeof record + cp_align8(header_size) + cp_align8(size), hold);
+    if (CP_UNLIKELY(!room))
+        return false;
+    cp_record_write(room, cp_record_sized(record, header_size, size), header, header_size, payload, size);
+    if (!hold)
+        cp_channel_send_frame(peer);
+    return true;
+}
+
+/* Sends a copy of one record, or queues it under the backlog's rules, which express records are free of. The peer is
+ * ready, and `size` is at most its fragment_max. */
+cp_status cp_channel_post(cp_peer *peer, cp_record record, const void *header, size_t header_size, const void *payload, size_t size, unsigned flags);
+
+/* Sends a control record. Whatever goes wrong fails the peer. */
+void cp_channel_control(cp_peer *peer, cp_record_kind kind, unsigned id, const void *header, size_t header_size);
+
+/* NULL if memory runs out. */
+cp_flow *cp_channel_flow(cp_peer *peer, unsigned lane, unsigned endpoint);
+
+/* Waits until the flow may take another entry, or returns CP_RETRY or an error. */
+cp_status cp_channel_admit(cp_peer *peer, cp_flow *flow, unsigned flags);
+void cp_channel_charge(cp_peer *peer, cp_flow *flow, size_t bytes);
+
+/* Emits the source as far as it can go now, and queues the rest. The peer is ready. */
+void cp_channel_submit(cp_peer *peer, cp_flow *flow, cp_source *source, unsigned flags);
+
+/* For a source: emits one record, whose payload may be read until the loan is returned. */
+bool cp_channel_emit(cp_peer *peer, cp_record record, const void *header, size_t header_size, const void *payload, size_t size, cp_loan *loan);
+
+static inline void cp_loan_release(cp_device *device, cp_loan *loan, cp_status status)
+{
+    if (loan->status == CP_OK)
+        loan->status = status;
+    if (--loan->holders == 0)
+        cp_device_defer(device, &loan->returned);
+}
+
+/* ---- Receiving ---- */
+
+void cp_channel_return_credit(cp_peer *peer, unsigned lane);
+
+CP_HOT_INLINE void cp_channel_consumed(cp_peer *peer, cp_record record)
+{
+    const unsigned lane = cp_record_lane(record);
+    peer->until_return[lane] -= (int64_t)(cp_record_span(record) + CP_RECORD_CHARGE);
+    if (CP_UNLIKELY(peer->until_return[lane] <= 0))
+        cp_channel_return_credit(peer, lane);
+}
+
+#endif

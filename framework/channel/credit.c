@@ -1,0 +1,54 @@
+/* Credit bounds what a receiver may have to keep for one sender and lane. */
+#include "channel/internal.h"
+
+/* More than can ever be sent, and far from overflow. */
+#define UNLIMITED (INT64_MAX / 2)
+
+/* Credit goes back when a quarter of the window has been consumed, so a steady sender never runs dry. */
+static int64_t return_threshold(uint32_t window)
+{
+    return window / 4;
+}
+
+static bool needs_credit(unsigned lane)
+{
+    return lane != CP_LANE_GRANTED && lane != CP_LANE_EXPRESS;
+}
+
+void cp_credit_start(cp_peer *peer)
+{
+    const uint32_t window = (uint32_t)peer->port->channel->credit_initial;
+    for (unsigned lane = 0; lane < CP_LANES; lane++) {
+        peer->window[lane] = window;
+        peer->credit[lane] = needs_credit(lane) ? window : UNLIMITED;
+        peer->until_return[lane] = needs_credit(lane) ? return_threshold(window) : UNLIMITED;
+    }
+}
+
+void cp_channel_return_credit(cp_peer *peer, unsigned lane)
+{
+    cp_channel *channel = peer->port->channel;
+    const uint32_t window = peer->window[lane];
+    const size_t headroom = channel->credit_max > window ? (size_t)(channel->credit_max - window) : 0;
+    const int64_t growth = (int64_t)cp_min(cp_min(window, headroom), (size_t)channel->credit_budget);
+    const int64_t amount = return_threshold(window) - peer->until_return[lane] + growth;
+    channel->credit_budget -= growth;
+    peer->window[lane] += (uint32_t)growth;
+    peer->until_return[lane] = return_threshold(peer->window[lane]);
+    peer->device->stats.credit_returns++;
+    peer->device->stats.credit_growth += (uint64_t)growth;
+    cp_channel_control(peer, CP_RECORD_CREDIT, lane, &amount, sizeof amount);
+}
+
+cp_receipt cp_credit_receive(cp_peer *peer, cp_record record, const char *body)
+{
+    const unsigned lane = cp_record_id(record);
+    int64_t amount;
+    if (cp_record_header_size(record) != sizeof amount || lane >= CP_LANES || !needs_credit(lane))
+        return CP_MALFORMED;
+    memcpy(&amount, body, sizeof amount);
+    if (amount < 0 || amount > UINT32_MAX || peer->credit[lane] > UNLIMITED)
+        return CP_MALFORMED;
+    peer->credit[lane] += amount;
+    return CP_CONSUMED;
+}

@@ -1,0 +1,306 @@
+/* Building frames and handing them to a link. */
+#include "channel/internal.h"
+
+#include "param/registry.h"
+
+#include <isa-l/crc.h>
+#include <stdlib.h>
+
+/* With more frames than this held open, new ones are not held, so that a burst to many peers takes bounded memory. */
+enum { STAGED_FRAMES_MAX = 256 };
+
+/* A frame in the channel's own memory, which may end in a piece of the user's. */
+typedef struct cp_frame {
+    cp_operation operation;
+    cp_node node;
+    struct cp_frame *next_of_port;
+    cp_peer *peer;
+    cp_loan *loan;
+    struct iovec pieces[CP_GATHER_MAX];
+    int piece_count;
+    bool urgent;
+    _Alignas(64) char bytes[CP_FRAME_MAX];
+} cp_frame;
+
+void cp_port_open(cp_port *port, cp_channel *channel, cp_transport *transport, const cp_component_ops *ops)
+{
+    const cp_params *params = channel->device->params;
+    const bool network = transport->flags & CP_TRANSPORT_NETWORK;
+    *port = (cp_port){
+        .channel = channel,
+        .transport = transport,
+        .ops = ops,
+        .envelope_size = network || !(transport->flags & CP_TRANSPORT_ORDERED) ? sizeof(cp_envelope) : 0,
+        .checksums = network && cp_param_number(params, "crc_check"),
+    };
+    const size_t slots = (size_t)cp_param_number(params, "net_max_sends");
+    const size_t reserved = (size_t)((double)slots * cp_param_real(params, "net_send_reserved_pct"));
+    port->total_in_flight_max = slots;
+    port->in_flight_max[false] = slots - cp_min(cp_max(reserved, 1), slots - 1);
+    port->in_flight_max[true] = slots - 1;
+}
+
+void cp_port_deregister(cp_port *port)
+{
+    if (port->transport->flags & CP_TRANSPORT_REGISTERED)
+        for (cp_frame *frame = port->frames; frame; frame = frame->next_of_port)
+            port->ops->window.deregister(port->transport, frame->operation.registration);
+}
+
+void cp_port_free(cp_port *port)
+{
+    while (port->frames) {
+        cp_frame *frame = port->frames;
+        port->frames = frame->next_of_port;
+        free(frame);
+    }
+}
+
+static void recycle(cp_frame *frame, cp_status status)
+{
+    if (frame->loan)
+        cp_loan_release(frame->peer->device, frame->loan, status);
+    cp_list_insert(&frame->peer->port->spare_frames, NULL, &frame->node);
+}
+
+static void frame_completed(cp_operation *operation, cp_status status)
+{
+    cp_frame *frame = CP_CONTAINER(operation, cp_frame, operation);
+    frame->peer->in_flight--;
+    frame->peer->port->in_flight[frame->urgent]--;
+    if (status != CP_OK)
+        cp_peer_fail(frame->peer, cp_last_error());
+    recycle(frame, status == CP_OK ? CP_OK : CP_ERR_PEER);
+}
+
+static cp_frame *new_frame(cp_port *port)
+{
+    cp_frame *frame = aligned_alloc(_Alignof(cp_frame), sizeof *frame);
+    if (!frame) {
+        cp_fail_memory("a frame");
+        return NULL;
+    }
+    frame->operation = (cp_operation){.complete = frame_completed};
+    if ((port->transport->flags & CP_TRANSPORT_REGISTERED) &&
+        port->ops->window.register_memory(port->transport, frame->bytes, sizeof frame->bytes, &frame->operation.registration) != CP_OK) {
+        free(frame);
+        return NULL;
+    }
+    frame->next_of_port = port->frames;
+    port->frames = frame;
+    return frame;
+}
+
+static CP_NOINLINE bool stage_frame(cp_peer *peer, size_t size)
+{
+    cp_node *spare = cp_list_pop(&peer->port->spare_frames);
+    cp_frame *frame = spare ? CP_CONTAINER(spare, cp_frame, node) : new_frame(peer->port);
+    if (!frame) {
+        cp_peer_fail(peer, cp_last_error());
+        return false;
+    }
+    frame->peer = peer;
+    frame->loan = NULL;
+    frame->piece_count = 1;
+    peer->port->channel->staged_frames++;
+    peer->staged = frame;
+    peer->frame_start = frame->bytes;
+    peer->cursor = frame->bytes + peer->port->envelope_size;
+    peer->limit = frame->bytes + size;
+    return true;
+}
+
+static CP_NOINLINE void send_oldest_held(cp_device *device)
+{
+    CP_LIST_EACH (node, &device->unsent) {
+        cp_channel_send_frame(CP_CONTAINER(node, cp_peer, unsent_node));
+        if (device->channel->staged_frames < STAGED_FRAMES_MAX / 2)
+            break;
+    }
+}
+
+bool cp_channel_open_frame(cp_peer *peer, size_t span, bool hold)
+{
+    if (peer->cursor)
+        cp_channel_send_frame(peer);
+    if (CP_UNLIKELY(peer->refused || peer->failed))
+        return false;
+    const size_t envelope_size = peer->port->envelope_size;
+    size_t size = envelope_size + span;
+    if (hold) {
+        size = cp_max(size, peer->link->batch_max);
+        cp_peer_mark_unsent(peer);
+    }
+    char *lent = peer->ops->reserve ? peer->ops->reserve(peer->link, size) : NULL;
+    if (!lent) {
+        if (CP_UNLIKELY(peer->port->channel->staged_frames >= STAGED_FRAMES_MAX))
+            send_oldest_held(peer->device);
+        return stage_frame(peer, size);
+    }
+    peer->frame_start = lent;
+    peer->cursor = lent + envelope_size;
+    peer->limit = lent + size;
+    return true;
+}
+
+uint32_t cp_frame_checksum(const struct iovec *pieces, int count)
+{
+    uint32_t checksum = UINT32_MAX;
+    size_t skipped = sizeof checksum;
+    for (int i = 0; i < count; i++, skipped = 0)
+        checksum = crc32_iscsi((unsigned char *)pieces[i].iov_base + skipped, (int)(pieces[i].iov_len - skipped), checksum);
+    return ~checksum;
+}
+
+static CP_NOINLINE void seal(cp_peer *peer, const struct iovec *pieces, int count)
+{
+    cp_envelope *envelope = pieces[0].iov_base;
+    *envelope = (cp_envelope){.source = (uint32_t)peer->device->rank, .sequence = peer->next_sequence_out++};
+    for (int i = 0; i < count; i++)
+        envelope->size += (uint32_t)pieces[i].iov_len;
+    if (peer->port->checksums)
+        envelope->checksum = cp_frame_checksum(pieces, count);
+}
+
+/* Whether the frame, or what waits behind it, is control or high-priority traffic. */
+static bool is_urgent(const cp_peer *peer, const cp_frame *frame)
+{
+    for (size_t at = peer->port->envelope_size; at < frame->pieces[0].iov_len;) {
+        const cp_record record = cp_record_read(frame->bytes + at);
+        if (cp_record_lane(record) > CP_LANE_USER)
+            return true;
+        at += cp_record_span(record);
+    }
+    CP_LIST_EACH (node, &peer->flows) {
+        const cp_flow *flow = CP_CONTAINER(node, cp_flow, node);
+        if (flow->lane > CP_LANE_USER && flow->sources.first)
+            return true;
+    }
+    return false;
+}
+
+/* A peer's share shrinks with the free slots, so that peers that take nothing do not use them all up. */
+static bool has_slot(const cp_peer *peer, bool urgent)
+{
+    const cp_port *port = peer->port;
+    const size_t free_slots = cp_min(port->in_flight_max[urgent] - port->in_flight[urgent],
+                                     port->total_in_flight_max - port->in_flight[false] - port->in_flight[true]);
+    return urgent ? free_slots > 0 : free_slots > 2 * peer->in_flight;
+}
+
+static bool offer(cp_peer *peer, cp_frame *frame)
+{
+    cp_port *port = peer->port;
+    cp_stats *stats = &peer->device->stats;
+    frame->urgent = false;
+    if (!has_slot(peer, false)) {
+        frame->urgent = true;
+        if (!has_slot(peer, true) || !is_urgent(peer, frame))
+            return false;
+    }
+    const cp_status status = peer->ops->send(peer->link, frame->pieces, frame->piece_count, &frame->operation);
+    if (status == CP_RETRY)
+        return false;
+    stats->frames_sent++;
+    if (status == CP_POSTED) {
+        peer->in_flight++;
+        port->in_flight[frame->urgent]++;
+        cp_stat_raise(&stats->frames_in_flight_peak, port->in_flight[false] + port->in_flight[true]);
+        if (!peer->device->dispatching)
+            cp_device_rouse(peer->device);
+        return true;
+    }
+    if (status != CP_OK)
+        cp_peer_fail(peer, cp_last_error());
+    recycle(frame, status == CP_OK ? CP_OK : CP_ERR_PEER);
+    return true;
+}
+
+static CP_NOINLINE void send_staged(cp_peer *peer, size_t size)
+{
+    cp_frame *frame = peer->staged;
+    peer->staged = NULL;
+    peer->port->channel->staged_frames--;
+    frame->pieces[0] = (struct iovec){frame->bytes, size};
+    if (peer->port->envelope_size)
+        seal(peer, frame->pieces, frame->piece_count);
+    if (offer(peer, frame))
+        return;
+    peer->refused = frame;
+    peer->obstacles++;
+    peer->device->stats.frames_refused++;
+    cp_peer_mark_unsent(peer);
+    cp_device_rouse(peer->device);
+}
+
+void cp_channel_send_frame(cp_peer *peer)
+{
+    if (!peer->cursor)
+        return;
+    const size_t size = (size_t)(peer->cursor - peer->frame_start);
+    peer->cursor = peer->limit = NULL;
+    if (peer->staged) {
+        send_staged(peer, size);
+        return;
+    }
+    if (CP_UNLIKELY(peer->port->envelope_size))
+        seal(peer, &(struct iovec){peer->frame_start, size}, 1);
+    peer->device->stats.frames_sent++;
+    peer->ops->commit(peer->link, size);
+}
+
+bool cp_frame_resend(cp_peer *peer)
+{
+    if (!offer(peer, peer->refused))
+        return false;
+    peer->refused = NULL;
+    peer->obstacles--;
+    return true;
+}
+
+/* Ends a staged frame with a payload that stays where it is. Records already in the frame ride along. */
+static bool emit_gathered(cp_peer *peer, cp_record record, const void *header, const void *payload, cp_loan *loan)
+{
+    static const char padding[8];
+    const unsigned lane = cp_record_lane(record);
+    const size_t size = cp_record_size(record);
+    const size_t span = cp_record_span(record);
+    if (peer->credit[lane] <= 0)
+        return false;
+    if (peer->cursor && (!peer->staged || (size_t)(peer->cursor - peer->frame_start) + span > peer->link->frame_max))
+        cp_channel_send_frame(peer);
+    if (peer->refused || peer->failed || (!peer->cursor && !stage_frame(peer, peer->link->frame_max)))
+        return false;
+    cp_frame *frame = peer->staged;
+    cp_record_write(peer->cursor, record, header, cp_record_header_size(record), NULL, 0);
+    peer->cursor += span - cp_align8(size);
+    peer->credit[lane] -= (int64_t)(span + CP_RECORD_CHARGE);
+    frame->pieces[frame->piece_count++] = (struct iovec){(void *)payload, size};
+    if (size % 8)
+        frame->pieces[frame->piece_count++] = (struct iovec){(void *)padding, 8 - size % 8};
+    frame->loan = loan;
+    loan->holders++;
+    cp_channel_send_frame(peer);
+    return true;
+}
+
+bool cp_channel_emit(cp_peer *peer, cp_record record, const void *header, size_t header_size, const void *payload, size_t size, cp_loan *loan)
+{
+    if (size && size >= peer->link->gather_min && !(peer->port->transport->flags & CP_TRANSPORT_REGISTERED))
+        return emit_gathered(peer, cp_record_sized(record, header_size, size), header, payload, loan);
+    return cp_channel_put(peer, cp_record_lane(record), record, header, header_size, payload, size, CP_MORE);
+}
+
+void cp_frames_abandon(cp_peer *peer)
+{
+    if (peer->staged) {
+        peer->port->channel->staged_frames--;
+        recycle(peer->staged, CP_ERR_PEER);
+    } else if (peer->cursor) {
+        peer->ops->commit(peer->link, 0);
+    }
+    if (peer->refused)
+        recycle(peer->refused, CP_ERR_PEER);
+    peer->staged = peer->refused = NULL;
+    peer->cursor = peer->limit = NULL;
+}

@@ -1,0 +1,259 @@
+#include "device/completion.h"
+
+#include <stdlib.h>
+
+typedef enum completion_kind { CALLBACK, COUNTER, QUEUE } completion_kind;
+
+struct cp_completion {
+    cp_device *device;
+    completion_kind kind;
+    size_t expected;
+    /* In the device's list. `link` is the pointer that points here, so that leaving takes constant time. */
+    cp_completion *next, **link;
+    union {
+        struct {
+            cp_callback_fn *function;
+            void *arg;
+        } callback;
+        struct {
+            _Atomic uint64_t value;
+            cp_event first_error;
+        } counter;
+        struct {
+            cp_event *events; /* A ring whose capacity is a power of two. */
+            size_t capacity, oldest, count;
+        } queue;
+    };
+};
+
+typedef struct counter_goal {
+    const cp_completion *counter;
+    uint64_t value;
+} counter_goal;
+
+static cp_status create(cp_device *device, const cp_completion *model, cp_completion **created)
+{
+    if (!created)
+        return cp_fail(CP_ERR_ARGUMENT, "a new completion needs a place to be stored");
+    const cp_status status = cp_device_enter(device);
+    if (status != CP_OK)
+        return status;
+    cp_completion *completion = malloc(sizeof *completion);
+    if (completion) {
+        memcpy(completion, model, sizeof *completion);
+        completion->device = device;
+        completion->link = &device->completions;
+        completion->next = device->completions;
+        if (completion->next)
+            completion->next->link = &completion->next;
+        device->completions = completion;
+        *created = completion;
+    }
+    cp_device_leave(device);
+    return completion ? CP_OK : cp_fail_memory("a completion");
+}
+
+cp_status cp_callback_create(cp_device *device, cp_callback_fn *callback, void *arg, cp_completion **completion)
+{
+    if (!callback)
+        return cp_fail(CP_ERR_ARGUMENT, "cp_callback_create needs a function");
+    return create(device, &(cp_completion){.kind = CALLBACK, .callback = {callback, arg}}, completion);
+}
+
+cp_status cp_counter_create(cp_device *device, cp_completion **counter)
+{
+    return create(device, &(cp_completion){.kind = COUNTER, .counter.value = 0}, counter);
+}
+
+cp_status cp_queue_create(cp_device *device, cp_completion **queue)
+{
+    return create(device, &(cp_completion){.kind = QUEUE, .queue.events = NULL}, queue);
+}
+
+static void free_completion(cp_completion *completion)
+{
+    if (completion->kind == QUEUE)
+        free(completion->queue.events);
+    free(completion);
+}
+
+void cp_completions_free(cp_device *device)
+{
+    while (device->completions) {
+        cp_completion *completion = device->completions;
+        device->completions = completion->next;
+        free_completion(completion);
+    }
+}
+
+cp_status cp_completion_destroy(cp_completion *completion)
+{
+    if (!completion)
+        return CP_OK;
+    cp_device *device = completion->device;
+    cp_status status = cp_device_enter(device);
+    if (status != CP_OK)
+        return status;
+    if (completion->expected) {
+        status = cp_fail(CP_ERR_STATE, "%zu operations are still to signal this completion", completion->expected);
+    } else {
+        *completion->link = completion->next;
+        if (completion->next)
+            completion->next->link = completion->link;
+        free_completion(completion);
+    }
+    cp_device_leave(device);
+    return status;
+}
+
+static cp_event *queue_slot(const cp_completion *queue, size_t position)
+{
+    return &queue->queue.events[(queue->queue.oldest + position) & (queue->queue.capacity - 1)];
+}
+
+static cp_status grow_queue(cp_completion *queue)
+{
+    const size_t capacity = cp_max(16, 2 * queue->queue.capacity);
+    cp_event *events = malloc(capacity * sizeof *events);
+    if (!events)
+        return cp_fail_memory("a completion queue");
+    for (size_t i = 0; i < queue->queue.count; i++)
+        events[i] = *queue_slot(queue, i);
+    free(queue->queue.events);
+    queue->queue.events = events;
+    queue->queue.capacity = capacity;
+    queue->queue.oldest = 0;
+    return CP_OK;
+}
+
+cp_status cp_completion_expect(cp_device *device, cp_completion *completion)
+{
+    if (completion->device != device)
+        return cp_fail(CP_ERR_ARGUMENT, "the completion was made for another device");
+    if (completion->kind == QUEUE && completion->queue.count + completion->expected == completion->queue.capacity) {
+        const cp_status status = grow_queue(completion);
+        if (status != CP_OK)
+            return status;
+    }
+    completion->expected++;
+    return CP_OK;
+}
+
+void cp_completion_forget(cp_completion *completion)
+{
+    completion->expected--;
+}
+
+static inline void add(cp_completion *counter, uint64_t amount)
+{
+    _Atomic uint64_t *value = &counter->counter.value;
+    if (counter->device->shared)
+        atomic_fetch_add_explicit(value, amount, memory_order_release);
+    else
+        atomic_store_explicit(value, atomic_load_explicit(value, memory_order_relaxed) + amount, memory_order_release);
+}
+
+void cp_completion_signal(cp_completion *completion, const cp_event *event)
+{
+    completion->expected--;
+    switch (completion->kind) {
+    case CALLBACK:
+        completion->callback.function(event, completion->callback.arg);
+        break;
+    case COUNTER:
+        if (event->status != CP_OK && completion->counter.first_error.status == CP_OK)
+            completion->counter.first_error = *event;
+        add(completion, 1);
+        break;
+    case QUEUE:
+        *queue_slot(completion, completion->queue.count++) = *event;
+        break;
+    }
+}
+
+static inline bool is_a(const cp_completion *completion, completion_kind kind)
+{
+    return completion && completion->kind == kind;
+}
+
+uint64_t cp_counter_value(const cp_completion *counter)
+{
+    return is_a(counter, COUNTER) ? atomic_load_explicit(&counter->counter.value, memory_order_acquire) : 0;
+}
+
+/* Takes no lock, so that a callback of another device never gets retry here. */
+cp_status cp_counter_add(cp_completion *counter, uint64_t amount)
+{
+    if (!is_a(counter, COUNTER))
+        return cp_fail(CP_ERR_ARGUMENT, "cp_counter_add needs a counter");
+    /* A waiter may destroy the counter as soon as it has grown. */
+    cp_device *device = counter->device;
+    add(counter, amount);
+    return cp_this_thread.dispatching == device ? CP_OK : cp_wake(device);
+}
+
+static bool counter_reached(void *arg)
+{
+    const counter_goal *goal = arg;
+    return atomic_load_explicit(&goal->counter->counter.value, memory_order_acquire) >= goal->value;
+}
+
+cp_status cp_counter_wait(cp_completion *counter, uint64_t value, int64_t timeout)
+{
+    if (!is_a(counter, COUNTER))
+        return cp_fail(CP_ERR_ARGUMENT, "cp_counter_wait needs a counter");
+    cp_device *device = counter->device;
+    cp_status status = cp_device_enter_to_block(device, "cp_counter_wait");
+    if (status != CP_OK)
+        return status;
+    status = cp_device_wait_for_user(device, counter_reached, &(counter_goal){counter, value}, timeout);
+    cp_event *error = &counter->counter.first_error;
+    if (status == CP_OK && error->status != CP_OK) {
+        status = cp_fail(error->status, "an operation on rank %d ended with: %s", error->rank, cp_status_text(error->status));
+        error->status = CP_OK;
+    }
+    cp_device_leave(device);
+    return status;
+}
+
+static bool queue_has_event(void *arg)
+{
+    const cp_completion *queue = arg;
+    return queue->queue.count != 0;
+}
+
+static cp_status take_event(cp_completion *queue, cp_event *event)
+{
+    if (!queue_has_event(queue))
+        return CP_RETRY;
+    *event = *queue_slot(queue, 0);
+    queue->queue.oldest++;
+    queue->queue.count--;
+    return CP_OK;
+}
+
+cp_status cp_queue_pop(cp_completion *queue, cp_event *event)
+{
+    if (!is_a(queue, QUEUE) || !event)
+        return cp_fail(CP_ERR_ARGUMENT, "cp_queue_pop needs a queue and a place for the event");
+    cp_status status = cp_device_enter(queue->device);
+    if (status != CP_OK)
+        return status;
+    status = take_event(queue, event);
+    cp_device_leave(queue->device);
+    return status;
+}
+
+cp_status cp_queue_wait(cp_completion *queue, cp_event *event, int64_t timeout)
+{
+    if (!is_a(queue, QUEUE) || !event)
+        return cp_fail(CP_ERR_ARGUMENT, "cp_queue_wait needs a queue and a place for the event");
+    cp_status status = cp_device_enter_to_block(queue->device, "cp_queue_wait");
+    if (status != CP_OK)
+        return status;
+    status = cp_device_wait_for_user(queue->device, queue_has_event, queue, timeout);
+    if (status == CP_OK)
+        status = take_event(queue, event);
+    cp_device_leave(queue->device);
+    return status;
+}

@@ -1,0 +1,18 @@
+/* Callbacks, counters and queues, as operations see them. */
+#ifndef CP_DEVICE_COMPLETION_H
+#define CP_DEVICE_COMPLETION_H
+
+#include "device/device.h"
+
+/* Notes an operation that will signal the completion, and makes sure that signalling cannot fail. */
+cp_status cp_completion_expect(cp_device *device, cp_completion *completion);
+
+/* Takes that back, for an operation that ended inside its post. */
+void cp_completion_forget(cp_completion *completion);
+
+/* Ends an expected operation. Runs user code, so only a task or a delivery calls it. */
+void cp_completion_signal(cp_completion *completion, const cp_event *event);
+
+void cp_completions_free(cp_device *device);
+
+#endif

@@ -1,0 +1,199 @@
+/* A device: its lock, its progress, and the work that waits for progress.
+ *
+ * Everything that hangs off a device is guarded by its one lock, which a public call takes with cp_device_enter.
+ * Internal functions expect it held. User code runs only in cp_device_poll: from a transport's delivery or a task. */
+#ifndef CP_DEVICE_DEVICE_H
+#define CP_DEVICE_DEVICE_H
+
+#include "device/stats.h"
+#include "select/select.h"
+#include "util/base.h"
+#include "util/error.h"
+#include "util/list.h"
+#include "util/lock.h"
+
+#include <commparams.h>
+
+/* Work put off until progress, where user code may run and no queue is half changed. */
+typedef struct cp_task {
+    cp_node node;
+    void (*run)(struct cp_task *task);
+} cp_task;
+
+typedef struct cp_polled {
+    cp_transport *transport;
+    int (*progress)(cp_transport *transport);
+    int64_t (*arm)(cp_transport *transport);
+} cp_polled;
+
+struct cp_device {
+    bool open;        /* False in a forked child. */
+    bool shared;      /* Takes the lock. */
+    bool dispatching; /* Inside cp_device_poll. */
+    int rank, size;
+    unsigned nesting; /* Calls entered by the lock's holder, beyond the first. */
+    cp_lock lock;
+
+    cp_list tasks;
+    cp_list retries;
+    /* The peers that have something to send, and the channel's function that sends it and returns the work done. */
+    cp_list unsent;
+    int (*send_unsent)(cp_device *device);
+    int transport_count;
+    cp_polled transports[CP_TRANSPORTS_MAX];
+
+    struct cp_channel *channel;
+    struct cp_messages *messages;
+    struct cp_collectives *collectives;
+    cp_stats stats;
+
+    /* Waiting. One sleeper polls the descriptors, and any others sleep on wake_epoch. */
+    int64_t spin_time, yield_time, polls_max;
+    bool may_sleep, has_poller;
+    atomic_uint sleepers, wake_epoch;
+    int wake_fd;
+    /* If set, a wait calls this whenever it is idle, and sleeps only briefly. */
+    void (*while_idle)(void *arg);
+    void *while_idle_arg;
+
+    /* Failures, of which the first `failures_reported` have ended a wait. */
+    uint64_t failures, failures_reported;
+    char last_failure[CP_REASON_MAX + 32];
+    cp_failure_fn *on_failure;
+    void *on_failure_arg;
+
+    cp_completion *completions;
+    uint64_t uid;
+    char *name;
+    void *user_context;
+    cp_params *params;
+    cp_selection *selection;
+    cp_logger logger;
+    cp_job *job;
+    cp_node job_node;
+};
+
+/* Takes over `params`, also on failure. */
+cp_status cp_device_create(const cp_device_options *options, cp_params *params, int rank, int size, bool crowded, cp_device **device);
+
+/* Starts polling the selection's transports. The caller closes the selection before the device is destroyed. */
+void cp_device_attach(cp_device *device, cp_selection *selection);
+void cp_device_destroy(cp_device *device);
+
+cp_status cp_device_enter_slowly(cp_device *device);
+
+/* CP_OK, an error for a handle that cannot be used, or CP_RETRY in a callback of another device. */
+CP_HOT_INLINE cp_status cp_device_enter(cp_device *device)
+{
+    if (CP_LIKELY(device && device->open && (!device->shared || cp_lock_try(&device->lock))))
+        return CP_OK;
+    return cp_device_enter_slowly(device);
+}
+
+CP_HOT_INLINE void cp_device_leave(cp_device *device)
+{
+    if (!device->shared)
+        return;
+    if (device->nesting)
+        device->nesting--;
+    else
+        cp_lock_release(&device->lock);
+}
+
+static inline bool cp_in_callback(void)
+{
+    return cp_this_thread.dispatching != NULL;
+}
+
+/* cp_device_enter for a call that runs handlers or blocks, which a callback may not make. */
+CP_HOT_INLINE cp_status cp_device_enter_to_block(cp_device *device, const char *call)
+{
+    if (CP_UNLIKELY(cp_in_callback())) {
+        cp_fail(CP_ERR_STATE, "%s was called from a handler or callback", call);
+        return CP_ERR_STATE;
+    }
+    return cp_device_enter(device);
+}
+
+/* Wakes every sleeping thread. Needs no lock. */
+void cp_device_wake_sleepers(cp_device *device);
+
+/* Called after a change that a sleeping thread did not plan for. */
+static inline void cp_device_rouse(cp_device *device)
+{
+    if (CP_UNLIKELY(atomic_load_explicit(&device->sleepers, memory_order_relaxed)))
+        cp_device_wake_sleepers(device);
+}
+
+/* Runs the task once, in this poll or the next. It must not be pending already. */
+static inline void cp_device_defer(cp_device *device, cp_task *task)
+{
+    cp_list_push(&device->tasks, &task->node);
+    cp_device_rouse(device);
+}
+
+/* The same for a task that repeats a refused call. It does not count as work, so waits still yield and nap. */
+static inline void cp_device_retry(cp_device *device, cp_task *task)
+{
+    cp_list_push(&device->retries, &task->node);
+}
+
+/* Marks the time in which user code may run. */
+CP_HOT_INLINE void cp_device_begin_dispatch(cp_device *device)
+{
+    device->dispatching = true;
+    cp_this_thread.dispatching = device;
+}
+
+CP_HOT_INLINE void cp_device_end_dispatch(cp_device *device)
+{
+    device->dispatching = false;
+    cp_this_thread.dispatching = NULL;
+}
+
+/* Sends what was held, as far as the links take it. */
+CP_HOT_INLINE int cp_device_flush(cp_device *device)
+{
+    return device->unsent.first ? device->send_unsent(device) : 0;
+}
+
+/* Runs and empties a list of tasks, and returns how many there were. */
+int cp_tasks_run(cp_list *tasks);
+
+/* One round over transports, tasks and unsent peers. Returns the work done. */
+CP_HOT_INLINE int cp_device_poll(cp_device *device)
+{
+    int work = cp_device_flush(device);
+    device->stats.polls++;
+    cp_device_begin_dispatch(device);
+    for (int i = 0; i < device->transport_count; i++)
+        work += device->transports[i].progress(device->transports[i].transport);
+    if (CP_UNLIKELY(device->retries.first))
+        cp_tasks_run(&device->retries);
+    if (device->tasks.first)
+        work += cp_tasks_run(&device->tasks);
+    cp_device_end_dispatch(device);
+    work += cp_device_flush(device);
+    if (work)
+        cp_device_rouse(device);
+    return work;
+}
+
+/* Runs tasks until none is left, without touching a transport. For tearing down. */
+void cp_device_finish_tasks(cp_device *device);
+
+/* Tells the user that a rank has failed. Called from a task. */
+void cp_device_announce_failure(cp_device *device, int rank, const char *reason);
+
+typedef bool cp_ready_fn(void *arg);
+
+/* Polls until `ready`, which the caller has made sure that any failure also satisfies. Returns false at the deadline.
+ * Other threads get the lock meanwhile. */
+bool cp_device_wait(cp_device *device, cp_ready_fn *ready, void *arg, int64_t deadline);
+
+/* The same for a user's wait: CP_OK, CP_ERR_TIMEOUT, or CP_ERR_PEER once for each failure. */
+cp_status cp_device_wait_for_user(cp_device *device, cp_ready_fn *ready, void *arg, int64_t timeout);
+
+cp_status cp_device_check_rank(const cp_device *device, int rank);
+
+#endif

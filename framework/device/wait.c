@@ -1,0 +1,199 @@
+/* Blocking: spin, then yield, then sleep on the transports' descriptors. */
+#include "device/device.h"
+
+#include "util/clock.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <poll.h>
+#include <sched.h>
+#include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Reading the clock costs more than an idle poll of shared memory. */
+enum { POLLS_BETWEEN_CLOCKS = 32 };
+
+#define BRIEF_SLEEP CP_MILLISECOND
+#define LONGEST_SLEEP (3600 * CP_SECOND)
+
+typedef struct user_wait {
+    cp_device *device;
+    cp_ready_fn *ready;
+    void *arg;
+    uint64_t failures_known;
+    bool satisfied;
+} user_wait;
+
+static int64_t earlier(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static void release(cp_device *device)
+{
+    if (device->shared)
+        cp_lock_release(&device->lock);
+}
+
+static void reacquire(cp_device *device)
+{
+    if (device->shared)
+        cp_lock_acquire(&device->lock);
+}
+
+void cp_device_wake_sleepers(cp_device *device)
+{
+    if (!atomic_exchange(&device->sleepers, 0))
+        return;
+    atomic_fetch_add(&device->wake_epoch, 1);
+    eventfd_write(device->wake_fd, 1);
+    if (device->shared)
+        syscall(SYS_futex, &device->wake_epoch, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+}
+
+cp_status cp_wake(cp_device *device)
+{
+    if (!device || !device->open)
+        return cp_device_enter_slowly(device);
+    cp_device_wake_sleepers(device);
+    return CP_OK;
+}
+
+static void poll_descriptors(cp_device *device, const struct timespec *timeout)
+{
+    struct pollfd descriptors[CP_TRANSPORTS_MAX + 1] = {{.fd = device->wake_fd, .events = POLLIN}};
+    const int count = device->transport_count;
+    for (int i = 0; i < count; i++)
+        descriptors[i + 1] = (struct pollfd){.fd = device->transports[i].transport->wait_fd, .events = POLLIN};
+    device->has_poller = true;
+    release(device);
+    ppoll(descriptors, (nfds_t)count + 1, timeout, NULL);
+    if (descriptors[0].revents) {
+        eventfd_t ignored;
+        eventfd_read(device->wake_fd, &ignored);
+    }
+    reacquire(device);
+    device->has_poller = false;
+}
+
+static void sleep_once(cp_device *device, cp_ready_fn *ready, void *arg, int64_t longest)
+{
+    if (device->tasks.first)
+        return;
+    longest = earlier(longest, device->retries.first || device->while_idle ? BRIEF_SLEEP : LONGEST_SLEEP);
+    for (int i = 0; i < device->transport_count && longest > 0; i++)
+        longest = earlier(longest, device->transports[i].arm(device->transports[i].transport));
+    if (longest <= 0)
+        return;
+    /* A waker changes the condition and then exchanges `sleepers`, so either it sees us or we see its change. */
+    const unsigned epoch = atomic_load(&device->wake_epoch);
+    atomic_exchange(&device->sleepers, 1);
+    if (ready(arg))
+        return;
+    device->stats.sleeps++;
+    const struct timespec timeout = cp_timespec(longest);
+    if (!device->has_poller) {
+        poll_descriptors(device, &timeout);
+        return;
+    }
+    release(device);
+    syscall(SYS_futex, &device->wake_epoch, FUTEX_WAIT_PRIVATE, epoch, &timeout, NULL, 0);
+    reacquire(device);
+}
+
+static void rest(cp_device *device, cp_ready_fn *ready, void *arg, int64_t idle_time, int64_t time_left)
+{
+    if (device->while_idle)
+        device->while_idle(device->while_idle_arg);
+    if (idle_time < device->spin_time)
+        return;
+    if (device->may_sleep && idle_time - device->spin_time >= device->yield_time) {
+        sleep_once(device, ready, arg, time_left);
+        return;
+    }
+    device->stats.yields++;
+    release(device);
+    sched_yield();
+    reacquire(device);
+}
+
+bool cp_device_wait(cp_device *device, cp_ready_fn *ready, void *arg, int64_t deadline)
+{
+    int64_t idle_since = 0;
+    unsigned unclocked = 0;
+    bool spinning = device->spin_time != 0;
+    bool in_time = true;
+    cp_device_flush(device);
+    while (!ready(arg)) {
+        if (CP_UNLIKELY(device->shared && cp_lock_is_wanted(&device->lock)))
+            cp_lock_step_aside(&device->lock);
+        const bool worked = cp_device_poll(device) != 0;
+        if (worked) {
+            idle_since = 0;
+            spinning = device->spin_time != 0;
+        }
+        if ((worked || spinning) && ++unclocked < POLLS_BETWEEN_CLOCKS)
+            continue;
+        unclocked = 0;
+        const int64_t now = cp_now();
+        if (now >= deadline) {
+            in_time = ready(arg);
+            break;
+        }
+        if (worked)
+            continue;
+        if (!idle_since)
+            idle_since = now;
+        spinning = now - idle_since < device->spin_time;
+        rest(device, ready, arg, now - idle_since, deadline - now);
+    }
+    /* This thread may have been the one that watched the descriptors. */
+    cp_device_rouse(device);
+    return in_time;
+}
+
+static bool ready_or_failed(void *arg)
+{
+    user_wait *wait = arg;
+    wait->satisfied = wait->satisfied || wait->ready(wait->arg);
+    return wait->satisfied || wait->device->failures > wait->failures_known;
+}
+
+cp_status cp_device_wait_for_user(cp_device *device, cp_ready_fn *ready, void *arg, int64_t timeout)
+{
+    if (timeout < 0)
+        return cp_fail(CP_ERR_ARGUMENT, "a timeout cannot be negative; CP_FOREVER waits without one");
+    /* Every thread that is waiting when a rank fails is told, and so is the next to wait if none was. */
+    user_wait wait = {.device = device, .ready = ready, .arg = arg, .failures_known = device->failures_reported};
+    if (!cp_device_wait(device, ready_or_failed, &wait, timeout == CP_FOREVER ? INT64_MAX : cp_deadline(cp_now(), timeout)))
+        return cp_fail(CP_ERR_TIMEOUT, "the wait timed out after %g s", (double)timeout / CP_SECOND);
+    if (wait.satisfied)
+        return CP_OK;
+    if (device->failures_reported == wait.failures_known)
+        device->failures_reported++;
+    return cp_fail(CP_ERR_PEER, "%s", device->last_failure);
+}
+
+static bool ask_user(void *arg)
+{
+    const user_wait *wait = arg;
+    cp_device_begin_dispatch(wait->device);
+    const bool ready = wait->ready(wait->arg);
+    cp_device_end_dispatch(wait->device);
+    cp_device_flush(wait->device);
+    return ready;
+}
+
+cp_status cp_wait_until(cp_device *device, bool (*ready)(void *arg), void *arg, int64_t timeout)
+{
+    if (!ready)
+        return cp_fail(CP_ERR_ARGUMENT, "cp_wait_until needs a condition");
+    cp_status status = cp_device_enter_to_block(device, "cp_wait_until");
+    if (status != CP_OK)
+        return status;
+    user_wait wait = {.device = device, .ready = ready, .arg = arg};
+    status = cp_device_wait_for_user(device, ask_user, &wait, timeout);
+    cp_device_leave(device);
+    return status;
+}
