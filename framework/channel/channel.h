@@ -202,6 +202,9 @@ cp_status cp_channel_post(cp_peer *peer, cp_record record, const void *header, s
 /* Sends a control record. Whatever goes wrong fails the peer. */
 void cp_channel_control(cp_peer *peer, cp_record_kind kind, unsigned id, const void *header, size_t header_size);
 
+/* Whether a record of that lane or a higher one is still waiting to leave for a live peer. */
+bool cp_peer_has_queued(const cp_peer *peer, unsigned lowest_lane);
+
 /* NULL if memory runs out. */
 cp_flow *cp_channel_flow(cp_peer *peer, unsigned lane, unsigned endpoint);
 

@@ -162,21 +162,26 @@ static CP_NOINLINE void seal(cp_peer *peer, const struct iovec *pieces, int coun
         envelope->checksum = cp_frame_checksum(pieces, count);
 }
 
-/* Whether the frame, or what waits behind it, is control or high-priority traffic. */
-static bool is_urgent(const cp_peer *peer, const cp_frame *frame)
+/* Whether the frame, or the backlog behind it, holds a record of that lane or a higher one. */
+static bool holds_lane(const cp_peer *peer, const cp_frame *frame, unsigned lowest_lane)
 {
-    for (size_t at = peer->port->envelope_size; at < frame->pieces[0].iov_len;) {
+    for (size_t at = peer->port->envelope_size; frame && at < frame->pieces[0].iov_len;) {
         const cp_record record = cp_record_read(frame->bytes + at);
-        if (cp_record_lane(record) > CP_LANE_USER)
+        if (cp_record_lane(record) >= lowest_lane)
             return true;
         at += cp_record_span(record);
     }
     CP_LIST_EACH (node, &peer->flows) {
         const cp_flow *flow = CP_CONTAINER(node, cp_flow, node);
-        if (flow->lane > CP_LANE_USER && flow->sources.first)
+        if (flow->lane >= lowest_lane && flow->sources.first)
             return true;
     }
     return false;
+}
+
+bool cp_peer_has_queued(const cp_peer *peer, unsigned lowest_lane)
+{
+    return !peer->failed && holds_lane(peer, peer->refused, lowest_lane);
 }
 
 /* A peer's share shrinks with the free slots, so that peers that take nothing do not use them all up. */
@@ -195,7 +200,7 @@ static bool offer(cp_peer *peer, cp_frame *frame)
     frame->urgent = false;
     if (!has_slot(peer, false)) {
         frame->urgent = true;
-        if (!has_slot(peer, true) || !is_urgent(peer, frame))
+        if (!has_slot(peer, true) || !holds_lane(peer, frame, CP_LANE_USER + 1))
             return false;
     }
     const cp_status status = peer->ops->send(peer->link, frame->pieces, frame->piece_count, &frame->operation);

@@ -1,0 +1,91 @@
+/* A dissemination barrier. In each round a rank signals radix - 1 others and waits for as many, so up to `radix` ranks
+ * need one round, and one turn on a core each when they outnumber the cores.
+ *
+ * A signal is a bare control record whose id is the slot to count it in. It needs no credit, because no rank gets
+ * more than one barrier ahead. */
+#include "collective/internal.h"
+
+typedef struct round_wait {
+    cp_collectives *collectives;
+    int64_t stride;
+    size_t first_slot;
+    unsigned heard, count;
+} round_wait;
+
+static unsigned signals_in_round(int ranks, unsigned radix, int64_t stride)
+{
+    return stride * radix <= ranks ? radix - 1 : stride == 1 ? (unsigned)ranks - 1 : (unsigned)((ranks - 1) / stride);
+}
+
+size_t cp_barrier_slot_count(int ranks, unsigned radix)
+{
+    size_t count = 0;
+    for (int64_t stride = 1; stride < ranks; stride *= radix)
+        count += signals_in_round(ranks, radix, stride);
+    return count;
+}
+
+cp_receipt cp_barrier_receive(cp_peer *peer, cp_record record, const char *body)
+{
+    cp_collectives *collectives = peer->device->collectives;
+    if (cp_record_id(record) >= collectives->slot_count)
+        return CP_MALFORMED;
+    cp_barrier_slot *slot = &collectives->slots[cp_record_id(record)];
+    cp_trouble *trouble = &slot->trouble[++slot->arrivals % 2];
+    *trouble = (cp_trouble){.status = CP_OK};
+    if (cp_record_header_size(record) == sizeof *trouble)
+        memcpy(trouble, body, sizeof *trouble);
+    return CP_CONSUMED;
+}
+
+/* `distance` is between -size and size. */
+static int rank_at(const cp_device *device, int64_t distance)
+{
+    const int64_t rank = device->rank + distance;
+    return (int)(rank < 0 ? rank + device->size : rank >= device->size ? rank - device->size : rank);
+}
+
+static bool round_is_over(void *arg)
+{
+    round_wait *wait = arg;
+    cp_collectives *collectives = wait->collectives;
+    for (; wait->heard < wait->count; wait->heard++) {
+        const cp_barrier_slot *slot = &collectives->slots[wait->first_slot + wait->heard];
+        if ((int32_t)(slot->arrivals - collectives->barriers) >= 0) {
+            const cp_trouble *trouble = &slot->trouble[collectives->barriers % 2];
+            if (CP_UNLIKELY(trouble->status != CP_OK))
+                cp_collective_trouble(collectives, (cp_status)trouble->status, trouble->rank);
+            continue;
+        }
+        const int rank = rank_at(collectives->device, -wait->stride * (wait->heard + 1));
+        cp_peer *peer = cp_channel_peer(collectives->device->channel, rank);
+        /* A link lets the component notice the peer's death. */
+        if (cp_peer_ready(peer) == CP_OK && !cp_peer_is_gone(peer))
+            return false;
+        cp_collective_trouble(collectives, CP_ERR_PEER, rank);
+    }
+    return true;
+}
+
+cp_status cp_barrier(cp_device *device)
+{
+    const cp_status status = cp_collective_enter(device, "cp_barrier");
+    if (status != CP_OK)
+        return status;
+    cp_collectives *collectives = device->collectives;
+    collectives->barriers++;
+    round_wait wait = {.collectives = collectives};
+    for (wait.stride = 1; wait.stride < device->size; wait.stride *= collectives->radix) {
+        const cp_trouble *trouble = &collectives->trouble;
+        wait.count = signals_in_round(device->size, collectives->radix, wait.stride);
+        wait.heard = 0;
+        for (unsigned i = 0; i < wait.count; i++)
+            cp_channel_control(cp_channel_peer(device->channel, rank_at(device, (i + 1) * wait.stride)), CP_RECORD_BARRIER,
+                               (unsigned)wait.first_slot + i, trouble, trouble->status == CP_OK ? 0 : sizeof *trouble);
+        device->stats.barrier_rounds++;
+        cp_device_wait(device, round_is_over, &wait, INT64_MAX);
+        wait.first_slot += wait.count;
+    }
+    cp_collective_wait_until_sent(collectives);
+    return cp_collective_leave(device, cp_collective_result(collectives));
+}

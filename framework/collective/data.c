@@ -1,0 +1,160 @@
+/* The collectives that move data. Each takes a number of steps that grows with the logarithm of the ranks. */
+#include "collective/internal.h"
+
+#include "util/reduce.h"
+
+#include <stdlib.h>
+
+static int wrapped(const cp_device *device, int64_t rank)
+{
+    return (int)((rank + device->size) % device->size);
+}
+
+static cp_status check_buffer(const void *buffer, size_t count, size_t element_size)
+{
+    if (count && element_size > PTRDIFF_MAX / count)
+        return cp_fail(CP_ERR_ARGUMENT, "%zu elements of %zu bytes are larger than any object", count, element_size);
+    if (!buffer && count && element_size)
+        return cp_fail(CP_ERR_ARGUMENT, "a collective's buffer is NULL but has a size");
+    return CP_OK;
+}
+
+/* Down a binomial tree. */
+static cp_status broadcast(cp_device *device, void *buffer, size_t size, int root)
+{
+    cp_collectives *collectives = device->collectives;
+    const int64_t position = wrapped(device, (int64_t)device->rank - root);
+    cp_step_begin(collectives, CP_BROADCAST, (unsigned)root);
+    int64_t span = 1;
+    while (span < device->size && !(position & span))
+        span *= 2;
+    if (position)
+        cp_step_receive(collectives, wrapped(device, device->rank - span), buffer, size);
+    for (span /= 2; span > 0; span /= 2)
+        if (position + span < device->size)
+            cp_step_send(collectives, wrapped(device, device->rank + span), buffer, size);
+    return cp_step_end(collectives);
+}
+
+cp_status cp_broadcast(cp_device *device, void *buffer, size_t size, int root)
+{
+    cp_status status = cp_collective_enter(device, "cp_broadcast");
+    if (status != CP_OK)
+        return status;
+    status = cp_device_check_rank(device, root);
+    if (status == CP_OK)
+        status = check_buffer(buffer, 1, size);
+    return cp_collective_leave(device, status == CP_OK ? broadcast(device, buffer, size, root) : status);
+}
+
+/* Each step doubles the run of parts that a rank has, starting with its own. A run that passes the last rank goes in
+ * two messages, which spares a rotation at the end. */
+static cp_status allgather(cp_device *device, const void *mine, char *all, size_t size)
+{
+    cp_collectives *collectives = device->collectives;
+    const size_t ranks = (size_t)device->size;
+    const size_t rank = (size_t)device->rank;
+    char nothing;
+    if (size)
+        memmove(all + rank * size, mine, size);
+    else
+        all = &nothing;
+    cp_step_begin(collectives, CP_ALLGATHER, 0);
+    for (size_t have = 1; have < ranks; have *= 2) {
+        const size_t count = cp_min(have, ranks - have);
+        const size_t to = (rank + ranks - have) % ranks;
+        const size_t from = (rank + have) % ranks;
+        const size_t sent_first = cp_min(count, ranks - rank);
+        const size_t received_first = cp_min(count, ranks - from);
+        cp_step_send(collectives, (int)to, all + rank * size, sent_first * size);
+        if (sent_first < count)
+            cp_step_send(collectives, (int)to, all, (count - sent_first) * size);
+        cp_step_receive(collectives, (int)from, all + from * size, received_first * size);
+        if (received_first < count)
+            cp_step_receive(collectives, (int)from, all, (count - received_first) * size);
+    }
+    return cp_step_end(collectives);
+}
+
+cp_status cp_allgather(cp_device *device, const void *mine, void *all, size_t size)
+{
+    cp_status status = cp_collective_enter(device, "cp_allgather");
+    if (status != CP_OK)
+        return status;
+    status = check_buffer(mine, 1, size);
+    if (status == CP_OK)
+        status = check_buffer(all, (size_t)device->size, size);
+    return cp_collective_leave(device, status == CP_OK ? allgather(device, mine, all, size) : status);
+}
+
+typedef struct reduction {
+    cp_collectives *collectives;
+    const void *mine; /* The input at first, then `out`. */
+    void *out, *theirs;
+    size_t count, size;
+    cp_type type;
+    cp_op op;
+} reduction;
+
+/* The lower rank's operand is on the left for both partners, so they get the same bits. */
+static void combine_with(reduction *work, int partner)
+{
+    cp_collectives *collectives = work->collectives;
+    cp_step_receive(collectives, partner, work->theirs, work->size);
+    cp_step_wait_for_sends(collectives);
+    if (collectives->trouble.status != CP_OK)
+        return;
+    const bool lower = collectives->device->rank < partner;
+    cp_reduce(work->out, lower ? work->mine : work->theirs, lower ? work->theirs : work->mine, work->count, work->type, work->op);
+    work->mine = work->out;
+}
+
+/* Recursive doubling among the largest power of two of ranks, each of which stands in for one of the rest. */
+cp_status cp_collective_allreduce(cp_device *device, const void *in, void *out, size_t count, cp_type type, cp_op op)
+{
+    cp_collectives *collectives = device->collectives;
+    char small[256];
+    reduction work = {collectives, in, out, small, count, count * cp_type_size(type), type, op};
+    const int rank = device->rank;
+    int core = 1;
+    while (core <= device->size / 2)
+        core *= 2;
+    cp_step_begin(collectives, CP_ALLREDUCE, (unsigned)type << 8 | op);
+    if (device->size == 1 && work.size)
+        memmove(out, in, work.size);
+    if (rank >= core) {
+        cp_step_send(collectives, rank - core, in, work.size);
+        cp_step_wait_for_sends(collectives);
+        cp_step_receive(collectives, rank - core, out, work.size);
+        return cp_step_end(collectives);
+    }
+    void *large = work.size > sizeof small ? malloc(work.size) : NULL;
+    if (large)
+        work.theirs = large;
+    else if (work.size > sizeof small)
+        cp_collective_trouble(collectives, CP_ERR_MEMORY, rank);
+    const bool stands_in = rank < device->size - core;
+    if (stands_in)
+        combine_with(&work, rank + core);
+    for (int bit = 1; bit < core; bit *= 2) {
+        cp_step_send(collectives, rank ^ bit, work.mine, work.size);
+        combine_with(&work, rank ^ bit);
+    }
+    if (stands_in)
+        cp_step_send(collectives, rank + core, out, work.size);
+    free(large);
+    return cp_step_end(collectives);
+}
+
+cp_status cp_allreduce(cp_device *device, const void *in, void *out, size_t count, cp_type type, cp_op op)
+{
+    cp_status status = cp_collective_enter(device, "cp_allreduce");
+    if (status != CP_OK)
+        return status;
+    status = cp_reduce_check(type, op);
+    if (status == CP_OK)
+        status = check_buffer(in, count, cp_type_size(type));
+    if (status == CP_OK)
+        status = check_buffer(out, count, cp_type_size(type));
+    return cp_collective_leave(device, status == CP_OK ? cp_collective_allreduce(device, in, out, count, type, op) : status);
+}

@@ -1,0 +1,74 @@
+/* The steps that collectives are made of.
+ *
+ * A rank that meets an error goes through all its steps all the same, and sends the error in place of data. So nobody
+ * waits for a rank that has given up, and the error reaches everyone who depends on it. */
+#ifndef CP_COLLECTIVE_INTERNAL_H
+#define CP_COLLECTIVE_INTERNAL_H
+
+#include "collective/collective.h"
+
+typedef enum cp_collective_kind { CP_BROADCAST, CP_ALLGATHER, CP_ALLREDUCE } cp_collective_kind;
+
+/* What has gone wrong so far, and on which rank. */
+typedef struct cp_trouble {
+    int32_t status;
+    int32_t rank;
+} cp_trouble;
+
+/* One of the ranks that signal this one in a barrier. It can be one barrier ahead, so troubles are kept for two. */
+typedef struct cp_barrier_slot {
+    uint32_t arrivals;
+    cp_trouble trouble[2];
+} cp_barrier_slot;
+
+typedef struct cp_collectives {
+    cp_device *device;
+    bool busy; /* A thread is in a collective. */
+
+    uint32_t signature; /* Of the running collective and its arguments, to notice ranks that disagree. */
+    cp_trouble trouble;
+    cp_completion *send_callback;
+    size_t pending_sends;
+    struct {
+        const cp_peer *peer; /* NULL unless a receive is waiting. */
+        void *buffer;
+        size_t size;
+        bool begun, done;
+    } receive;
+
+    unsigned radix;
+    uint32_t barriers;
+    size_t slot_count;
+    cp_barrier_slot slots[];
+} cp_collectives;
+
+/* Takes the device's lock for a public collective, and gives it back with the result. */
+cp_status cp_collective_enter(cp_device *device, const char *call);
+cp_status cp_collective_leave(cp_device *device, cp_status status);
+
+/* Notes a trouble unless there is one already. */
+void cp_collective_trouble(cp_collectives *collectives, cp_status status, int rank);
+
+/* The result of the running collective, with its text. */
+cp_status cp_collective_result(cp_collectives *collectives);
+
+/* Other ranks wait for what this one has sent, which must not lie in a backlog while the caller goes off to compute. */
+void cp_collective_wait_until_sent(cp_collectives *collectives);
+
+/* Whether nothing more will come from the peer. */
+static inline bool cp_peer_is_gone(const cp_peer *peer)
+{
+    return peer->failed || peer->heard_farewell;
+}
+
+void cp_step_begin(cp_collectives *collectives, cp_collective_kind kind, unsigned detail);
+/* The data stays untouched until cp_step_wait_for_sends. */
+void cp_step_send(cp_collectives *collectives, int rank, const void *data, size_t size);
+void cp_step_receive(cp_collectives *collectives, int rank, void *buffer, size_t size);
+void cp_step_wait_for_sends(cp_collectives *collectives);
+cp_status cp_step_end(cp_collectives *collectives);
+
+size_t cp_barrier_slot_count(int ranks, unsigned radix);
+cp_receipt cp_barrier_receive(cp_peer *peer, cp_record record, const char *body);
+
+#endif

@@ -1,0 +1,153 @@
+/* Closing devices together: wait until all is handled, get the last frames out, meet in the bootstrap, and free. */
+#include "job/job.h"
+
+#include "collective/collective.h"
+#include "param/registry.h"
+#include "util/clock.h"
+#include "util/pages.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+/* A rank that has passed the last fence and exited looks dead to one whose answer is still on its way. */
+#define FENCE_GRACE CP_SECOND
+
+enum { SENT, SETTLED, OPEN_REQUESTS, DROPPED, TOTALS };
+
+static cp_device *device_at(cp_node *node)
+{
+    return CP_CONTAINER(node, cp_device, job_node);
+}
+
+/* One device leads the close. A handler of any of them may post on any other, so the rest move whenever it is idle. */
+static void poll_others(void *arg)
+{
+    const cp_device *leader = arg;
+    CP_LIST_EACH (node, &leader->job->closing)
+        if (device_at(node) != leader)
+            cp_device_poll(device_at(node));
+}
+
+bool cp_job_idle(void *arg)
+{
+    cp_job *job = arg;
+    /* A single-threaded device may be in another thread's hands. */
+    CP_LIST_EACH (node, &job->devices)
+        if (device_at(node)->shared)
+            cp_progress(device_at(node));
+    CP_LIST_EACH (node, &job->closing) {
+        cp_device *device = device_at(node);
+        cp_device_poll(device);
+        if (!job->trouble_since && (device->failures || device->channel->farewells))
+            job->trouble_since = cp_now();
+    }
+    return !job->trouble_since || cp_now() - job->trouble_since < FENCE_GRACE;
+}
+
+static void drop_unhandled(const cp_job *job)
+{
+    CP_LIST_EACH (node, &job->closing) {
+        device_at(node)->messages->dropping = true;
+        cp_messages_resume(device_at(node)->messages);
+    }
+}
+
+/* Totals are read at different moments on different ranks, so they count only when two readings in a row agree. */
+static cp_status wait_until_all_is_handled(const cp_job *job, uint64_t *dropped)
+{
+    cp_device *leader = device_at(job->closing.first);
+    uint64_t before[TOTALS] = {[SENT] = UINT64_MAX};
+    for (;;) {
+        uint64_t totals[TOTALS] = {0};
+        CP_LIST_EACH (node, &job->closing)
+            cp_device_poll(device_at(node));
+        CP_LIST_EACH (node, &job->closing) {
+            const cp_device *device = device_at(node);
+            totals[SENT] += device->stats.messages_sent;
+            totals[SETTLED] += device->stats.messages_handled + device->stats.messages_dropped;
+            totals[OPEN_REQUESTS] += device->messages->open_requests;
+            totals[DROPPED] += device->stats.messages_dropped;
+        }
+        const cp_status status = cp_collective_allreduce(leader, totals, totals, TOTALS, CP_UINT64, CP_SUM);
+        if (status != CP_OK)
+            return status;
+        *dropped = totals[DROPPED];
+        if (memcmp(totals, before, sizeof totals) == 0) {
+            if (totals[SENT] == totals[SETTLED] && !totals[OPEN_REQUESTS])
+                return CP_OK;
+            /* Nothing moves, and every rank is here, so no handler that is missing now will come. */
+            drop_unhandled(job);
+        }
+        memcpy(before, totals, sizeof before);
+    }
+}
+
+static int64_t drain_deadline(const cp_job *job)
+{
+    return cp_deadline(cp_now(), cp_param_number(device_at(job->closing.first)->params, "peer_timeout"));
+}
+
+static cp_status leave_together(cp_job *job, uint64_t *dropped)
+{
+    const cp_status status = wait_until_all_is_handled(job, dropped);
+    if (status != CP_OK)
+        return status;
+    const int64_t deadline = drain_deadline(job);
+    CP_LIST_EACH (node, &job->closing)
+        cp_channel_drain(device_at(node), deadline);
+    return cp_session_fence(&job->session);
+}
+
+/* Closes the devices in job->closing. No other thread uses them any more, but their locks are held as ever. */
+static cp_status close_devices(cp_job *job)
+{
+    CP_LIST_EACH (node, &job->closing) {
+        cp_device *device = device_at(node);
+        cp_device_enter(device);
+        device->while_idle = job->closing.first->next ? poll_others : NULL;
+        device->while_idle_arg = device;
+    }
+    uint64_t dropped = 0;
+    cp_status status = leave_together(job, &dropped);
+    char cause[CP_ERROR_MAX];
+    snprintf(cause, sizeof cause, "%s", cp_last_error());
+    if (status != CP_OK) {
+        const int64_t deadline = drain_deadline(job);
+        drop_unhandled(job);
+        CP_LIST_EACH (node, &job->closing)
+            cp_channel_part(device_at(node), deadline);
+    } else if (dropped) {
+        status = CP_ERR_UNDELIVERED;
+        snprintf(cause, sizeof cause, "%" PRIu64 " messages of the job were dropped: their handler was never registered, or memory ran out", dropped);
+    }
+    CP_LIST_EACH (node, &job->closing)
+        cp_channel_shut_down(device_at(node));
+    for (cp_node *node; (node = cp_list_pop(&job->closing));)
+        cp_job_free_device(device_at(node));
+    job->trouble_since = 0;
+    return status == CP_OK ? CP_OK : cp_fail(status, "%s", cause);
+}
+
+cp_status cp_device_close(cp_device *device)
+{
+    cp_job *job = device ? device->job : NULL;
+    const cp_status status = cp_job_check(job, "cp_device_close");
+    if (status != CP_OK || !job)
+        return status;
+    cp_list_remove(&job->devices, &device->job_node);
+    cp_list_push(&job->closing, &device->job_node);
+    return close_devices(job);
+}
+
+cp_status cp_close(cp_job *job)
+{
+    cp_status status = cp_job_check(job, "cp_close");
+    if (status != CP_OK)
+        return status;
+    job->closing = cp_list_take(&job->devices);
+    if (job->closing.first)
+        status = close_devices(job);
+    cp_session_close(&job->session);
+    cp_pages_free(job, sizeof *job);
+    return status;
+}

@@ -1,0 +1,41 @@
+/* Running the handler of a message that came whole. */
+#include "message/internal.h"
+
+CP_HOT_INLINE bool deliver(cp_peer *peer, cp_record record, const char *body)
+{
+    cp_messages *messages = peer->device->messages;
+    const cp_handler *registered = cp_handler_of(messages, record);
+    if (CP_UNLIKELY(!registered))
+        return false;
+    /* A copy, because `place` may register another. */
+    const cp_handler handler = *registered;
+    const char *payload = body + cp_record_payload_offset(record);
+    cp_message message = cp_message_of(messages, peer, record);
+    message.header = body;
+    message.header_size = cp_record_header_size(record);
+    message.size = cp_record_size(record);
+    if (handler.place && (message.size || !cp_is_counted(record))) {
+        void *buffer = handler.place(&message, handler.arg);
+        if (buffer == &cp_place_later)
+            return false;
+        if (buffer) {
+            cp_copy(buffer, payload, message.size);
+            payload = buffer;
+        }
+    }
+    message.payload = payload;
+    cp_handler_run(messages, handler.function, handler.arg, &message, record);
+    return true;
+}
+
+bool cp_message_deliver(cp_peer *peer, cp_record record, const char *body)
+{
+    return deliver(peer, record, body);
+}
+
+cp_receipt cp_message_receive(cp_peer *peer, cp_record record, const char *body)
+{
+    if (CP_LIKELY(!peer->streams.first && deliver(peer, record, body)))
+        return CP_CONSUMED;
+    return cp_stream_receive(peer, record, body);
+}

@@ -1,0 +1,57 @@
+/* Endpoints and active messages, as the layers above see them. */
+#ifndef CP_MESSAGE_MESSAGE_H
+#define CP_MESSAGE_MESSAGE_H
+
+#include "channel/channel.h"
+
+#define CP_HANDLERS 65536
+
+/* The endpoint that collectives use. Each of its handler ids has an order of its own. */
+#define CP_INTERNAL_ENDPOINT CP_ENDPOINTS_MAX
+
+typedef struct cp_handler {
+    cp_handler_fn *function;
+    cp_place_fn *place;
+    void *arg;
+} cp_handler;
+
+struct cp_endpoint {
+    cp_device *device; /* NULL in a forked child. */
+    cp_peer **peers;
+    unsigned index;
+    size_t eager_max;
+    cp_handler handlers[CP_HANDLERS]; /* Pages that hold no handler are never touched. */
+};
+
+typedef struct cp_messages {
+    cp_device *device;
+    const cp_message *answerable; /* The message whose handler is running and may still reply. */
+    cp_endpoint *_Atomic endpoints[CP_INTERNAL_ENDPOINT + 1]; /* Atomic, so that a look-up takes no lock. */
+    size_t eager_max, rendezvous_min;
+    unsigned priorities;
+    size_t open_requests; /* Sends whose payload is still needed, or whose completion is still to be signalled. */
+    cp_list spare_requests;
+    size_t spare_request_count;
+
+    size_t buffered, buffered_max; /* Bytes of the library's buffers for rendezvous payloads. */
+    cp_list stalled;               /* Streams that wait for a handler or for a buffer. */
+    cp_task resume;
+    bool resume_pending;
+    bool dropping; /* Messages with no handler are dropped instead of kept. */
+    cp_peer_watcher watcher;
+} cp_messages;
+
+cp_status cp_messages_create(cp_device *device);
+void cp_messages_destroy(cp_device *device);
+
+/* Looks again, in a task, at the messages that wait for a handler or a buffer. */
+void cp_messages_resume(cp_messages *messages);
+
+/* What the `place` of the internal endpoint returns to keep a message waiting until cp_messages_resume. That `place`
+ * is asked about empty payloads too. */
+extern char cp_place_later;
+
+/* cp_am_post, on any lane, for arguments that are known to be good. */
+cp_status cp_message_post(cp_endpoint *endpoint, const cp_am *am, unsigned lane);
+
+#endif

@@ -1,0 +1,117 @@
+/* The calls that send a message. */
+#include "message/internal.h"
+
+#include "util/options.h"
+
+enum { KNOWN_FLAGS = CP_MORE | CP_TRY };
+
+/* Every link takes a payload of this size in one record, and every eager_max allows it. */
+enum { ALWAYS_EAGER = 64 };
+
+CP_HOT_INLINE cp_record message_record(const cp_endpoint *endpoint, unsigned target, unsigned handler, unsigned lane)
+{
+    return cp_record_between(cp_record_make(CP_RECORD_MESSAGE, lane, handler), endpoint->index, target);
+}
+
+cp_status cp_message_post(cp_endpoint *endpoint, const cp_am *am, unsigned lane)
+{
+    cp_device *device = endpoint->device;
+    cp_peer *peer = cp_channel_peer(device->channel, am->rank);
+    const cp_status status = cp_peer_ready(peer);
+    if (status != CP_OK)
+        return status;
+    const cp_record record = message_record(endpoint, (unsigned)am->endpoint, am->handler, lane);
+    if (am->size > endpoint->eager_max || am->size > peer->fragment_max)
+        return cp_request_post(device->messages, peer, record, am);
+    const cp_status posted = cp_channel_post(peer, record, am->header, am->header_size, am->payload, am->size, am->flags);
+    device->stats.messages_sent += posted == CP_OK && cp_is_counted(record);
+    return posted;
+}
+
+static cp_status check_message(const cp_device *device, const cp_am *am)
+{
+    if (cp_device_check_rank(device, am->rank) != CP_OK)
+        return CP_ERR_ARGUMENT;
+    if (am->endpoint < 0 || am->endpoint >= CP_ENDPOINTS_MAX)
+        return cp_fail(CP_ERR_ARGUMENT, "endpoint %d is not from 0 to %d", am->endpoint, CP_ENDPOINTS_MAX - 1);
+    if (am->handler >= CP_HANDLERS)
+        return cp_fail(CP_ERR_ARGUMENT, "handler id %u is above %d", am->handler, CP_HANDLERS - 1);
+    if (am->flags & ~(unsigned)KNOWN_FLAGS)
+        return cp_fail(CP_ERR_ARGUMENT, "unknown flags 0x%x", am->flags & ~(unsigned)KNOWN_FLAGS);
+    if (am->priority >= device->messages->priorities)
+        return cp_fail(CP_ERR_ARGUMENT, "priority %u is not below num_priorities, which is %u", am->priority, device->messages->priorities);
+    if (am->header_size > CP_HEADER_MAX)
+        return cp_fail(CP_ERR_ARGUMENT, "a header of %zu bytes is above the limit of %d", am->header_size, CP_HEADER_MAX);
+    if ((am->header_size && !am->header) || (am->size && !am->payload))
+        return cp_fail(CP_ERR_ARGUMENT, "a header or payload is NULL but has a size");
+    if (am->size > PTRDIFF_MAX)
+        return cp_fail(CP_ERR_ARGUMENT, "a payload of %zu bytes is larger than any object", am->size);
+    return CP_OK;
+}
+
+static CP_NOINLINE cp_status post(cp_endpoint *endpoint, const cp_am *am)
+{
+    if (!endpoint)
+        return cp_fail(CP_ERR_ARGUMENT, "the endpoint is NULL");
+    cp_device *device = endpoint->device;
+    cp_status status = cp_device_enter(device);
+    if (status != CP_OK)
+        return status;
+    status = check_message(device, am);
+    if (status == CP_OK)
+        status = cp_message_post(endpoint, am, CP_LANE_USER + am->priority);
+    cp_device_leave(device);
+    return status;
+}
+
+cp_status cp_am_post(cp_endpoint *endpoint, const cp_am *am)
+{
+    if (!am)
+        return cp_fail(CP_ERR_ARGUMENT, "cp_am_post needs a message");
+    if (CP_LIKELY(am->struct_size == sizeof *am))
+        return post(endpoint, am);
+    cp_am complete;
+    const cp_status status = cp_options_read(&complete, sizeof complete, am, "cp_am");
+    return status == CP_OK ? post(endpoint, &complete) : status;
+}
+
+static CP_NOINLINE cp_status send_in_general(cp_endpoint *endpoint, int rank, unsigned handler, const void *payload, size_t size, unsigned flags)
+{
+    const cp_am am = {.rank = rank, .endpoint = endpoint ? (int)endpoint->index : 0, .handler = handler, .flags = flags, .payload = payload, .size = size};
+    return post(endpoint, &am);
+}
+
+cp_status cp_am_send(cp_endpoint *endpoint, int rank, unsigned handler, const void *payload, size_t size, unsigned flags)
+{
+    cp_device *device = endpoint ? endpoint->device : NULL;
+    if (CP_LIKELY(device && (unsigned)rank < (unsigned)device->size && handler < CP_HANDLERS && flags <= KNOWN_FLAGS &&
+                  size <= ALWAYS_EAGER && (payload || !size) && cp_device_enter(device) == CP_OK)) {
+        cp_peer *peer = endpoint->peers[rank];
+        const cp_record record = message_record(endpoint, endpoint->index, handler, CP_LANE_USER);
+        const bool sent = CP_LIKELY(peer && !peer->obstacles) && cp_channel_put(peer, CP_LANE_USER, record, NULL, 0, payload, size, flags);
+        device->stats.messages_sent += sent;
+        cp_device_leave(device);
+        if (CP_LIKELY(sent))
+            return CP_OK;
+    }
+    return send_in_general(endpoint, rank, handler, payload, size, flags);
+}
+
+cp_status cp_am_reply(const cp_message *request, unsigned handler, const void *header, size_t header_size, const void *payload, size_t size)
+{
+    if (!request)
+        return cp_fail(CP_ERR_ARGUMENT, "cp_am_reply needs the message to answer");
+    const cp_device *device = cp_this_thread.dispatching;
+    if (!device || !device->open || device->messages->answerable != request)
+        return cp_fail(CP_ERR_STATE, "only the running handler of a message can reply to it, once, and not to a reply");
+    cp_messages *messages = device->messages;
+    if (size > messages->eager_max)
+        return cp_fail(CP_ERR_ARGUMENT, "a reply of %zu bytes is above eager_max, which is %zu", size, messages->eager_max);
+    const cp_am am = {.rank = request->source, .endpoint = request->source_endpoint, .handler = handler, .header = header, .header_size = header_size, .payload = payload, .size = size};
+    cp_status status = check_message(device, &am);
+    if (status == CP_OK)
+        status = cp_message_post(request->endpoint, &am, CP_LANE_EXPRESS);
+    if (status == CP_OK)
+        messages->answerable = NULL;
+    return status;
+}
