@@ -44,6 +44,7 @@ static const cp_param_spec params[] = {
      .level = CP_LEVEL_TUNER,
      .default_value = "256",
      .min = "1",
+     .max = "100000000",
      .unit = "slots",
      .help = "Ring slots that a sender uses before it is given a lane."},
     {.name = "shm_max_polls",

@@ -117,7 +117,9 @@ cp_status cp_peer_error(const cp_peer *peer)
 static void announce_failure(cp_task *task)
 {
     const cp_peer *peer = CP_CONTAINER(task, cp_peer, failure_task);
-    if (!peer->device->channel->closing)
+    if (peer->device->channel->closing)
+        peer->device->failures++;
+    else
         cp_device_announce_failure(peer->device, peer->rank, failure_reason(peer));
 }
 

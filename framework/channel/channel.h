@@ -110,7 +110,7 @@ struct cp_channel {
     size_t staged_frames;
     size_t backlog_max, handler_backlog_max;
     int64_t credit_initial, credit_max, credit_budget;
-    bool closing;
+    bool closing; /* All is handled, so a rank that goes now has not failed the user. */
     unsigned farewells; /* Ranks that have given up closing together. */
     int port_count;
     cp_port ports[CP_TRANSPORTS_MAX], self_port;

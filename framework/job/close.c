@@ -94,6 +94,8 @@ static cp_status leave_together(cp_job *job, uint64_t *dropped)
         return status;
     const int64_t deadline = drain_deadline(job);
     CP_LIST_EACH (node, &job->closing)
+        device_at(node)->channel->closing = true;
+    CP_LIST_EACH (node, &job->closing)
         cp_channel_drain(device_at(node), deadline);
     return cp_session_fence(&job->session);
 }

@@ -1,0 +1,48 @@
+/* Noticing members that have died or dropped their link. */
+#include "shm.h"
+
+#include <time.h>
+
+#define CHECK_INTERVAL (250 * SHM_MILLISECOND)
+
+int64_t shm_coarse_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return now.tv_sec * 1000 * SHM_MILLISECOND + now.tv_nsec;
+}
+
+/* What a member sent before it went is delivered first. No ring or lane holds more than this many polls take. */
+static void deliver_last_frames(shm_transport *transport)
+{
+    const shm_geometry *geometry = &transport->geometry;
+    const size_t frames_max = geometry->slot_count + geometry->lane_size / 16;
+    size_t polls = 0;
+    while (polls < frames_max / transport->max_polls + 2 && shm_ring_poll(transport) + shm_lanes_poll(transport))
+        polls++;
+}
+
+int shm_check_health(shm_transport *transport)
+{
+    const cp_context *context = transport->context;
+    const int64_t now = shm_coarse_now();
+    if (SHM_LIKELY(now < transport->next_health_check))
+        return 0;
+    transport->next_health_check = now + CHECK_INTERVAL;
+    int work = 0;
+    for (unsigned index = 0; index < (unsigned)context->neighbour_count; index++) {
+        shm_member *member = &transport->members[index];
+        if (index == transport->me || member->dead)
+            continue;
+        pid_t pid;
+        member->dead = !shm_member_is_alive(transport, index, &pid);
+        const bool cut = atomic_load_explicit(&transport->mailbox->cut[index / 64], memory_order_acquire) >> index % 64 & 1;
+        if (member->reported || !(member->dead || cut))
+            continue;
+        member->reported = true;
+        deliver_last_frames(transport);
+        context->services->peer_failed(context, context->neighbours[index], cut ? "it has closed its link" : "its process has ended");
+        work++;
+    }
+    return work;
+}

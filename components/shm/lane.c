@@ -1,0 +1,158 @@
+/* Lanes: a busy sender's own way to one receiver, with no locked instruction on either side.
+ *
+ * A frame's size is its ready mark, and shares a cache line with its first bytes. The producer zeroes the place of the
+ * next size before it publishes a frame, so the consumer never mistakes old data for one. */
+#include "shm.h"
+
+enum {
+    MARK_SIZE = sizeof(uint64_t),
+    ALIGNMENT = 32, /* A frame of one small message never straddles two cache lines. */
+    /* After a small frame the producer clears this far ahead, so that the next one need not wait for a second line. */
+    CLEAR_AHEAD = 512,
+    SMALL_FRAME = 128
+};
+
+static inline size_t span_of(size_t size)
+{
+    return shm_round_up(MARK_SIZE + size, ALIGNMENT);
+}
+
+static inline _Atomic uint64_t *mark_at(shm_lane *lane, size_t mask, uint64_t position)
+{
+    return (_Atomic uint64_t *)(void *)(lane->bytes + (position & mask));
+}
+
+void shm_lane_offer(shm_transport *transport, unsigned member)
+{
+    const unsigned index = transport->offered_lanes;
+    shm_lane *lane = shm_lane_of(&transport->geometry, transport->mailbox, index);
+    if (!shm_domain_reserve(transport, lane, transport->geometry.lane_stride))
+        return;
+    transport->members[member].has_lane = true;
+    transport->stats[SHM_STAT_lanes]++;
+    transport->lanes[index] = (shm_inbound_lane){.lane = lane, .rank = transport->context->neighbours[member]};
+    transport->mailbox->lane_owner[index] = (uint16_t)member;
+    atomic_store_explicit(&transport->mailbox->lanes_offered, ++transport->offered_lanes, memory_order_release);
+}
+
+/* Moves to a lane if the receiver has offered one. It opens once the receiver has passed our last frame in the ring. */
+static __attribute__((noinline)) bool accept_offer(shm_link *link)
+{
+    const shm_geometry *geometry = &link->transport->geometry;
+    const unsigned offered = atomic_load_explicit(&link->mailbox->lanes_offered, memory_order_acquire);
+    for (; link->lanes_seen < offered; link->lanes_seen++) {
+        if (link->mailbox->lane_owner[link->lanes_seen] != link->transport->me)
+            continue;
+        link->lane = shm_lane_of(geometry, link->mailbox, link->lanes_seen);
+        link->lane_mask = geometry->lane_size - 1;
+        link->lane_limit = geometry->lane_size;
+        link->lane_cleared = ALIGNMENT;
+        atomic_store_explicit(&link->lane->opens_at, link->ring_end + 1, memory_order_release);
+        return true;
+    }
+    return false;
+}
+
+static inline bool has_room(shm_link *link, size_t size)
+{
+    const uint64_t end = link->lane_tail + span_of(size) + ALIGNMENT;
+    if (SHM_UNLIKELY(end > link->lane_limit))
+        link->lane_limit = atomic_load_explicit(&link->lane->consumed, memory_order_acquire) + link->lane_mask + 1;
+    return end <= link->lane_limit;
+}
+
+bool shm_lane_has_room(shm_link *link, size_t size)
+{
+    return has_room(link, size);
+}
+
+void *shm_reserve(cp_link *base, size_t size)
+{
+    shm_link *link = (shm_link *)base;
+    if ((SHM_UNLIKELY(!link->lane) && !accept_offer(link)) || !has_room(link, size))
+        return NULL;
+    return link->lane->bytes + (link->lane_tail & link->lane_mask) + MARK_SIZE;
+}
+
+void shm_commit(cp_link *base, size_t size)
+{
+    shm_link *link = (shm_link *)base;
+    shm_lane *lane = link->lane;
+    const size_t mask = link->lane_mask;
+    if (SHM_UNLIKELY(!size)) {
+        link->lane_cleared = link->lane_tail + ALIGNMENT;
+        return;
+    }
+    const uint64_t end = link->lane_tail + span_of(size);
+    uint64_t cleared = link->lane_cleared;
+    if (end >= cleared) {
+        atomic_store_explicit(mark_at(lane, mask, end), 0, memory_order_relaxed);
+        cleared = end + ALIGNMENT;
+    }
+    atomic_store_explicit(mark_at(lane, mask, link->lane_tail), size, memory_order_release);
+    link->lane_tail = end;
+    if (size <= SMALL_FRAME)
+        for (const uint64_t goal = shm_min(end + CLEAR_AHEAD, link->lane_limit); cleared < goal; cleared += ALIGNMENT)
+            atomic_store_explicit(mark_at(lane, mask, cleared), 0, memory_order_relaxed);
+    link->lane_cleared = cleared;
+    shm_wake(link);
+}
+
+static __attribute__((noinline)) void open_accepted_lanes(shm_transport *transport)
+{
+    for (unsigned i = transport->open_lanes; i < transport->offered_lanes; i++) {
+        const shm_inbound_lane inbound = transport->lanes[i];
+        const uint64_t opens_at = atomic_load_explicit(&inbound.lane->opens_at, memory_order_acquire);
+        if (opens_at && transport->ring_head >= opens_at - 1) {
+            transport->lanes[i] = transport->lanes[transport->open_lanes];
+            transport->lanes[transport->open_lanes++] = inbound;
+        }
+    }
+}
+
+bool shm_lanes_have_work(shm_transport *transport)
+{
+    open_accepted_lanes(transport);
+    for (unsigned i = 0; i < transport->open_lanes; i++) {
+        const shm_inbound_lane *inbound = &transport->lanes[i];
+        if (atomic_load_explicit(mark_at(inbound->lane, transport->geometry.lane_size - 1, inbound->position), memory_order_relaxed))
+            return true;
+    }
+    return false;
+}
+
+static __attribute__((noinline)) int drain(shm_transport *transport, shm_inbound_lane *inbound, size_t size)
+{
+    shm_lane *lane = inbound->lane;
+    const size_t mask = transport->geometry.lane_size - 1;
+    int frames = 0;
+    do {
+        const char *frame = lane->bytes + (inbound->position & mask) + MARK_SIZE;
+        inbound->position += span_of(size);
+        /* Have the next mark, and the line after it, at hand by the time that they are read. */
+        __builtin_prefetch(mark_at(lane, mask, inbound->position));
+        __builtin_prefetch(mark_at(lane, mask, inbound->position + 128));
+        transport->deliver(transport->context, inbound->rank, frame, size);
+        if (inbound->position - inbound->published > mask / 8) {
+            inbound->published = inbound->position;
+            atomic_store_explicit(&lane->consumed, inbound->position, memory_order_release);
+            shm_made_room(transport);
+        }
+    } while ((size_t)++frames < transport->max_polls && (size = atomic_load_explicit(mark_at(lane, mask, inbound->position), memory_order_acquire)));
+    transport->stats[SHM_STAT_lane_frames] += (uint64_t)frames;
+    return frames;
+}
+
+int shm_lanes_poll(shm_transport *transport)
+{
+    if (SHM_UNLIKELY(transport->open_lanes != transport->offered_lanes))
+        open_accepted_lanes(transport);
+    int frames = 0;
+    for (unsigned i = 0; i < transport->open_lanes; i++) {
+        shm_inbound_lane *inbound = &transport->lanes[i];
+        const size_t size = atomic_load_explicit(mark_at(inbound->lane, transport->geometry.lane_size - 1, inbound->position), memory_order_acquire);
+        if (size)
+            frames += drain(transport, inbound, size);
+    }
+    return frames;
+}

@@ -1,0 +1,199 @@
+/* The shm component: one member's state, and what its files share. docs/shm.md describes the protocols. */
+#ifndef SHM_H
+#define SHM_H
+
+#include "layout.h"
+
+#include <commparams/component.h>
+
+#include <sys/types.h>
+
+#define SHM_LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define SHM_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define SHM_MILLISECOND INT64_C(1000000)
+
+enum { SHM_SCORE = 100 };
+
+/* clang-format off */
+#define SHM_STATS(X) \
+    X(ring_frames) X(lane_frames) X(ring_slots) X(lanes) X(full) X(claims_lost) X(claims_given_up) \
+    X(slots_reclaimed) X(bytes_read) X(bytes_written) X(doorbells)
+/* clang-format on */
+
+#define SHM_STAT_INDEX(name) SHM_STAT_##name,
+enum { SHM_STATS(SHM_STAT_INDEX) SHM_STAT_COUNT };
+#undef SHM_STAT_INDEX
+
+/* What is kept about every member, touched or not. */
+typedef struct shm_member {
+    uint32_t ring_slots : 29; /* Used towards shm_lane_threshold. */
+    uint32_t has_lane : 1;
+    uint32_t dead : 1;
+    uint32_t reported : 1;
+} shm_member;
+
+typedef struct shm_inbound_lane {
+    shm_lane *lane;
+    uint64_t position, published;
+    int rank;
+} shm_inbound_lane;
+
+typedef struct shm_transport {
+    cp_transport base;
+    const cp_context *context;
+    void (*deliver)(const cp_context *context, int source, const void *frame, size_t size);
+    shm_geometry geometry;
+    shm_mailbox *mailbox;
+    uint64_t ring_head;
+    size_t max_polls;
+    unsigned open_lanes, offered_lanes; /* The open ones come first in `lanes`. */
+    unsigned polls;
+    bool armed;
+    struct shm_copy *copies; /* Transfers under way, in both directions. */
+    int64_t next_health_check;
+    uint64_t stats[SHM_STAT_COUNT];
+
+    unsigned me;
+    int segment_fd;
+    char *segment;
+    size_t segment_size;
+    shm_member *members;
+    struct shm_link *blocked; /* Links whose last send found no room. */
+    bool newly_blocked;
+    int64_t asleep_since;
+    uint64_t lane_threshold, claim_attempts;
+    bool cross_memory;
+    unsigned busy_transfer_slots; /* A bit each. */
+    uint64_t last_generation;
+    shm_inbound_lane lanes[SHM_LANES_MAX];
+} shm_transport;
+
+typedef struct shm_link {
+    cp_link base;
+    shm_transport *transport;
+    shm_mailbox *mailbox;
+
+    shm_lane *lane; /* NULL until promoted. The positions are in bytes. */
+    uint64_t lane_tail;
+    uint64_t lane_cleared; /* Every place where a frame could start, from the tail up to here, reads as empty. */
+    uint64_t lane_limit;   /* The consumer's position as last seen, plus the lane's size. */
+    size_t lane_mask;
+
+    uint64_t ring_limit; /* The same for the ring, in slots. */
+    uint64_t ring_end;   /* Of this member's last frame there. */
+    unsigned lanes_seen;
+
+    unsigned member;
+    size_t refused_size; /* Not 0 while in the `blocked` list. */
+    struct shm_link *next_blocked;
+    pid_t pid;
+    int64_t pid_seen_at;
+    bool cannot_read, cannot_write;
+} shm_link;
+
+static inline size_t shm_min(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+/* `unit` is a power of two. */
+static inline size_t shm_round_up(size_t size, size_t unit)
+{
+    return (size + unit - 1) & ~(unit - 1);
+}
+
+static inline shm_mailbox *shm_mailbox_of(const shm_transport *transport, unsigned member)
+{
+    return (shm_mailbox *)(void *)(transport->segment + member * transport->geometry.area_size);
+}
+
+static inline shm_lane *shm_lane_of(const shm_geometry *geometry, shm_mailbox *mailbox, unsigned index)
+{
+    return (shm_lane *)(void *)((char *)mailbox + geometry->lanes_offset + index * geometry->lane_stride);
+}
+
+/* transport.c */
+cp_status shm_device_open(const cp_context *context, cp_transport **opened);
+void shm_device_close(cp_transport *base);
+const void *shm_address(cp_transport *base, size_t *size);
+int shm_progress(cp_transport *base);
+cp_status shm_connect(cp_transport *base, int rank, const void *address, size_t address_size, cp_link **connected);
+void shm_disconnect(cp_link *base);
+cp_status shm_send(cp_link *base, const struct iovec *pieces, int count, cp_operation *operation);
+void shm_gather(char *to, const struct iovec *pieces, int count);
+
+/* geometry.c */
+shm_geometry shm_geometry_for(const cp_context *context);
+size_t shm_memory_estimate(const cp_context *context);
+
+/* domain.c: getting the segment, and knowing who is still there. */
+cp_status shm_domain_join(shm_transport *transport);
+void shm_domain_leave(shm_transport *transport);
+/* Gives pages to a range of the segment, so that touching it cannot fault. */
+bool shm_domain_reserve(const shm_transport *transport, const void *start, size_t size);
+/* Whether the member is alive. `pid` is its id in this process's namespace, or 0 if it has none there. */
+bool shm_member_is_alive(const shm_transport *transport, unsigned member, pid_t *pid);
+
+/* socket.c: each member's datagram socket, which takes the segment at first and is its doorbell afterwards. */
+typedef struct shm_datagram {
+    void *bytes;
+    size_t size;
+    int fd;         /* Passed along with it, or -1. */
+    bool same_user; /* On receipt. */
+} shm_datagram;
+
+cp_status shm_socket_open(shm_transport *transport);
+/* Neither blocks. Both return false with errno set. */
+bool shm_socket_send(const shm_transport *transport, unsigned member, const shm_datagram *datagram);
+bool shm_socket_receive(const shm_transport *transport, shm_datagram *datagram);
+
+/* ring.c */
+cp_status shm_ring_send(shm_link *link, const struct iovec *pieces, int count, size_t size);
+bool shm_ring_has_room(shm_link *link, size_t size);
+bool shm_ring_has_work(const shm_transport *transport);
+int shm_ring_poll(shm_transport *transport);
+
+/* lane.c */
+void *shm_reserve(cp_link *base, size_t size);
+void shm_commit(cp_link *base, size_t size);
+bool shm_lane_has_room(shm_link *link, size_t size);
+void shm_lane_offer(shm_transport *transport, unsigned member);
+bool shm_lanes_have_work(shm_transport *transport);
+int shm_lanes_poll(shm_transport *transport);
+
+/* transfer.c */
+cp_status shm_transfer_in(cp_link *base, cp_transfer *transfer);
+cp_status shm_transfer_out(cp_link *base, cp_transfer *transfer);
+int shm_transfers_advance(shm_transport *transport);
+bool shm_transfers_have_work(const shm_transport *transport);
+/* Stops the link's transfers. They end in later progress, or in shm_transfers_finish. */
+void shm_transfers_cut(shm_link *link);
+void shm_transfers_finish(shm_transport *transport);
+
+/* sleep.c */
+int64_t shm_arm(cp_transport *base);
+void shm_disarm(shm_transport *transport, bool found_work);
+void shm_ring_doorbell(shm_transport *transport, unsigned member);
+void shm_wake_blocked_senders(shm_transport *transport);
+void shm_note_blocked(shm_link *link, size_t size);
+void shm_note_unblocked(shm_link *link);
+
+/* These two follow a store with no fence between, and may so miss a member that is just falling asleep. shm_arm
+ * makes up for it. */
+static inline void shm_wake(shm_link *link)
+{
+    if (SHM_UNLIKELY(atomic_load_explicit(&link->mailbox->sleep, memory_order_relaxed) != SHM_AWAKE))
+        shm_ring_doorbell(link->transport, link->member);
+}
+
+static inline void shm_made_room(shm_transport *transport)
+{
+    if (SHM_UNLIKELY(atomic_load_explicit(&transport->mailbox->room_wanted, memory_order_relaxed)))
+        shm_wake_blocked_senders(transport);
+}
+
+/* health.c */
+int64_t shm_coarse_now(void);
+int shm_check_health(shm_transport *transport);
+
+#endif
