@@ -34,16 +34,27 @@ libcommparams_la_LIBADD = $(LTDL_LIBS) $(HWLOC_LIBS) $(ISAL_LIBS)
 libcommparams_la_LDFLAGS = -version-info 0:0:0 -export-symbols-regex '^cp_'
 
 include framework/util/Makefile.inc
+include framework/param/Makefile.inc
 include framework/topology/Makefile.inc
 include framework/plugin/Makefile.inc
 include framework/bootstrap/Makefile.inc
 include framework/select/Makefile.inc
+include framework/device/Makefile.inc
+include framework/channel/Makefile.inc
+include framework/message/Makefile.inc
+include framework/collective/Makefile.inc
 include framework/job/Makefile.inc
 
+include components/shm/Makefile.inc
+
 include utils/run/Makefile.inc
+include utils/bench/Makefile.inc
+include examples/Makefile.inc
 include test/harness/Makefile.inc
 include test/install/Makefile.inc
 include test/run/Makefile.inc
-include framework/param/Makefile.inc
 include test/select/Makefile.inc
 include test/param/Makefile.inc
+include test/conformance/Makefile.inc
+include test/examples/Makefile.inc
+include test/bench/Makefile.inc

@@ -1,7 +1,8 @@
 /* The domain's segment: the leader, member 0, makes a sealed memfd and passes it to each member that asks.
  *
  * Each member then holds a record lock on its own byte of that file. The kernel drops the lock when the process dies
- * and names the holder in the asker's own pid namespace, so liveness costs no descriptor and works across containers. */
+ * and names the holder in the asker's own pid namespace, so liveness costs no descriptor and works across containers.
+ */
 #include "shm.h"
 
 #include <errno.h>
@@ -37,7 +38,9 @@ static bool send_greeting(const shm_transport *transport, unsigned member, greet
 {
     memcpy(text->token, transport->context->key, TOKEN_SIZE);
     text->member = transport->me;
-    for (long nap = 20000; !shm_socket_send(transport, member, &(shm_datagram){.bytes = text, .size = sizeof *text, .fd = fd}); nap += nap < 4000000 ? nap / 2 : 0) {
+    for (long nap = 20000;
+         !shm_socket_send(transport, member, &(shm_datagram){.bytes = text, .size = sizeof *text, .fd = fd});
+         nap += nap < 4000000 ? nap / 2 : 0) {
         const bool passing = errno == EAGAIN || errno == ETOOMANYREFS || (errno == ECONNREFUSED && member == LEADER);
         if (!passing || is_late(transport, start))
             return false;
@@ -53,7 +56,8 @@ static bool receive_greeting(const shm_transport *transport, greeting *text, shm
     poll(&(struct pollfd){.fd = transport->base.wait_fd, .events = POLLIN}, 1, PROBE_INTERVAL_MS);
     if (!shm_socket_receive(transport, datagram))
         return false;
-    if (datagram->size == sizeof *text && memcmp(text->token, transport->context->key, TOKEN_SIZE) == 0 && text->member < (uint32_t)transport->context->neighbour_count) {
+    if (datagram->size == sizeof *text && memcmp(text->token, transport->context->key, TOKEN_SIZE) == 0 &&
+        text->member < (uint32_t)transport->context->neighbour_count) {
         text->refusal[sizeof text->refusal - 1] = '\0';
         return true;
     }
@@ -83,7 +87,8 @@ static cp_status lead(shm_transport *transport)
     greeting answer = {.refusal = ""};
     const bool made = make_segment(transport);
     if (!made)
-        snprintf(answer.refusal, sizeof answer.refusal, "cannot make a memfd of %zu bytes: %s", transport->segment_size, strerror(errno));
+        snprintf(answer.refusal, sizeof answer.refusal, "cannot make a memfd of %zu bytes: %s", transport->segment_size,
+                 strerror(errno));
     const int64_t start = services->now();
     for (int waiting = transport->context->neighbour_count - 1; waiting > 0 && !is_late(transport, start);) {
         greeting request;
@@ -151,7 +156,8 @@ cp_status shm_domain_join(shm_transport *transport)
     (void)madvise(segment, transport->segment_size, MADV_DONTDUMP);
     transport->mailbox = shm_mailbox_of(transport, transport->me);
     if (!shm_domain_reserve(transport, transport->mailbox, transport->geometry.lanes_offset))
-        return services->fail(CP_ERR_MEMORY, "cannot reserve %zu bytes of shared memory: %m", transport->geometry.lanes_offset);
+        return services->fail(CP_ERR_MEMORY, "cannot reserve %zu bytes of shared memory: %m",
+                              transport->geometry.lanes_offset);
     struct flock lock = lock_of(transport->me);
     if (fcntl(transport->segment_fd, F_SETLK, &lock) != 0)
         return services->fail(CP_ERR_SYSTEM, "cannot lock this rank's byte of the segment: %m");
@@ -170,7 +176,8 @@ void shm_domain_leave(shm_transport *transport)
 
 bool shm_domain_reserve(const shm_transport *transport, const void *start, size_t size)
 {
-    return TEMP_FAILURE_RETRY(fallocate(transport->segment_fd, 0, (const char *)start - transport->segment, (off_t)size)) == 0;
+    return TEMP_FAILURE_RETRY(
+               fallocate(transport->segment_fd, 0, (const char *)start - transport->segment, (off_t)size)) == 0;
 }
 
 bool shm_member_is_alive(const shm_transport *transport, unsigned member, pid_t *pid)

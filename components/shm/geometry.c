@@ -40,5 +40,6 @@ size_t shm_memory_estimate(const cp_context *context)
 {
     if (context->neighbour_count < 2)
         return 0;
-    return shm_geometry_for(context).area_size + sizeof(shm_transport) + (size_t)context->neighbour_count * (sizeof(shm_member) + sizeof(shm_link));
+    return shm_geometry_for(context).area_size + sizeof(shm_transport) +
+           (size_t)context->neighbour_count * (sizeof(shm_member) + sizeof(shm_link));
 }

@@ -36,12 +36,14 @@ int shm_check_health(shm_transport *transport)
             continue;
         pid_t pid;
         member->dead = !shm_member_is_alive(transport, index, &pid);
-        const bool cut = atomic_load_explicit(&transport->mailbox->cut[index / 64], memory_order_acquire) >> index % 64 & 1;
+        const bool cut =
+            atomic_load_explicit(&transport->mailbox->cut[index / 64], memory_order_acquire) >> index % 64 & 1;
         if (member->reported || !(member->dead || cut))
             continue;
         member->reported = true;
         deliver_last_frames(transport);
-        context->services->peer_failed(context, context->neighbours[index], cut ? "it has closed its link" : "its process has ended");
+        context->services->peer_failed(context, context->neighbours[index],
+                                       cut ? "it has closed its link" : "its process has ended");
         work++;
     }
     return work;

@@ -115,7 +115,8 @@ bool shm_lanes_have_work(shm_transport *transport)
     open_accepted_lanes(transport);
     for (unsigned i = 0; i < transport->open_lanes; i++) {
         const shm_inbound_lane *inbound = &transport->lanes[i];
-        if (atomic_load_explicit(mark_at(inbound->lane, transport->geometry.lane_size - 1, inbound->position), memory_order_relaxed))
+        if (atomic_load_explicit(mark_at(inbound->lane, transport->geometry.lane_size - 1, inbound->position),
+                                 memory_order_relaxed))
             return true;
     }
     return false;
@@ -138,7 +139,8 @@ static __attribute__((noinline)) int drain(shm_transport *transport, shm_inbound
             atomic_store_explicit(&lane->consumed, inbound->position, memory_order_release);
             shm_made_room(transport);
         }
-    } while ((size_t)++frames < transport->max_polls && (size = atomic_load_explicit(mark_at(lane, mask, inbound->position), memory_order_acquire)));
+    } while ((size_t)++frames < transport->max_polls &&
+             (size = atomic_load_explicit(mark_at(lane, mask, inbound->position), memory_order_acquire)));
     transport->stats[SHM_STAT_lane_frames] += (uint64_t)frames;
     return frames;
 }
@@ -150,7 +152,8 @@ int shm_lanes_poll(shm_transport *transport)
     int frames = 0;
     for (unsigned i = 0; i < transport->open_lanes; i++) {
         shm_inbound_lane *inbound = &transport->lanes[i];
-        const size_t size = atomic_load_explicit(mark_at(inbound->lane, transport->geometry.lane_size - 1, inbound->position), memory_order_acquire);
+        const size_t size = atomic_load_explicit(
+            mark_at(inbound->lane, transport->geometry.lane_size - 1, inbound->position), memory_order_acquire);
         if (size)
             frames += drain(transport, inbound, size);
     }

@@ -3,7 +3,8 @@
  *   area = mailbox | cut bits | ring claims | ring bytes | lane 0 | lane 1 | ...
  *
  * A member is a rank's index among the neighbours. All zeros is the initial state of everything. A frame that starts
- * near the end of a ring or lane runs on into an overhang, so frames are never split; it counts as occupying the start. */
+ * near the end of a ring or lane runs on into an overhang, so frames are never split; it counts as occupying the start.
+ */
 #ifndef SHM_LAYOUT_H
 #define SHM_LAYOUT_H
 

@@ -47,7 +47,8 @@ static uint32_t slots_for(const shm_geometry *geometry, size_t size)
 
 static _Atomic uint64_t *claim_at(const shm_geometry *geometry, shm_mailbox *mailbox, uint64_t position)
 {
-    return (_Atomic uint64_t *)(void *)((char *)mailbox + geometry->claims_offset) + (position & (geometry->slot_count - 1));
+    return (_Atomic uint64_t *)(void *)((char *)mailbox + geometry->claims_offset) +
+           (position & (geometry->slot_count - 1));
 }
 
 static char *bytes_at(const shm_geometry *geometry, shm_mailbox *mailbox, uint64_t position)
@@ -66,14 +67,16 @@ static uint64_t find_tail(const shm_link *link, uint64_t *old)
         if (lead < 0)
             return position;
         /* A hint that the ring has lapped is of no use, but the head is the start of a frame too. */
-        position = lead == 0 ? position + slots_for(geometry, size_of(*old)) : atomic_load_explicit(&link->mailbox->ring_head, memory_order_acquire);
+        position = lead == 0 ? position + slots_for(geometry, size_of(*old))
+                             : atomic_load_explicit(&link->mailbox->ring_head, memory_order_acquire);
     }
 }
 
 static bool has_room_up_to(shm_link *link, uint64_t end)
 {
     if (end > link->ring_limit)
-        link->ring_limit = atomic_load_explicit(&link->mailbox->ring_head, memory_order_acquire) + link->transport->geometry.slot_count;
+        link->ring_limit = atomic_load_explicit(&link->mailbox->ring_head, memory_order_acquire) +
+                           link->transport->geometry.slot_count;
     return end <= link->ring_limit;
 }
 
@@ -105,7 +108,8 @@ cp_status shm_ring_send(shm_link *link, const struct iovec *pieces, int count, s
         atomic_store_explicit(&link->mailbox->ring_tail, link->ring_end, memory_order_release);
         /* No word may grow so old that its lap seems new again. */
         for (uint64_t inner = position + 1; inner < link->ring_end; inner++)
-            atomic_store_explicit(claim_at(geometry, link->mailbox, inner), make_claim(lap_at(geometry, inner), 0, 0, UNUSED), memory_order_release);
+            atomic_store_explicit(claim_at(geometry, link->mailbox, inner),
+                                  make_claim(lap_at(geometry, inner), 0, 0, UNUSED), memory_order_release);
         shm_gather(bytes_at(geometry, link->mailbox, position), pieces, count);
         atomic_store_explicit(claim, make_claim(lap, transport->me, size, FILLED), memory_order_release);
         shm_wake(link);
@@ -119,7 +123,8 @@ cp_status shm_ring_send(shm_link *link, const struct iovec *pieces, int count, s
 static inline uint64_t next_claim(const shm_transport *transport)
 {
     const shm_geometry *geometry = &transport->geometry;
-    const uint64_t claim = atomic_load_explicit(claim_at(geometry, transport->mailbox, transport->ring_head), memory_order_acquire);
+    const uint64_t claim =
+        atomic_load_explicit(claim_at(geometry, transport->mailbox, transport->ring_head), memory_order_acquire);
     if (SHM_LIKELY(lead_of(geometry, claim, transport->ring_head) != 0))
         return 0;
     return state_of(claim) == FILLED || transport->members[member_of(claim)].dead ? claim : 0;
@@ -154,7 +159,8 @@ int shm_ring_poll(shm_transport *transport)
             transport->stats[SHM_STAT_ring_frames]++;
             transport->stats[SHM_STAT_ring_slots] += slots;
             count_towards_lane(transport, member_of(claim), slots);
-            transport->deliver(transport->context, transport->context->neighbours[member_of(claim)], bytes_at(geometry, transport->mailbox, transport->ring_head), size_of(claim));
+            transport->deliver(transport->context, transport->context->neighbours[member_of(claim)],
+                               bytes_at(geometry, transport->mailbox, transport->ring_head), size_of(claim));
         } else {
             transport->stats[SHM_STAT_slots_reclaimed] += slots;
         }

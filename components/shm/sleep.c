@@ -28,7 +28,8 @@ void shm_wake_blocked_senders(shm_transport *transport)
 {
     atomic_exchange(&transport->mailbox->room_wanted, 0);
     for (unsigned member = 0; member < (unsigned)transport->context->neighbour_count; member++)
-        if (member != transport->me && !transport->members[member].dead && atomic_load(&shm_mailbox_of(transport, member)->sleep) == SHM_ASLEEP_FOR_ROOM)
+        if (member != transport->me && !transport->members[member].dead &&
+            atomic_load(&shm_mailbox_of(transport, member)->sleep) == SHM_ASLEEP_FOR_ROOM)
             shm_ring_doorbell(transport, member);
 }
 

@@ -17,7 +17,8 @@ typedef union control_buffer {
 static socklen_t name_of(const shm_transport *transport, unsigned member, struct sockaddr_un *name)
 {
     *name = (struct sockaddr_un){.sun_family = AF_UNIX};
-    const int length = snprintf(name->sun_path + 1, sizeof name->sun_path - 1, "commparams.%016" PRIx64 ".%d", transport->context->public_id, transport->context->neighbours[member]);
+    const int length = snprintf(name->sun_path + 1, sizeof name->sun_path - 1, "commparams.%016" PRIx64 ".%d",
+                                transport->context->public_id, transport->context->neighbours[member]);
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
 }
 
@@ -27,7 +28,8 @@ cp_status shm_socket_open(shm_transport *transport)
     const socklen_t length = name_of(transport, transport->me, &name);
     const int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     transport->base.wait_fd = fd;
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) != 0 || bind(fd, (const struct sockaddr *)&name, length) != 0)
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) != 0 ||
+        bind(fd, (const struct sockaddr *)&name, length) != 0)
         return transport->context->services->fail(CP_ERR_SYSTEM, "cannot make a Unix socket: %m");
     return CP_OK;
 }
@@ -37,11 +39,13 @@ bool shm_socket_send(const shm_transport *transport, unsigned member, const shm_
     struct sockaddr_un name;
     struct iovec data = {datagram->bytes, datagram->size};
     control_buffer control = {.bytes = {0}};
-    struct msghdr message = {.msg_name = &name, .msg_namelen = name_of(transport, member, &name), .msg_iov = &data, .msg_iovlen = 1};
+    struct msghdr message = {
+        .msg_name = &name, .msg_namelen = name_of(transport, member, &name), .msg_iov = &data, .msg_iovlen = 1};
     if (datagram->fd >= 0) {
         message.msg_control = &control;
         message.msg_controllen = CMSG_SPACE(sizeof(int));
-        control.alignment = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+        control.alignment =
+            (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
         memcpy(control.bytes + CMSG_LEN(0), &datagram->fd, sizeof(int));
     }
     return sendmsg(transport->base.wait_fd, &message, MSG_NOSIGNAL) >= 0;
@@ -64,7 +68,8 @@ bool shm_socket_receive(const shm_transport *transport, shm_datagram *datagram)
 {
     struct iovec data = {datagram->bytes, datagram->size};
     control_buffer control;
-    struct msghdr message = {.msg_iov = &data, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
+    struct msghdr message = {
+        .msg_iov = &data, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
     const ssize_t size = recvmsg(transport->base.wait_fd, &message, MSG_CMSG_CLOEXEC);
     if (size < 0)
         return false;

@@ -58,10 +58,12 @@ static unsigned claim(shm_copy *copy, unsigned wanted, unsigned *first)
         const unsigned front = front_of(range);
         const unsigned back = back_of(range);
         const unsigned count = (unsigned)shm_min(wanted, back - front);
-        if (!count || range != make_range(generation, front, back) || atomic_load_explicit(&copy->slot->generation, memory_order_relaxed) != generation)
+        if (!count || range != make_range(generation, front, back) ||
+            atomic_load_explicit(&copy->slot->generation, memory_order_relaxed) != generation)
             return 0;
         *first = copy->receiving ? front : back - count;
-        const uint64_t rest = copy->receiving ? make_range(generation, front + count, back) : make_range(generation, front, back - count);
+        const uint64_t rest =
+            copy->receiving ? make_range(generation, front + count, back) : make_range(generation, front, back - count);
         if (atomic_compare_exchange_weak(&copy->slot->unclaimed, &range, rest))
             return count;
     }
@@ -86,13 +88,16 @@ static bool copy_chunk(shm_copy *copy, unsigned index)
     for (size_t at = index * copy->chunk_size; at < end;) {
         const struct iovec local = {(char *)transfer->buffer + at, end - at};
         const struct iovec remote = {(void *)(uintptr_t)(transfer->remote_address + at), end - at};
-        const ssize_t moved = copy->receiving ? process_vm_readv(pid, &local, 1, &remote, 1, 0) : process_vm_writev(pid, &local, 1, &remote, 1, 0);
+        const ssize_t moved = copy->receiving ? process_vm_readv(pid, &local, 1, &remote, 1, 0)
+                                              : process_vm_writev(pid, &local, 1, &remote, 1, 0);
         if (moved <= 0) {
             /* A fault concerns this buffer alone: device memory, for one, cannot be reached this way. */
             if (errno != EFAULT)
                 *(copy->receiving ? &link->cannot_read : &link->cannot_write) = true;
             const cp_context *context = link->transport->context;
-            context->services->log(context, CP_LOG_INFO, "shm: %s on rank %d failed: %m", copy->receiving ? "process_vm_readv" : "process_vm_writev", context->neighbours[link->member]);
+            context->services->log(context, CP_LOG_INFO, "shm: %s on rank %d failed: %m",
+                                   copy->receiving ? "process_vm_readv" : "process_vm_writev",
+                                   context->neighbours[link->member]);
             return false;
         }
         at += (size_t)moved;
@@ -105,7 +110,8 @@ static shm_copy *start(shm_link *link, cp_transfer *transfer, shm_mailbox *recei
 {
     shm_transport *transport = link->transport;
     const size_t even_half = shm_round_up((transfer->size + 1) / 2, PAGE);
-    const size_t chunk_size = shm_round_up(shm_min(even_half, CHUNK_MAX) + transfer->size / CHUNKS_MAX / PAGE * 2 * PAGE, PAGE);
+    const size_t chunk_size =
+        shm_round_up(shm_min(even_half, CHUNK_MAX) + transfer->size / CHUNKS_MAX / PAGE * 2 * PAGE, PAGE);
     shm_copy *copy = (shm_copy *)transfer->operation.scratch;
     *copy = (shm_copy){
         .next = transport->copies,
@@ -172,7 +178,8 @@ static void stop_receiving(shm_copy *copy)
 
 static bool sender_is_done(const shm_transport *transport, const shm_copy *copy)
 {
-    return copy->mine + atomic_load_explicit(&copy->slot->helped, memory_order_acquire) == copy->chunks || transport->members[copy->member].dead;
+    return copy->mine + atomic_load_explicit(&copy->slot->helped, memory_order_acquire) == copy->chunks ||
+           transport->members[copy->member].dead;
 }
 
 /* Copies one chunk if there is any. Returns whether nobody touches the buffer any more. */
@@ -247,7 +254,8 @@ void shm_transfers_finish(shm_transport *transport)
         const unsigned member = transport->copies->member;
         pid_t pid;
         nanosleep(&(struct timespec){.tv_nsec = SHM_MILLISECOND}, NULL);
-        if (!shm_member_is_alive(transport, member, &pid) || context->services->now() - start_time > context->services->param_number(context, "peer_timeout"))
+        if (!shm_member_is_alive(transport, member, &pid) ||
+            context->services->now() - start_time > context->services->param_number(context, "peer_timeout"))
             transport->members[member].dead = true;
     }
 }

@@ -25,7 +25,8 @@ static int compare_ranks(const void *a, const void *b)
 /* The rank is one of the neighbours. */
 static unsigned member_of(const cp_context *context, int rank)
 {
-    const int *found = bsearch(&rank, context->neighbours, (size_t)context->neighbour_count, sizeof rank, compare_ranks);
+    const int *found =
+        bsearch(&rank, context->neighbours, (size_t)context->neighbour_count, sizeof rank, compare_ranks);
     return (unsigned)(found - context->neighbours);
 }
 
@@ -45,7 +46,12 @@ cp_status shm_device_open(const cp_context *context, cp_transport **opened)
     if (!transport)
         return services->fail(CP_ERR_MEMORY, "out of memory");
     *transport = (shm_transport){
-        .base = {.flags = CP_TRANSPORT_ORDERED | CP_TRANSPORT_LOCAL, .score = SHM_SCORE, .detail = "memfd", .wait_fd = -1, .stat_names = stat_names, .stats = transport->stats},
+        .base = {.flags = CP_TRANSPORT_ORDERED | CP_TRANSPORT_LOCAL,
+                 .score = SHM_SCORE,
+                 .detail = "memfd",
+                 .wait_fd = -1,
+                 .stat_names = stat_names,
+                 .stats = transport->stats},
         .context = context,
         .deliver = services->deliver,
         .geometry = shm_geometry_for(context),
@@ -98,7 +104,10 @@ cp_status shm_connect(cp_transport *base, int rank, const void *address, size_t 
         return transport->context->services->fail(CP_ERR_MEMORY, "out of memory for a link");
     const unsigned member = member_of(transport->context, rank);
     *link = (shm_link){
-        .base = {.frame_max = transport->geometry.frame_max, .batch_max = BATCH_MAX, .gather_min = GATHER_MIN, .rendezvous_min = RENDEZVOUS_MIN},
+        .base = {.frame_max = transport->geometry.frame_max,
+                 .batch_max = BATCH_MAX,
+                 .gather_min = GATHER_MIN,
+                 .rendezvous_min = RENDEZVOUS_MIN},
         .transport = transport,
         .mailbox = shm_mailbox_of(transport, member),
         .member = member,

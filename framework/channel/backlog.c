@@ -150,7 +150,8 @@ static char *append(cp_peer *peer, cp_flow *flow, size_t span)
         queued = malloc(sizeof *queued + capacity);
         if (!queued)
             return NULL;
-        *queued = (packet){.source = {.emit = emit_packet, .retire = retire_packet}, .flow = flow, .capacity = capacity};
+        *queued =
+            (packet){.source = {.emit = emit_packet, .retire = retire_packet}, .flow = flow, .capacity = capacity};
         cp_channel_charge(peer, flow, sizeof *queued + capacity);
         enqueue(peer, flow, &queued->source);
     }
@@ -159,7 +160,8 @@ static char *append(cp_peer *peer, cp_flow *flow, size_t span)
     return queued->bytes + queued->used - span;
 }
 
-cp_status cp_channel_post(cp_peer *peer, cp_record record, const void *header, size_t header_size, const void *payload, size_t size, unsigned flags)
+cp_status cp_channel_post(cp_peer *peer, cp_record record, const void *header, size_t header_size, const void *payload,
+                          size_t size, unsigned flags)
 {
     const unsigned lane = cp_record_lane(record);
     if (!peer->obstacles && cp_channel_put(peer, lane, record, header, header_size, payload, size, flags))
@@ -168,7 +170,8 @@ cp_status cp_channel_post(cp_peer *peer, cp_record record, const void *header, s
     if (!flow)
         return cp_fail_memory("a backlog");
     const cp_status status = is_clear(peer, flow) ? CP_OK : cp_channel_admit(peer, flow, flags);
-    if (status == CP_OK && !peer->failed && is_clear(peer, flow) && cp_channel_put(peer, lane, record, header, header_size, payload, size, flags))
+    if (status == CP_OK && !peer->failed && is_clear(peer, flow) &&
+        cp_channel_put(peer, lane, record, header, header_size, payload, size, flags))
         return CP_OK;
     if (peer->failed)
         return cp_peer_error(peer);
@@ -189,7 +192,8 @@ cp_status cp_channel_post(cp_peer *peer, cp_record record, const void *header, s
 
 void cp_channel_control(cp_peer *peer, cp_record_kind kind, unsigned id, const void *header, size_t header_size)
 {
-    if (cp_peer_ready(peer) == CP_OK && cp_channel_post(peer, cp_record_make(kind, CP_LANE_EXPRESS, id), header, header_size, NULL, 0, 0) != CP_OK)
+    if (cp_peer_ready(peer) == CP_OK &&
+        cp_channel_post(peer, cp_record_make(kind, CP_LANE_EXPRESS, id), header, header_size, NULL, 0, 0) != CP_OK)
         cp_peer_fail(peer, cp_last_error());
 }
 

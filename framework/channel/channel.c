@@ -47,7 +47,8 @@ static void report_failure(const cp_context *context, int rank, const char *reas
     const cp_opened *opened = (const cp_opened *)context;
     cp_device *device = opened->device;
     /* A transport has no say over a rank that is reached through another. */
-    if (opened->channel && rank >= 0 && rank < device->size && rank != device->rank && cp_selection_choice(device->selection, rank) == opened)
+    if (opened->channel && rank >= 0 && rank < device->size && rank != device->rank &&
+        cp_selection_choice(device->selection, rank) == opened)
         cp_peer_fail(cp_channel_peer(device->channel, rank), reason);
 }
 
@@ -95,8 +96,9 @@ cp_status cp_peer_connect(cp_peer *peer)
         return cp_peer_error(peer);
     cp_device *device = peer->device;
     cp_link *link = NULL;
-    const cp_status status = peer->rank == device->rank ? peer->ops->connect(peer->port->transport, peer->rank, NULL, 0, &link)
-                                                        : cp_selection_connect(device->selection, peer->rank, &link);
+    const cp_status status = peer->rank == device->rank
+                                 ? peer->ops->connect(peer->port->transport, peer->rank, NULL, 0, &link)
+                                 : cp_selection_connect(device->selection, peer->rank, &link);
     if (status != CP_OK) {
         cp_peer_fail(peer, cp_last_error());
         return cp_peer_error(peer);

@@ -76,7 +76,7 @@ struct cp_peer {
     cp_list streams, announced;
     uint64_t last_token;
 
-    cp_list flows; /* Highest lane first. */
+    cp_list flows;       /* Highest lane first. */
     size_t fragment_max; /* The largest payload of one record. */
     size_t in_flight;
     uint32_t next_sequence_out, next_sequence_in;
@@ -110,7 +110,7 @@ struct cp_channel {
     size_t staged_frames;
     size_t backlog_max, handler_backlog_max;
     int64_t credit_initial, credit_max, credit_budget;
-    bool closing; /* All is handled, so a rank that goes now has not failed the user. */
+    bool closing;       /* All is handled, so a rank that goes now has not failed the user. */
     unsigned farewells; /* Ranks that have given up closing together. */
     int port_count;
     cp_port ports[CP_TRANSPORTS_MAX], self_port;
@@ -183,7 +183,8 @@ CP_HOT_INLINE char *cp_channel_claim(cp_peer *peer, unsigned lane, size_t span, 
 }
 
 /* Puts a record into a frame if room and credit allow. `record` has no sizes yet. */
-CP_HOT_INLINE bool cp_channel_put(cp_peer *peer, unsigned lane, cp_record record, const void *header, size_t header_size, const void *payload, size_t size, unsigned flags)
+CP_HOT_INLINE bool cp_channel_put(cp_peer *peer, unsigned lane, cp_record record, const void *header,
+                                  size_t header_size, const void *payload, size_t size, unsigned flags)
 {
     const bool hold = (flags & CP_MORE) || peer->device->dispatching;
     char *room = cp_channel_claim(peer, lane, sizeof record + cp_align8(header_size) + cp_align8(size), hold);
@@ -197,7 +198,8 @@ CP_HOT_INLINE bool cp_channel_put(cp_peer *peer, unsigned lane, cp_record record
 
 /* Sends a copy of one record, or queues it under the backlog's rules, which express records are free of. The peer is
  * ready, and `size` is at most its fragment_max. */
-cp_status cp_channel_post(cp_peer *peer, cp_record record, const void *header, size_t header_size, const void *payload, size_t size, unsigned flags);
+cp_status cp_channel_post(cp_peer *peer, cp_record record, const void *header, size_t header_size, const void *payload,
+                          size_t size, unsigned flags);
 
 /* Sends a control record. Whatever goes wrong fails the peer. */
 void cp_channel_control(cp_peer *peer, cp_record_kind kind, unsigned id, const void *header, size_t header_size);
@@ -216,7 +218,8 @@ void cp_channel_charge(cp_peer *peer, cp_flow *flow, size_t bytes);
 void cp_channel_submit(cp_peer *peer, cp_flow *flow, cp_source *source, unsigned flags);
 
 /* For a source: emits one record, whose payload may be read until the loan is returned. */
-bool cp_channel_emit(cp_peer *peer, cp_record record, const void *header, size_t header_size, const void *payload, size_t size, cp_loan *loan);
+bool cp_channel_emit(cp_peer *peer, cp_record record, const void *header, size_t header_size, const void *payload,
+                     size_t size, cp_loan *loan);
 
 static inline void cp_loan_release(cp_device *device, cp_loan *loan, cp_status status)
 {

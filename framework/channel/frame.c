@@ -82,7 +82,8 @@ static cp_frame *new_frame(cp_port *port)
     }
     frame->operation = (cp_operation){.complete = frame_completed};
     if ((port->transport->flags & CP_TRANSPORT_REGISTERED) &&
-        port->ops->window.register_memory(port->transport, frame->bytes, sizeof frame->bytes, &frame->operation.registration) != CP_OK) {
+        port->ops->window.register_memory(port->transport, frame->bytes, sizeof frame->bytes,
+                                          &frame->operation.registration) != CP_OK) {
         free(frame);
         return NULL;
     }
@@ -148,7 +149,8 @@ uint32_t cp_frame_checksum(const struct iovec *pieces, int count)
     uint32_t checksum = UINT32_MAX;
     size_t skipped = sizeof checksum;
     for (int i = 0; i < count; i++, skipped = 0)
-        checksum = crc32_iscsi((unsigned char *)pieces[i].iov_base + skipped, (int)(pieces[i].iov_len - skipped), checksum);
+        checksum =
+            crc32_iscsi((unsigned char *)pieces[i].iov_base + skipped, (int)(pieces[i].iov_len - skipped), checksum);
     return ~checksum;
 }
 
@@ -289,7 +291,8 @@ static bool emit_gathered(cp_peer *peer, cp_record record, const void *header, c
     return true;
 }
 
-bool cp_channel_emit(cp_peer *peer, cp_record record, const void *header, size_t header_size, const void *payload, size_t size, cp_loan *loan)
+bool cp_channel_emit(cp_peer *peer, cp_record record, const void *header, size_t header_size, const void *payload,
+                     size_t size, cp_loan *loan)
 {
     if (size && size >= peer->link->gather_min && !(peer->port->transport->flags & CP_TRANSPORT_REGISTERED))
         return emit_gathered(peer, cp_record_sized(record, header_size, size), header, payload, loan);

@@ -48,7 +48,8 @@ static void keep_early(cp_peer *peer, uint32_t sequence, const char *records, si
     cp_node *previous = list->first ? list->last : NULL;
     if (previous && (int32_t)(CP_CONTAINER(previous, early_frame, node)->sequence - sequence) > 0) {
         previous = NULL;
-        for (cp_node *node = list->first; (int32_t)(CP_CONTAINER(node, early_frame, node)->sequence - sequence) < 0; node = node->next)
+        for (cp_node *node = list->first; (int32_t)(CP_CONTAINER(node, early_frame, node)->sequence - sequence) < 0;
+             node = node->next)
             previous = node;
     }
     cp_list_insert(list, previous, &early->node);
@@ -112,7 +113,8 @@ static CP_NOINLINE void deliver_checked(const cp_port *port, int source, const c
     if (port->envelope_size && size >= sizeof envelope)
         memcpy(&envelope, frame, sizeof envelope);
     cp_peer *peer = peer_behind(port, source == CP_SOURCE_UNKNOWN ? envelope.source : (uint32_t)source);
-    if (port->checksums && size >= sizeof envelope && envelope.checksum != cp_frame_checksum(&(struct iovec){(void *)frame, size}, 1)) {
+    if (port->checksums && size >= sizeof envelope &&
+        envelope.checksum != cp_frame_checksum(&(struct iovec){(void *)frame, size}, 1)) {
         blame(port, peer, "a frame failed its checksum");
         return;
     }

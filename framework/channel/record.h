@@ -8,13 +8,13 @@
 #include <stdint.h>
 
 typedef enum cp_record_kind {
-    CP_RECORD_MESSAGE,  /* A whole message. */
-    CP_RECORD_FIRST,    /* The start of a message whose fragments follow. */
+    CP_RECORD_MESSAGE, /* A whole message. */
+    CP_RECORD_FIRST,   /* The start of a message whose fragments follow. */
     CP_RECORD_FRAGMENT,
     CP_RECORD_ANNOUNCE, /* A message whose payload waits for a grant. */
     CP_RECORD_GRANT,
-    CP_RECORD_DATA,     /* Part of a granted payload. */
-    CP_RECORD_FINISH,   /* The receiver needs a payload no more. */
+    CP_RECORD_DATA,   /* Part of a granted payload. */
+    CP_RECORD_FINISH, /* The receiver needs a payload no more. */
     CP_RECORD_CREDIT,
     CP_RECORD_FAREWELL,
     CP_RECORD_BARRIER,
@@ -121,7 +121,8 @@ CP_HOT_INLINE void cp_record_write_part(char *at, const void *part, size_t size)
     cp_copy(at, part, size);
 }
 
-CP_HOT_INLINE void cp_record_write(char *at, cp_record record, const void *header, size_t header_size, const void *payload, size_t size)
+CP_HOT_INLINE void cp_record_write(char *at, cp_record record, const void *header, size_t header_size,
+                                   const void *payload, size_t size)
 {
     memcpy(at, &record, sizeof record);
     cp_record_write_part(at + sizeof record, header, header_size);

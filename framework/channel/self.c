@@ -34,7 +34,8 @@ static void self_close(cp_transport *transport)
     free(CP_CONTAINER(transport, self_transport, base));
 }
 
-static cp_status self_connect(cp_transport *transport, int rank, const void *address, size_t address_size, cp_link **link)
+static cp_status self_connect(cp_transport *transport, int rank, const void *address, size_t address_size,
+                              cp_link **link)
 {
     (void)rank, (void)address, (void)address_size;
     *link = &CP_CONTAINER(transport, self_transport, base)->link;
@@ -80,5 +81,8 @@ static cp_status self_transfer_in(cp_link *link, cp_transfer *transfer)
 
 const cp_component_ops cp_self_ops = {
     .device = {.close = self_close},
-    .endpoint = {.connect = self_connect, .disconnect = self_disconnect, .send = self_send, .transfer_in = self_transfer_in},
+    .endpoint = {.connect = self_connect,
+                 .disconnect = self_disconnect,
+                 .send = self_send,
+                 .transfer_in = self_transfer_in},
 };

@@ -80,8 +80,9 @@ cp_status cp_barrier(cp_device *device)
         wait.count = signals_in_round(device->size, collectives->radix, wait.stride);
         wait.heard = 0;
         for (unsigned i = 0; i < wait.count; i++)
-            cp_channel_control(cp_channel_peer(device->channel, rank_at(device, (i + 1) * wait.stride)), CP_RECORD_BARRIER,
-                               (unsigned)wait.first_slot + i, trouble, trouble->status == CP_OK ? 0 : sizeof *trouble);
+            cp_channel_control(cp_channel_peer(device->channel, rank_at(device, (i + 1) * wait.stride)),
+                               CP_RECORD_BARRIER, (unsigned)wait.first_slot + i, trouble,
+                               trouble->status == CP_OK ? 0 : sizeof *trouble);
         device->stats.barrier_rounds++;
         cp_device_wait(device, round_is_over, &wait, INT64_MAX);
         wait.first_slot += wait.count;

@@ -105,7 +105,8 @@ static void combine_with(reduction *work, int partner)
     if (collectives->trouble.status != CP_OK)
         return;
     const bool lower = collectives->device->rank < partner;
-    cp_reduce(work->out, lower ? work->mine : work->theirs, lower ? work->theirs : work->mine, work->count, work->type, work->op);
+    cp_reduce(work->out, lower ? work->mine : work->theirs, lower ? work->theirs : work->mine, work->count, work->type,
+              work->op);
     work->mine = work->out;
 }
 
@@ -156,5 +157,6 @@ cp_status cp_allreduce(cp_device *device, const void *in, void *out, size_t coun
         status = check_buffer(in, count, cp_type_size(type));
     if (status == CP_OK)
         status = check_buffer(out, count, cp_type_size(type));
-    return cp_collective_leave(device, status == CP_OK ? cp_collective_allreduce(device, in, out, count, type, op) : status);
+    return cp_collective_leave(device,
+                               status == CP_OK ? cp_collective_allreduce(device, in, out, count, type, op) : status);
 }

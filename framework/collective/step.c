@@ -71,7 +71,8 @@ cp_status cp_collectives_create(cp_device *device)
     const cp_status status = cp_callback_create(device, sent, collectives, &collectives->send_callback);
     if (status != CP_OK)
         return status;
-    return cp_am_register_placed(device->messages->endpoints[CP_INTERNAL_ENDPOINT], WORLD_HANDLER, place, received, collectives);
+    return cp_am_register_placed(device->messages->endpoints[CP_INTERNAL_ENDPOINT], WORLD_HANDLER, place, received,
+                                 collectives);
 }
 
 void cp_collectives_destroy(cp_device *device)
@@ -107,11 +108,15 @@ cp_status cp_collective_result(cp_collectives *collectives)
     if (CP_LIKELY(trouble.status == CP_OK))
         return CP_OK;
     if (trouble.status == CP_ERR_ARGUMENT)
-        return cp_fail(CP_ERR_ARGUMENT, "rank %d differs from another rank in the collective that it called, or in its arguments", trouble.rank);
-    const cp_peer *peer = cp_device_check_rank(device, trouble.rank) == CP_OK ? device->channel->peers[trouble.rank] : NULL;
+        return cp_fail(CP_ERR_ARGUMENT,
+                       "rank %d differs from another rank in the collective that it called, or in its arguments",
+                       trouble.rank);
+    const cp_peer *peer =
+        cp_device_check_rank(device, trouble.rank) == CP_OK ? device->channel->peers[trouble.rank] : NULL;
     if (peer && peer->failed)
         return cp_peer_error(peer);
-    return cp_fail((cp_status)trouble.status, "a collective failed because of rank %d: %s", trouble.rank, cp_status_text((cp_status)trouble.status));
+    return cp_fail((cp_status)trouble.status, "a collective failed because of rank %d: %s", trouble.rank,
+                   cp_status_text((cp_status)trouble.status));
 }
 
 void cp_step_begin(cp_collectives *collectives, cp_collective_kind kind, unsigned detail)
@@ -133,7 +138,8 @@ void cp_step_send(cp_collectives *collectives, int rank, const void *data, size_
         .size = header.trouble.status == CP_OK ? size : 0,
         .completion = collectives->send_callback,
     };
-    const cp_status status = cp_message_post(device->messages->endpoints[CP_INTERNAL_ENDPOINT], &am, CP_LANE_COLLECTIVE);
+    const cp_status status =
+        cp_message_post(device->messages->endpoints[CP_INTERNAL_ENDPOINT], &am, CP_LANE_COLLECTIVE);
     if (status == CP_POSTED) {
         collectives->pending_sends++;
     } else if (status != CP_OK) {

@@ -209,7 +209,8 @@ cp_status cp_counter_wait(cp_completion *counter, uint64_t value, int64_t timeou
     status = cp_device_wait_for_user(device, counter_reached, &(counter_goal){counter, value}, timeout);
     cp_event *error = &counter->counter.first_error;
     if (status == CP_OK && error->status != CP_OK) {
-        status = cp_fail(error->status, "an operation on rank %d ended with: %s", error->rank, cp_status_text(error->status));
+        status = cp_fail(error->status, "an operation on rank %d ended with: %s", error->rank,
+                         cp_status_text(error->status));
         error->status = CP_OK;
     }
     cp_device_leave(device);

@@ -9,7 +9,8 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-cp_status cp_device_create(const cp_device_options *options, cp_params *params, int rank, int size, bool crowded, cp_device **created)
+cp_status cp_device_create(const cp_device_options *options, cp_params *params, int rank, int size, bool crowded,
+                           cp_device **created)
 {
     static _Atomic uint64_t last_uid;
     cp_device *device = cp_pages_allocate(sizeof *device);
@@ -32,7 +33,8 @@ cp_status cp_device_create(const cp_device_options *options, cp_params *params, 
     device->name = strdup(options->name ? options->name : "");
     device->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (device->wake_fd < 0 || !device->name) {
-        const cp_status status = device->name ? cp_fail(CP_ERR_SYSTEM, "cannot make a device's eventfd: %m") : cp_fail_memory("a device's name");
+        const cp_status status = device->name ? cp_fail(CP_ERR_SYSTEM, "cannot make a device's eventfd: %m")
+                                              : cp_fail_memory("a device's name");
         cp_device_destroy(device);
         return status;
     }
@@ -158,7 +160,8 @@ int cp_device_routes(cp_device *device, int from, int to, cp_route *routes, int 
 {
     cp_status status = cp_device_enter(device);
     if (status != CP_OK)
-        return status < 0 ? status : cp_fail(CP_ERR_STATE, "cp_device_routes was called from a callback of another device");
+        return status < 0 ? status
+                          : cp_fail(CP_ERR_STATE, "cp_device_routes was called from a callback of another device");
     status = cp_device_check_rank(device, from);
     if (status == CP_OK)
         status = cp_device_check_rank(device, to);

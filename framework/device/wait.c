@@ -166,7 +166,8 @@ cp_status cp_device_wait_for_user(cp_device *device, cp_ready_fn *ready, void *a
         return cp_fail(CP_ERR_ARGUMENT, "a timeout cannot be negative; CP_FOREVER waits without one");
     /* Every thread that is waiting when a rank fails is told, and so is the next to wait if none was. */
     user_wait wait = {.device = device, .ready = ready, .arg = arg, .failures_known = device->failures_reported};
-    if (!cp_device_wait(device, ready_or_failed, &wait, timeout == CP_FOREVER ? INT64_MAX : cp_deadline(cp_now(), timeout)))
+    if (!cp_device_wait(device, ready_or_failed, &wait,
+                        timeout == CP_FOREVER ? INT64_MAX : cp_deadline(cp_now(), timeout)))
         return cp_fail(CP_ERR_TIMEOUT, "the wait timed out after %g s", (double)timeout / CP_SECOND);
     if (wait.satisfied)
         return CP_OK;

@@ -120,7 +120,9 @@ static cp_status close_devices(cp_job *job)
             cp_channel_part(device_at(node), deadline);
     } else if (dropped) {
         status = CP_ERR_UNDELIVERED;
-        snprintf(cause, sizeof cause, "%" PRIu64 " messages of the job were dropped: their handler was never registered, or memory ran out", dropped);
+        snprintf(cause, sizeof cause,
+                 "%" PRIu64 " messages of the job were dropped: their handler was never registered, or memory ran out",
+                 dropped);
     }
     CP_LIST_EACH (node, &job->closing)
         cp_channel_shut_down(device_at(node));

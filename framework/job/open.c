@@ -78,7 +78,8 @@ static cp_status build_device(cp_job *job, const cp_device_options *given, cp_de
     if (status == CP_OK)
         status = cp_session_device_params(session, options.settings, &params);
     if (status == CP_OK)
-        status = cp_device_create(&options, params, session->rank, session->size, cp_offers_crowded(session->offers), device);
+        status = cp_device_create(&options, params, session->rank, session->size, cp_offers_crowded(session->offers),
+                                  device);
     if (status == CP_OK)
         status = cp_channel_create(*device);
     if (status == CP_OK)
@@ -100,7 +101,8 @@ cp_status cp_device_open(cp_job *job, const cp_device_options *options, cp_devic
     cp_selection *selection = NULL;
     status = build_device(job, options, &device);
     const cp_selection_owner owner = cp_channel_owner(device);
-    status = cp_selection_open(job->session.offers, status == CP_OK ? device->params : NULL, status, &owner, &selection);
+    status =
+        cp_selection_open(job->session.offers, status == CP_OK ? device->params : NULL, status, &owner, &selection);
     if (status != CP_OK || !device) {
         if (device)
             cp_job_free_device(device);

@@ -77,12 +77,14 @@ void cp_messages_resume(cp_messages *messages)
 cp_status cp_endpoint_open(cp_device *device, int index, cp_endpoint **endpoint)
 {
     if (index < 0 || index >= CP_ENDPOINTS_MAX || !endpoint)
-        return cp_fail(CP_ERR_ARGUMENT, "cp_endpoint_open needs an index from 0 to %d, and a place for the endpoint", CP_ENDPOINTS_MAX - 1);
+        return cp_fail(CP_ERR_ARGUMENT, "cp_endpoint_open needs an index from 0 to %d, and a place for the endpoint",
+                       CP_ENDPOINTS_MAX - 1);
     cp_status status = cp_device_enter(device);
     if (status != CP_OK)
         return status;
     cp_messages *messages = device->messages;
-    status = messages->endpoints[index] ? cp_fail(CP_ERR_STATE, "endpoint %d is open already", index) : open_endpoint(messages, (unsigned)index);
+    status = messages->endpoints[index] ? cp_fail(CP_ERR_STATE, "endpoint %d is open already", index)
+                                        : open_endpoint(messages, (unsigned)index);
     if (status == CP_OK)
         *endpoint = messages->endpoints[index];
     cp_device_leave(device);
@@ -96,7 +98,8 @@ cp_endpoint *cp_device_endpoint(cp_device *device, int index)
     return device->messages->endpoints[index];
 }
 
-cp_status cp_am_register_placed(cp_endpoint *endpoint, unsigned id, cp_place_fn *place, cp_handler_fn *handler, void *arg)
+cp_status cp_am_register_placed(cp_endpoint *endpoint, unsigned id, cp_place_fn *place, cp_handler_fn *handler,
+                                void *arg)
 {
     if (!endpoint)
         return cp_fail(CP_ERR_ARGUMENT, "the endpoint is NULL");

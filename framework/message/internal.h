@@ -26,7 +26,8 @@ typedef struct cp_grant {
     uint64_t ticket[4];
 } cp_grant;
 
-_Static_assert(sizeof(cp_envelope) + sizeof(cp_record) + sizeof(cp_announcement) + CP_HEADER_MAX <= CP_RECORD_OVERHEAD, "a record's headers fit the room kept for them");
+_Static_assert(sizeof(cp_envelope) + sizeof(cp_record) + sizeof(cp_announcement) + CP_HEADER_MAX <= CP_RECORD_OVERHEAD,
+               "a record's headers fit the room kept for them");
 
 /* request.c: sends whose payload does not fit one copied record. */
 cp_status cp_request_post(cp_messages *messages, cp_peer *peer, cp_record record, const cp_am *am);
@@ -72,7 +73,8 @@ static inline bool cp_is_counted(cp_record record)
     return cp_record_target(record) != CP_INTERNAL_ENDPOINT;
 }
 
-CP_HOT_INLINE void cp_handler_run(cp_messages *messages, cp_handler_fn *function, void *arg, const cp_message *message, cp_record record)
+CP_HOT_INLINE void cp_handler_run(cp_messages *messages, cp_handler_fn *function, void *arg, const cp_message *message,
+                                  cp_record record)
 {
     messages->answerable = cp_record_lane(record) == CP_LANE_EXPRESS ? NULL : message;
     messages->device->stats.messages_handled += cp_is_counted(record);

@@ -64,7 +64,8 @@ static void loan_returned(cp_task *task)
 {
     send_request *request = CP_CONTAINER(task, send_request, loan.returned);
     cp_completion *completion = request->completion;
-    const cp_event event = {request->loan.status, request->peer->rank, request->header.announcement.size, request->context};
+    const cp_event event = {request->loan.status, request->peer->rank, request->header.announcement.size,
+                            request->context};
     end_request(request);
     if (completion)
         cp_completion_signal(completion, &event);
@@ -88,7 +89,8 @@ static bool emit_next(send_request *request, size_t size)
     case CP_RECORD_ANNOUNCE:
         return cp_channel_emit(peer, record, &request->header, full_header_size, data, size, &request->loan);
     case CP_RECORD_DATA:
-        return cp_channel_emit(peer, cp_record_make(CP_RECORD_DATA, CP_LANE_GRANTED, 0), &request->header.announcement.token, sizeof(uint64_t), data, size, &request->loan);
+        return cp_channel_emit(peer, cp_record_make(CP_RECORD_DATA, CP_LANE_GRANTED, 0),
+                               &request->header.announcement.token, sizeof(uint64_t), data, size, &request->loan);
     default:
         return cp_channel_emit(peer, record, NULL, 0, data, size, &request->loan);
     }
@@ -175,7 +177,8 @@ static cp_status conclude(send_request *request)
     if (status == CP_ERR_PEER)
         return cp_peer_error(peer);
     if (status != CP_OK)
-        return cp_fail(status, "rank %d could not take the message: it has no handler for it, or no memory", peer->rank);
+        return cp_fail(status, "rank %d could not take the message: it has no handler for it, or no memory",
+                       peer->rank);
     return CP_OK;
 }
 
@@ -278,7 +281,10 @@ cp_receipt cp_grant_receive(cp_peer *peer, cp_record record, const char *body)
     request->transferring = true;
     request->loan.holders++;
     request->transfer_retry.run = try_transfer;
-    request->transfer = (cp_transfer){.operation.complete = transfer_completed, .buffer = (void *)request->payload, .size = request->header.announcement.size, .remote_address = grant.address};
+    request->transfer = (cp_transfer){.operation.complete = transfer_completed,
+                                      .buffer = (void *)request->payload,
+                                      .size = request->header.announcement.size,
+                                      .remote_address = grant.address};
     memcpy(request->transfer.ticket, grant.ticket, sizeof grant.ticket);
     try_transfer(&request->transfer_retry);
     return CP_CONSUMED;

@@ -23,7 +23,8 @@ cp_status cp_message_post(cp_endpoint *endpoint, const cp_am *am, unsigned lane)
     const cp_record record = message_record(endpoint, (unsigned)am->endpoint, am->handler, lane);
     if (am->size > endpoint->eager_max || am->size > peer->fragment_max)
         return cp_request_post(device->messages, peer, record, am);
-    const cp_status posted = cp_channel_post(peer, record, am->header, am->header_size, am->payload, am->size, am->flags);
+    const cp_status posted =
+        cp_channel_post(peer, record, am->header, am->header_size, am->payload, am->size, am->flags);
     device->stats.messages_sent += posted == CP_OK && cp_is_counted(record);
     return posted;
 }
@@ -39,9 +40,11 @@ static cp_status check_message(const cp_device *device, const cp_am *am)
     if (am->flags & ~(unsigned)KNOWN_FLAGS)
         return cp_fail(CP_ERR_ARGUMENT, "unknown flags 0x%x", am->flags & ~(unsigned)KNOWN_FLAGS);
     if (am->priority >= device->messages->priorities)
-        return cp_fail(CP_ERR_ARGUMENT, "priority %u is not below num_priorities, which is %u", am->priority, device->messages->priorities);
+        return cp_fail(CP_ERR_ARGUMENT, "priority %u is not below num_priorities, which is %u", am->priority,
+                       device->messages->priorities);
     if (am->header_size > CP_HEADER_MAX)
-        return cp_fail(CP_ERR_ARGUMENT, "a header of %zu bytes is above the limit of %d", am->header_size, CP_HEADER_MAX);
+        return cp_fail(CP_ERR_ARGUMENT, "a header of %zu bytes is above the limit of %d", am->header_size,
+                       CP_HEADER_MAX);
     if ((am->header_size && !am->header) || (am->size && !am->payload))
         return cp_fail(CP_ERR_ARGUMENT, "a header or payload is NULL but has a size");
     if (am->size > PTRDIFF_MAX)
@@ -75,20 +78,28 @@ cp_status cp_am_post(cp_endpoint *endpoint, const cp_am *am)
     return status == CP_OK ? post(endpoint, &complete) : status;
 }
 
-static CP_NOINLINE cp_status send_in_general(cp_endpoint *endpoint, int rank, unsigned handler, const void *payload, size_t size, unsigned flags)
+static CP_NOINLINE cp_status send_in_general(cp_endpoint *endpoint, int rank, unsigned handler, const void *payload,
+                                             size_t size, unsigned flags)
 {
-    const cp_am am = {.rank = rank, .endpoint = endpoint ? (int)endpoint->index : 0, .handler = handler, .flags = flags, .payload = payload, .size = size};
+    const cp_am am = {.rank = rank,
+                      .endpoint = endpoint ? (int)endpoint->index : 0,
+                      .handler = handler,
+                      .flags = flags,
+                      .payload = payload,
+                      .size = size};
     return post(endpoint, &am);
 }
 
-cp_status cp_am_send(cp_endpoint *endpoint, int rank, unsigned handler, const void *payload, size_t size, unsigned flags)
+cp_status cp_am_send(cp_endpoint *endpoint, int rank, unsigned handler, const void *payload, size_t size,
+                     unsigned flags)
 {
     cp_device *device = endpoint ? endpoint->device : NULL;
     if (CP_LIKELY(device && (unsigned)rank < (unsigned)device->size && handler < CP_HANDLERS && flags <= KNOWN_FLAGS &&
                   size <= ALWAYS_EAGER && (payload || !size) && cp_device_enter(device) == CP_OK)) {
         cp_peer *peer = endpoint->peers[rank];
         const cp_record record = message_record(endpoint, endpoint->index, handler, CP_LANE_USER);
-        const bool sent = CP_LIKELY(peer && !peer->obstacles) && cp_channel_put(peer, CP_LANE_USER, record, NULL, 0, payload, size, flags);
+        const bool sent = CP_LIKELY(peer && !peer->obstacles) &&
+                          cp_channel_put(peer, CP_LANE_USER, record, NULL, 0, payload, size, flags);
         device->stats.messages_sent += sent;
         cp_device_leave(device);
         if (CP_LIKELY(sent))
@@ -97,7 +108,8 @@ cp_status cp_am_send(cp_endpoint *endpoint, int rank, unsigned handler, const vo
     return send_in_general(endpoint, rank, handler, payload, size, flags);
 }
 
-cp_status cp_am_reply(const cp_message *request, unsigned handler, const void *header, size_t header_size, const void *payload, size_t size)
+cp_status cp_am_reply(const cp_message *request, unsigned handler, const void *header, size_t header_size,
+                      const void *payload, size_t size)
 {
     if (!request)
         return cp_fail(CP_ERR_ARGUMENT, "cp_am_reply needs the message to answer");
@@ -106,8 +118,15 @@ cp_status cp_am_reply(const cp_message *request, unsigned handler, const void *h
         return cp_fail(CP_ERR_STATE, "only the running handler of a message can reply to it, once, and not to a reply");
     cp_messages *messages = device->messages;
     if (size > messages->eager_max)
-        return cp_fail(CP_ERR_ARGUMENT, "a reply of %zu bytes is above eager_max, which is %zu", size, messages->eager_max);
-    const cp_am am = {.rank = request->source, .endpoint = request->source_endpoint, .handler = handler, .header = header, .header_size = header_size, .payload = payload, .size = size};
+        return cp_fail(CP_ERR_ARGUMENT, "a reply of %zu bytes is above eager_max, which is %zu", size,
+                       messages->eager_max);
+    const cp_am am = {.rank = request->source,
+                      .endpoint = request->source_endpoint,
+                      .handler = handler,
+                      .header = header,
+                      .header_size = header_size,
+                      .payload = payload,
+                      .size = size};
     cp_status status = check_message(device, &am);
     if (status == CP_OK)
         status = cp_message_post(request->endpoint, &am, CP_LANE_EXPRESS);

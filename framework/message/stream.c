@@ -50,7 +50,8 @@ static void advance(stream *in);
 static cp_record key_of(cp_record record)
 {
     const unsigned id = cp_is_counted(record) ? 0 : cp_record_id(record);
-    return cp_record_between(cp_record_make(CP_RECORD_MESSAGE, cp_record_lane(record), id), cp_record_source(record), cp_record_target(record));
+    return cp_record_between(cp_record_make(CP_RECORD_MESSAGE, cp_record_lane(record), id), cp_record_source(record),
+                             cp_record_target(record));
 }
 
 static bool is_rendezvous(const stream *in)
@@ -70,7 +71,8 @@ static void tell_finished(stream *in, bool dropped)
     cp_channel_control(in->peer, CP_RECORD_FINISH, dropped, &in->announcement.token, sizeof in->announcement.token);
 }
 
-/* Runs the handler, unless there is nothing for it: a payload that was dropped, or a broken one that it did not place. */
+/* Runs the handler, unless there is nothing for it: a payload that was dropped, or a broken one that it did not place.
+ */
 static void end_message(stream *in, cp_status status)
 {
     cp_messages *messages = in->messages;
@@ -95,7 +97,8 @@ static void allocate_buffer(stream *in)
     in->buffer = malloc(in->message.size);
     in->owns_buffer = in->buffer != NULL;
     if (!in->buffer)
-        cp_log(&in->peer->device->logger, CP_LOG_ERROR, "out of memory: a message of %zu bytes from rank %d is dropped", in->message.size, in->peer->rank);
+        cp_log(&in->peer->device->logger, CP_LOG_ERROR, "out of memory: a message of %zu bytes from rank %d is dropped",
+               in->message.size, in->peer->rank);
     else if (is_rendezvous(in))
         in->messages->buffered += in->message.size;
 }
@@ -148,7 +151,10 @@ static void start_transfer(stream *in)
 {
     cp_peer *peer = in->peer;
     in->state = AWAITING_TRANSFER;
-    in->transfer = (cp_transfer){.operation.complete = transfer_completed, .buffer = in->buffer, .size = in->message.size, .remote_address = in->announcement.address};
+    in->transfer = (cp_transfer){.operation.complete = transfer_completed,
+                                 .buffer = in->buffer,
+                                 .size = in->message.size,
+                                 .remote_address = in->announcement.address};
     cp_status status = cp_peer_ready(peer);
     if (status == CP_OK)
         status = peer->ops->transfer_in ? peer->ops->transfer_in(peer->link, &in->transfer) : CP_ERR_UNSUPPORTED;
@@ -174,7 +180,8 @@ static void begin_rendezvous(stream *in)
 {
     const cp_messages *messages = in->messages;
     if (!in->buffer && in->handler.function) {
-        if (messages->buffered && (messages->buffered > messages->buffered_max || in->message.size > messages->buffered_max - messages->buffered)) {
+        if (messages->buffered && (messages->buffered > messages->buffered_max ||
+                                   in->message.size > messages->buffered_max - messages->buffered)) {
             messages->device->stats.rendezvous_waits += in->state != AWAITING_BUFFER;
             in->state = AWAITING_BUFFER;
             stall(in);

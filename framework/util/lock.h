@@ -22,7 +22,8 @@ typedef struct cp_lock {
 static inline bool cp_lock_try(cp_lock *lock)
 {
     cp_thread *nobody = NULL;
-    return atomic_compare_exchange_strong_explicit(&lock->holder, &nobody, &cp_this_thread, memory_order_acquire, memory_order_relaxed);
+    return atomic_compare_exchange_strong_explicit(&lock->holder, &nobody, &cp_this_thread, memory_order_acquire,
+                                                   memory_order_relaxed);
 }
 
 static inline void cp_lock_release(cp_lock *lock)

@@ -12,7 +12,8 @@ cp_status cp_options_read(void *ours, size_t our_size, const void *theirs, const
         return CP_OK;
     const size_t their_size = *(const size_t *)theirs;
     if (their_size < sizeof(size_t) || their_size > STRUCT_SIZE_MAX)
-        return cp_fail(CP_ERR_ARGUMENT, "struct_size of a %s is %zu; start it with CP_STRUCT(%s)", type_name, their_size, type_name);
+        return cp_fail(CP_ERR_ARGUMENT, "struct_size of a %s is %zu; start it with CP_STRUCT(%s)", type_name,
+                       their_size, type_name);
     for (size_t i = our_size; i < their_size; i++)
         if (((const unsigned char *)theirs)[i])
             return cp_fail(CP_ERR_UNSUPPORTED, "a %s sets a field that this version of commparams lacks", type_name);

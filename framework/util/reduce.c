@@ -3,30 +3,30 @@
 #include "util/base.h"
 #include "util/error.h"
 
-#define EACH(type, expression) \
-    for (size_t at = 0; at < count * sizeof(type); at += sizeof(type)) { \
-        type a, b; \
-        memcpy(&a, left + at, sizeof a); \
-        memcpy(&b, right + at, sizeof b); \
-        const type result = (type)(expression); \
-        memcpy(out + at, &result, sizeof result); \
-    } \
+#define EACH(type, expression)                                                                                         \
+    for (size_t at = 0; at < count * sizeof(type); at += sizeof(type)) {                                               \
+        type a, b;                                                                                                     \
+        memcpy(&a, left + at, sizeof a);                                                                               \
+        memcpy(&b, right + at, sizeof b);                                                                              \
+        const type result = (type)(expression);                                                                        \
+        memcpy(out + at, &result, sizeof result);                                                                      \
+    }                                                                                                                  \
     return
 
 /* `wide` is the type that sums and products are formed in: unsigned for integers, so that they wrap. */
-#define ARITHMETIC(name, type, wide) \
-    static void name(char *out, const char *left, const char *right, size_t count, cp_op op) \
-    { \
-        switch (op) { \
-        case CP_SUM: \
-            EACH(type, (wide)a + (wide)b); \
-        case CP_PROD: \
-            EACH(type, (wide)a * (wide)b); \
-        case CP_MIN: \
-            EACH(type, b < a ? b : a); \
-        default: \
-            EACH(type, b > a ? b : a); \
-        } \
+#define ARITHMETIC(name, type, wide)                                                                                   \
+    static void name(char *out, const char *left, const char *right, size_t count, cp_op op)                           \
+    {                                                                                                                  \
+        switch (op) {                                                                                                  \
+        case CP_SUM:                                                                                                   \
+            EACH(type, (wide)a + (wide)b);                                                                             \
+        case CP_PROD:                                                                                                  \
+            EACH(type, (wide)a *(wide)b);                                                                              \
+        case CP_MIN:                                                                                                   \
+            EACH(type, b < a ? b : a);                                                                                 \
+        default:                                                                                                       \
+            EACH(type, b > a ? b : a);                                                                                 \
+        }                                                                                                              \
     }
 
 ARITHMETIC(reduce_int8, int8_t, uint32_t)
@@ -44,9 +44,16 @@ static const struct {
     size_t size;
     void (*arithmetic)(char *out, const char *left, const char *right, size_t count, cp_op op);
 } types[] = {
-    [CP_INT8] = {1, reduce_int8}, [CP_UINT8] = {1, reduce_uint8}, [CP_INT16] = {2, reduce_int16}, [CP_UINT16] = {2, reduce_uint16},
-    [CP_INT32] = {4, reduce_int32}, [CP_UINT32] = {4, reduce_uint32}, [CP_INT64] = {8, reduce_int64}, [CP_UINT64] = {8, reduce_uint64},
-    [CP_FLOAT] = {sizeof(float), reduce_float}, [CP_DOUBLE] = {sizeof(double), reduce_double},
+    [CP_INT8] = {1, reduce_int8},
+    [CP_UINT8] = {1, reduce_uint8},
+    [CP_INT16] = {2, reduce_int16},
+    [CP_UINT16] = {2, reduce_uint16},
+    [CP_INT32] = {4, reduce_int32},
+    [CP_UINT32] = {4, reduce_uint32},
+    [CP_INT64] = {8, reduce_int64},
+    [CP_UINT64] = {8, reduce_uint64},
+    [CP_FLOAT] = {sizeof(float), reduce_float},
+    [CP_DOUBLE] = {sizeof(double), reduce_double},
 };
 
 static void reduce_bits(char *out, const char *left, const char *right, size_t count, cp_op op)
