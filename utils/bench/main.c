@@ -52,11 +52,11 @@ static const suite *find_suite(const char *name)
 
 static plan parse_arguments(int argc, char **argv)
 {
-    enum { OPERAND = 1, BRIEF, SETTING, HELP, VERSION };
+    enum { OPERAND = 1, BRIEF, SETTING, HELP, SHOW_VERSION };
     static const struct option options[] = {{"brief", no_argument, NULL, BRIEF},
                                             {"commparams", required_argument, NULL, SETTING},
                                             {"help", no_argument, NULL, HELP},
-                                            {"version", no_argument, NULL, VERSION},
+                                            {"version", no_argument, NULL, SHOW_VERSION},
                                             {0}};
     plan chosen = {.suites = (const suite **)calloc((size_t)argc + SUITE_COUNT, sizeof(const suite *))};
     if (!chosen.suites)
@@ -76,7 +76,7 @@ static plan parse_arguments(int argc, char **argv)
         case HELP:
             print_help();
             exit(EXIT_SUCCESS);
-        case VERSION:
+        case SHOW_VERSION:
             printf("commparams_bench %s\n", cp_version());
             exit(EXIT_SUCCESS);
         default:
