@@ -7,10 +7,12 @@
 {"shm", "shm_max_polls"},
 {"shm", "shm_priority"},
 /* == ofi == */
+{"ofi", "ofi_enable"},
 {"ofi", "ofi_provider"},
 {"ofi", "ofi_lock_mode"},
 {"ofi", "ofi_priority"},
 /* == ucx == */
+{"ucx", "ucx_enable"},
 {"ucx", "ucx_priority"},
 {"ucx", "ucx_tls_host"},
 {"ucx", "ucx_host_nics"},
@@ -21,6 +23,7 @@
 {"ucx", "ib_seg_size"},
 {"ucx", "zcopy_thresh_host"},
 /* == vmi_compat == */
+{"vmi_compat", "vmi_compat_enable"},
 {"vmi_compat", "vmi_compat_priority"},
 {"vmi_compat", "vmi_medium_message_boundary"},
 {"vmi_compat", "vmi_small_message_boundary"},

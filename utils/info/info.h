@@ -52,10 +52,6 @@ typedef struct survey {
 
 /* ---- survey.c ---- */
 
-/* These end the program on failure. */
-void *must_have(void *allocated);
-void must_succeed(cp_status status);
-
 void survey_open(survey *survey, const request *request);
 void survey_close(survey *survey);
 
@@ -66,6 +62,10 @@ bool is_changed(const cp_param_info *info);
 bool is_locked(const cp_param_info *info);
 
 /* ---- words.c ---- */
+
+/* These end the program on failure. */
+void *must_have(void *allocated);
+void must_succeed(cp_status status);
 
 typedef enum style { STYLE_HEADING, STYLE_GOOD, STYLE_BAD, STYLE_FAINT } style;
 

@@ -7,19 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-void *must_have(void *allocated)
-{
-    if (!allocated)
-        errx(EXIT_PROBLEM, "out of memory");
-    return allocated;
-}
-
-void must_succeed(cp_status status)
-{
-    if (status < 0)
-        errx(EXIT_PROBLEM, "%s", cp_last_error());
-}
-
 bool is_changed(const cp_param_info *info)
 {
     return strcmp(info->value, info->default_value) != 0 || strcmp(info->requested, info->default_value) != 0;

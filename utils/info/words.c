@@ -1,6 +1,7 @@
-/* Names of things, and safe ways to print. */
+/* Names of things, and safe ways to print and to give up. */
 #include "info.h"
 
+#include <err.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +9,19 @@
 #define WRAP_WIDTH 96
 
 bool use_colour;
+
+void *must_have(void *allocated)
+{
+    if (!allocated)
+        errx(EXIT_PROBLEM, "out of memory");
+    return allocated;
+}
+
+void must_succeed(cp_status status)
+{
+    if (status < 0)
+        errx(EXIT_PROBLEM, "%s", cp_last_error());
+}
 
 __attribute__((format(printf, 1, 0))) static void print_safely(const char *format, va_list arguments)
 {

@@ -1,0 +1,39 @@
+/* Prints the view of --peers for a job of several hosts, made up from the command line.
+ *
+ * usage: chart RANKS HOSTS block|cyclic [--json] */
+#include "../../utils/info/info.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static int size, hosts;
+static bool cyclic;
+
+static int host_of(int rank)
+{
+    return cyclic ? rank % hosts : rank * hosts / size;
+}
+
+int cp_device_routes(cp_device *device, int from, int to, cp_route *routes, int capacity)
+{
+    (void)device, (void)capacity;
+    if (host_of(from) == host_of(to)) {
+        routes[0] = (cp_route){.component = "shm", .score = 100, .chosen = true};
+        routes[1] = (cp_route){.component = "ofi", .detail = "tcp", .reason = "a \"lower\" score", .score = 20};
+    } else {
+        routes[0] = (cp_route){.component = "ofi", .detail = "tcp", .score = 20, .chosen = true};
+        routes[1] = (cp_route){.component = "shm", .reason = "different hosts", .score = -1};
+    }
+    return 2;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 4)
+        return EXIT_USAGE;
+    size = (int)strtol(argv[1], NULL, 10);
+    hosts = (int)strtol(argv[2], NULL, 10);
+    cyclic = !strcmp(argv[3], "cyclic");
+    show_peers(NULL, size, argc > 4);
+    return EXIT_SUCCESS;
+}
