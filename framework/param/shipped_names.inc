@@ -1,3 +1,9 @@
+/* Rows of {component, name}, made by `make parameter-docs`. */
+/* == ofi == */
+{"ofi", "ofi_enable"},
+{"ofi", "ofi_provider"},
+{"ofi", "ofi_lock_mode"},
+{"ofi", "ofi_priority"},
 /* == shm == */
 {"shm", "shm_enable"},
 {"shm", "shm_ring_size"},
@@ -6,11 +12,6 @@
 {"shm", "shm_consumer_cas_attempts"},
 {"shm", "shm_max_polls"},
 {"shm", "shm_priority"},
-/* == ofi == */
-{"ofi", "ofi_enable"},
-{"ofi", "ofi_provider"},
-{"ofi", "ofi_lock_mode"},
-{"ofi", "ofi_priority"},
 /* == ucx == */
 {"ucx", "ucx_enable"},
 {"ucx", "ucx_priority"},
