@@ -39,6 +39,7 @@ static void expect_to_stop_at(uint64_t count)
     CHECK_OK(cp_barrier(here.device));
     linger();
     CHECK_EQUAL(handled, count);
+    meet_aside();
 }
 
 static void expect_the_rest(void)

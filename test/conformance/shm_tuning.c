@@ -35,7 +35,7 @@ static uint64_t at_receiver(const char *name)
 
 static void check_unreachable(const char *setting)
 {
-    const cp_device_options options = {CP_STRUCT(cp_device_options), .settings = SETTINGS("components=shm", setting)};
+    const cp_device_options options = {CP_STRUCT(cp_device_options), .settings = SETTINGS(setting)};
     cp_device *device;
     CHECK_STATUS(cp_device_open(here.job, &options, &device), CP_ERR_UNREACHABLE);
     CHECK_CONTAINS(cp_last_error(), "shm");
