@@ -53,6 +53,8 @@ include examples/Makefile.inc
 include test/harness/Makefile.inc
 include test/install/Makefile.inc
 include test/run/Makefile.inc
+include test/plugin/Makefile.inc
+include test/bootstrap/Makefile.inc
 include test/select/Makefile.inc
 include test/param/Makefile.inc
 include test/conformance/Makefile.inc

@@ -1,0 +1,178 @@
+/* The process-wide connection to a launcher. bootstrap.sh runs this on several ranks. */
+#include "member.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static atomic_int gets, barriers;
+
+/* The linker sends the core's calls here. NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+ssize_t __real_send(int fd, const void *line, size_t size, int flags);
+ssize_t __wrap_send(int fd, const void *line, size_t size, int flags);
+
+ssize_t __wrap_send(int fd, const void *line, size_t size, int flags)
+{
+    gets += !strncmp(line, "cmd=get ", strlen("cmd=get "));
+    barriers += !strcmp(line, "cmd=barrier_in\n");
+    return __real_send(fd, line, size, flags);
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
+static void join(member *self, const char *components, cp_idle_fn *idle, void *idle_arg)
+{
+    const cp_job_options options = {CP_STRUCT(cp_job_options), .settings = (const char *[]){components, NULL}};
+    CHECK_OK(cp_session_open(&self->session, &options, idle, idle_arg));
+    member_select(self);
+}
+
+static void jobs_in_turn_and_at_once_keep_apart(void)
+{
+    for (int round = 0; round < 3; round++) {
+        member jobs[2];
+        join(&jobs[0], "components=slow", NULL, NULL);
+        join(&jobs[1], "components=near", NULL, NULL);
+        CHECK_EQUAL(jobs[0].session.rank, jobs[1].session.rank);
+        CHECK(memcmp(cp_selection_at(jobs[0].selection, 0)->context.key,
+                     cp_selection_at(jobs[1].selection, 0)->context.key, CP_JOB_KEY_SIZE) != 0);
+        member_connect_to_all(&jobs[0]);
+        member_close(&jobs[0]);
+        CHECK_OK(cp_session_fence(&jobs[1].session));
+        member_connect_to_all(&jobs[1]);
+        member_close(&jobs[1]);
+    }
+}
+
+static void start_takes_few_requests(void)
+{
+    member self;
+    gets = barriers = 0;
+    join(&self, "components=near,slow", NULL, NULL);
+    member_connect_to_all(&self);
+    const int size = self.session.size;
+    CHECK_COMPARE(barriers, <=, size <= 4 ? 3 : 6);
+    CHECK_COMPARE(gets, <=, size <= 4 || self.session.rank == 0 ? 3 * (size - 1) : 4);
+    member_close(&self);
+}
+
+static void network_addresses_are_fetched_on_first_use(void)
+{
+    member self;
+    join(&self, "components=slow", NULL, NULL);
+    gets = 0;
+    cp_link *link;
+    for (int again = 0; again < 2; again++)
+        CHECK_OK(cp_selection_connect(self.selection, (self.session.rank + 1) % self.session.size, &link));
+    CHECK_EQUAL(gets, 1);
+    cp_selection_retire(self.selection);
+    CHECK_OK(cp_session_fence(&self.session));
+    CHECK_EQUAL(gets, 1);
+    member_connect_to_all(&self);
+    CHECK_EQUAL(gets, self.session.size - 1);
+    member_close(&self);
+}
+
+typedef struct errand {
+    member *connector; /* NULL when there is nothing to do. */
+    bool in_thread;
+    char flag[256]; /* A file that tells the other ranks to come to the fence. */
+} errand;
+
+static void *connect_to_all(void *connector)
+{
+    member_connect_to_all(connector);
+    return NULL;
+}
+
+static bool run_errand(void *arg)
+{
+    errand *task = arg;
+    if (!task->connector || !barriers)
+        return true;
+    pthread_t thread;
+    if (task->in_thread)
+        CHECK(!pthread_create(&thread, NULL, connect_to_all, task->connector) && !pthread_join(thread, NULL));
+    else
+        connect_to_all(task->connector);
+    task->connector = NULL;
+    CHECK(!close(creat(task->flag, 0600)));
+    return true;
+}
+
+/* The fence is another job's, and cannot end before rank 0 has connected. */
+static void connect_during_a_fence(const void *in_thread)
+{
+    errand task = {.in_thread = *(const bool *)in_thread};
+    snprintf(task.flag, sizeof task.flag, "connected-%d", task.in_thread);
+    member fencer;
+    member connector;
+    join(&fencer, "components=near", run_errand, &task);
+    join(&connector, "components=slow", NULL, NULL);
+    barriers = 0;
+    if (fencer.session.rank == 0)
+        task.connector = &connector;
+    while (fencer.session.rank != 0 && access(task.flag, F_OK))
+        usleep(2000);
+    CHECK_OK(cp_session_fence(&fencer.session));
+    CHECK(!task.connector);
+    member_close(&connector);
+    member_close(&fencer);
+}
+
+static void forked_child_neither_joins_nor_finalizes(void)
+{
+    member self;
+    join(&self, "components=near", NULL, NULL);
+    const char *descriptor = getenv("PMI_FD");
+    CHECK(!descriptor || fcntl((int)strtol(descriptor, NULL, 10), F_GETFD) == FD_CLOEXEC);
+    const pid_t child = fork();
+    if (!child) {
+        cp_session session;
+        CHECK_STATUS(cp_session_open(&session, &(cp_job_options){CP_STRUCT(cp_job_options)}, NULL, NULL), CP_ERR_STATE);
+        exit(0);
+    }
+    int status;
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+    CHECK_OK(cp_session_fence(&self.session));
+    member_close(&self);
+}
+
+static bool go_on_unless(void *give_up)
+{
+    return !*(bool *)give_up;
+}
+
+/* Last, as no barrier can follow one that was abandoned. */
+static void idle_callback_ends_a_fence(void)
+{
+    member self;
+    bool give_up = false;
+    join(&self, "components=near", go_on_unless, &give_up);
+    give_up = true;
+    if (self.session.rank == 0) {
+        CHECK_STATUS(cp_session_fence(&self.session), CP_ERR_PEER);
+        CHECK_STATUS(cp_session_fence(&self.session), CP_ERR_PEER);
+        CHECK_CONTAINS(cp_last_error(), "failed earlier");
+        member_connect_to_all(&self);
+    }
+    member_close(&self);
+}
+
+int main(int argc, char **argv)
+{
+    TAP_CASE(jobs_in_turn_and_at_once_keep_apart);
+    TAP_CASE(start_takes_few_requests);
+    TAP_CASE(network_addresses_are_fetched_on_first_use);
+    tap_case_with(connect_during_a_fence, &(bool){false}, "connect from the idle callback during a fence");
+    tap_case_with(connect_during_a_fence, &(bool){true}, "connect from another thread during a fence");
+    TAP_CASE(forked_child_neither_joins_nor_finalizes);
+    if (argc > 1 && !strcmp(argv[1], "abandon"))
+        TAP_CASE(idle_callback_ends_a_fence);
+    return tap_done();
+}

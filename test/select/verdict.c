@@ -1,0 +1,167 @@
+/* Random jobs, played out on the table alone, against a plain search over every pair of ranks. */
+#include "select/verdict.h"
+#include "../harness/tap.h"
+
+#include <string.h>
+
+enum { JOBS = 3000, RANKS_MAX = 9, COMPONENTS = 4 };
+
+static const char *const names[COMPONENTS] = {"a", "b", "c", "d"};
+
+/* What one rank would find if it opened one component. */
+typedef struct truth {
+    bool known, offered, opens, local;
+    int best, score;
+    const char *fabric;
+} truth;
+
+typedef struct job {
+    int ranks;
+    int network[RANKS_MAX];
+    truth truths[RANKS_MAX][COMPONENTS];
+} job;
+
+static int below(tap_generator *generator, int bound)
+{
+    return (int)tap_random_below(generator, (uint64_t)bound);
+}
+
+/* Few values, so that ties and classes of several ranks are common. */
+static void draw_job(tap_generator *generator, job *made)
+{
+    made->ranks = 2 + below(generator, RANKS_MAX - 1);
+    const int networks = 1 + below(generator, 3);
+    const int local_component = below(generator, COMPONENTS);
+    for (int rank = 0; rank < made->ranks; rank++) {
+        made->network[rank] = below(generator, networks);
+        if (rank && below(generator, 2)) {
+            memcpy(made->truths[rank], made->truths[below(generator, rank)], sizeof made->truths[rank]);
+            continue;
+        }
+        for (int component = 0; component < COMPONENTS; component++) {
+            truth *fact = &made->truths[rank][component];
+            fact->known = !rank || below(generator, 10);
+            fact->offered = fact->known && below(generator, 10);
+            fact->opens = below(generator, 10);
+            fact->local = component == local_component;
+            fact->best = below(generator, 5);
+            fact->score = below(generator, fact->best + 1);
+            fact->fabric = below(generator, 10) ? "main" : "other";
+        }
+    }
+}
+
+/* The winner if everything were open. */
+static int expected_choice(const job *played, int a, int b)
+{
+    int winner = CP_NO_ROW;
+    for (int component = 0, best = -1; component < COMPONENTS; component++) {
+        const truth *one = &played->truths[a][component];
+        const truth *other = &played->truths[b][component];
+        const int score = one->score < other->score ? one->score : other->score;
+        if (one->offered && other->offered && one->opens && other->opens && one->fabric == other->fabric &&
+            (!one->local || played->network[a] == played->network[b]) && score > best) {
+            winner = component;
+            best = score;
+        }
+    }
+    return winner;
+}
+
+static cp_bytes stance_of(cp_stance_buffer *buffer, const truth *fact, bool tried)
+{
+    const unsigned flags = fact->local ? CP_STANCE_LOCAL : 0;
+    if (!fact->offered)
+        return cp_stance_make(buffer, CP_STANCE_ABSENT, 0, 0, "withheld", "");
+    if (!tried)
+        return cp_stance_make(buffer, CP_STANCE_OFFERED, fact->best, flags, "", "");
+    if (!fact->opens)
+        return cp_stance_make(buffer, CP_STANCE_FAILED, 0, flags, "refused", "");
+    return cp_stance_make(buffer, CP_STANCE_OPENED, fact->score, flags, fact->fabric, "detail");
+}
+
+static void publish_offers(const job *played, cp_table *table, cp_column *places)
+{
+    cp_column offers = {0};
+    for (int rank = 0; rank < played->ranks; rank++) {
+        const cp_place place = {(uint32_t)played->network[rank], (uint32_t)played->network[rank]};
+        CHECK_OK(cp_column_add(places, (cp_bytes){&place, sizeof place}));
+        cp_writer offer = {0};
+        cp_stance_buffer buffer;
+        for (int component = COMPONENTS - 1; component >= 0; component--)
+            if (played->truths[rank][component].known)
+                cp_offer_write(&offer, names[component], stance_of(&buffer, &played->truths[rank][component], false));
+        CHECK_OK(cp_column_add(&offers, cp_written(&offer)));
+        cp_writer_free(&offer);
+    }
+    CHECK_OK(cp_table_build(table, &offers, places));
+    cp_column_free(&offers);
+}
+
+static cp_survey play(const job *played, cp_table *table)
+{
+    cp_column places = {0};
+    publish_offers(played, table, &places);
+    cp_survey survey;
+    while ((survey = cp_verdict_survey(table)).next_row != CP_NO_ROW) {
+        CHECK(!table->rows[survey.next_row].tried);
+        table->rows[survey.next_row].tried = true;
+        cp_column stances = {0};
+        cp_stance_buffer buffer;
+        for (int rank = 0; rank < played->ranks; rank++)
+            CHECK_OK(cp_column_add(&stances, stance_of(&buffer, &played->truths[rank][survey.next_row], true)));
+        CHECK_OK(cp_table_update(table, survey.next_row, &stances, &places));
+    }
+    cp_table_seal(table);
+    cp_column_free(&places);
+    return survey;
+}
+
+static void check_pair(const job *played, const cp_table *table, int a, int b)
+{
+    cp_route there[COMPONENTS];
+    cp_route back[COMPONENTS];
+    const int count = cp_verdict_routes(table, a, b, there, COMPONENTS);
+    CHECK_EQUAL(cp_verdict_routes(table, b, a, back, COMPONENTS), count);
+    CHECK_EQUAL(cp_verdict_routes(table, a, b, NULL, 0), count);
+    const int expected = expected_choice(played, a, b);
+    CHECK(expected != CP_NO_ROW);
+    CHECK_TEXT(there[0].component, names[expected]);
+    for (int i = 0; i < count; i++) {
+        CHECK_TEXT(back[i].component, there[i].component);
+        CHECK_EQUAL(back[i].score, there[i].score);
+        CHECK_COMPARE(there[i].score, <=, there[0].score);
+        CHECK_EQUAL(there[i].chosen, i == 0);
+        CHECK_EQUAL(there[i].reason[0] == '\0', i == 0);
+    }
+}
+
+static void both_ends_choose_what_opening_everything_would(void)
+{
+    tap_generator generator = tap_generator_for(0);
+    int uncovered = 0;
+    int spared_a_component = 0;
+    for (int round = 0; round < JOBS; round++) {
+        job played;
+        draw_job(&generator, &played);
+        cp_table table = {0};
+        const cp_rank_pair pair = play(&played, &table).uncovered;
+        if (pair.a != pair.b) {
+            CHECK_EQUAL(expected_choice(&played, pair.a, pair.b), CP_NO_ROW);
+            uncovered++;
+        }
+        for (int a = 0; a < played.ranks && pair.a == pair.b; a++)
+            for (int b = 0; b < a; b++)
+                check_pair(&played, &table, a, b);
+        spared_a_component += pair.a == pair.b && !table.rows[0].tried;
+        cp_table_free(&table);
+    }
+    CHECK(uncovered > JOBS / 100 && uncovered < JOBS / 2);
+    CHECK_COMPARE(spared_a_component, >, JOBS / 100);
+}
+
+int main(void)
+{
+    TAP_CASE(both_ends_choose_what_opening_everything_would);
+    return tap_done();
+}
