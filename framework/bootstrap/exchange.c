@@ -7,6 +7,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 enum {
@@ -16,8 +17,14 @@ enum {
     FIRST_ALLGATHER_BYTES = 120
 };
 
-/* A store's fences carry no name, so the steps of different jobs must not interleave. */
-static pthread_mutex_t store_turn = PTHREAD_MUTEX_INITIALIZER;
+/* A store's fences carry no name. So the steps of different jobs must not interleave, and after a step that failed, a
+ * later fence could pair with the wrong one of another rank. */
+static struct {
+    pthread_mutex_t lock;
+    cp_status failure;
+    char failure_text[CP_ERROR_MAX / 2];
+} steps = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
 static atomic_uint jobs_joined;
 
 static cp_status adopt_caller(cp_exchange *exchange, const cp_bootstrap *caller)
@@ -155,6 +162,23 @@ static cp_status gather_by_caller(const cp_exchange *exchange, cp_bytes record, 
 
 /* ---- Over a launcher's store ---- */
 
+/* Whatever this returns, end_step follows. */
+static cp_status begin_step(void)
+{
+    pthread_mutex_lock(&steps.lock);
+    return steps.failure < 0 ? cp_fail(steps.failure, "the bootstrap failed earlier: %s", steps.failure_text) : CP_OK;
+}
+
+static cp_status end_step(cp_status status)
+{
+    if (status < 0 && steps.failure == CP_OK) {
+        steps.failure = status;
+        snprintf(steps.failure_text, sizeof steps.failure_text, "%s", cp_last_error());
+    }
+    pthread_mutex_unlock(&steps.lock);
+    return status;
+}
+
 static cp_status fence_store(const cp_exchange *exchange)
 {
     const cp_status status = exchange->store->fence_blocks_get ? cp_addresses_fetch_all(&exchange->patience) : CP_OK;
@@ -207,16 +231,16 @@ static cp_status gather_by_store(cp_exchange *exchange, cp_bytes record, int cou
 {
     const bool direct = exchange->size <= DIRECT_RANKS_MAX;
     const uint64_t key = cp_exchange_new_key(exchange);
-    pthread_mutex_lock(&store_turn);
-    cp_status status = exchange->store->put(key, record, exchange->patience.timeout);
+    cp_status status = begin_step();
+    if (status == CP_OK)
+        status = exchange->store->put(key, record, exchange->patience.timeout);
     if (status == CP_OK)
         status = fence_store(exchange);
     if (status == CP_OK && (direct || exchange->rank == 0))
         status = fetch_records(exchange, key, record, count, columns);
     if (status == CP_OK && !direct)
         status = share_columns(exchange, count, columns);
-    pthread_mutex_unlock(&store_turn);
-    return status;
+    return end_step(status);
 }
 
 cp_status cp_exchange_gather(cp_exchange *exchange, const cp_bytes *fields, int count, cp_column *columns)
@@ -242,9 +266,8 @@ cp_status cp_exchange_fence(cp_exchange *exchange)
 {
     cp_status status = CP_OK;
     if (exchange->size > 1 && exchange->store) {
-        pthread_mutex_lock(&store_turn);
-        status = fence_store(exchange);
-        pthread_mutex_unlock(&store_turn);
+        status = begin_step();
+        status = end_step(status < 0 ? status : fence_store(exchange));
     } else if (exchange->size > 1) {
         cp_writer all = {0};
         status = call_allgather(exchange, "", 1, &all);

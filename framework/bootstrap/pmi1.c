@@ -58,7 +58,7 @@ static cp_status earlier_failure(void)
 {
     if (server.failure == CP_OK)
         return CP_OK;
-    return cp_fail(server.failure, "the bootstrap failed earlier: %s", server.failure_text);
+    return cp_fail(server.failure, "the connection to the launcher failed earlier: %s", server.failure_text);
 }
 
 static bool refused(void)

@@ -68,7 +68,7 @@ static cp_component_state state_under(const cp_plugin *plugin, const cp_params *
         *reason = "not installed";
         return CP_COMPONENT_MISSING;
     }
-    if (!allowed(plugin, params) || (!plugin->descriptor && !plugin->load_error)) {
+    if (!allowed(plugin, params)) {
         *reason = "left out by `components`";
         return CP_COMPONENT_EXCLUDED;
     }
@@ -149,9 +149,9 @@ static cp_status fail_not_found(const cp_components *components, const name_list
 }
 
 /* Whether the list's current name can be honoured. */
-static cp_status check_name(const cp_components *components, const cp_params *params, const name_list *list)
+static cp_status check_name(const cp_components *components, const name_list *list)
 {
-    const char *origin = cp_params_find(params, "components")->source->origin;
+    const char *origin = cp_params_find(components->params, "components")->source->origin;
     if (!cp_component_name_valid(list->name, list->length))
         return cp_fail(CP_ERR_PARAMETER, "%s: \"%.*s\" in components is no component's name%s", origin,
                        (int)list->length, list->name,
@@ -163,8 +163,8 @@ static cp_status check_name(const cp_components *components, const cp_params *pa
         return fail_not_found(components, list, origin);
     if (plugin->descriptor)
         return CP_OK;
-    return cp_fail(CP_ERR_PARAMETER, "%s: components asks for %s, which is not loaded: %s", origin, plugin->name,
-                   plugin->load_error ? plugin->load_error : "the job's `components` leaves it out");
+    return cp_fail(CP_ERR_PARAMETER, "%s: components asks for %s, which is broken: %s", origin, plugin->name,
+                   plugin->load_error);
 }
 
 static cp_status list_problems(cp_components *components)
@@ -172,7 +172,7 @@ static cp_status list_problems(cp_components *components)
     const cp_params *params = components->params;
     cp_status status = CP_OK;
     for (name_list list = listed_names(params); status == CP_OK && next_name(&list);)
-        if (check_name(components, params, &list) < 0)
+        if (check_name(components, &list) < 0)
             status = cp_components_complain(components, CP_PROBLEM_ERROR, "%s", cp_last_error());
     for (size_t i = 0; i < components->count && status == CP_OK; i++) {
         const cp_plugin *plugin = &components->plugins[i];
@@ -200,8 +200,6 @@ cp_status cp_components_check(cp_components *components)
 cp_status cp_components_check_device(const cp_components *components, cp_params *params)
 {
     cp_status status = CP_OK;
-    for (name_list list = listed_names(params); status == CP_OK && next_name(&list);)
-        status = check_name(components, params, &list);
     bool activated = false;
     for (size_t i = 0; i < components->count && status == CP_OK; i++) {
         const cp_plugin *plugin = &components->plugins[i];

@@ -20,7 +20,7 @@ cp_status cp_components_complain(cp_components *components, cp_param_severity se
 /* NULL if there is none of that name, of which `length` bytes count. */
 cp_plugin *cp_components_named(const cp_components *components, const char *name, size_t length);
 
-/* Applies a device's `components` and NAME_enable to its registry, and checks that. */
+/* Applies a device's NAME_enable to its registry, and checks that. */
 cp_status cp_components_check_device(const cp_components *components, cp_params *params);
 
 /* Why the job's or a device's parameters do not offer it, or NULL if they do. */

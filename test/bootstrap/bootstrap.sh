@@ -55,8 +55,8 @@ alone() {
     check_contains "$stdout" '0 of 1'
 }
 
-tap_case on_ranks 2 test/bootstrap/pmi1 abandon
-tap_case on_ranks 12 test/bootstrap/pmi1 abandon
+tap_case on_ranks 2 test/bootstrap/pmi1 in-barrier
+tap_case on_ranks 12 test/bootstrap/pmi1 while-fetching
 tap_case under_hydra 2
 tap_case under_hydra 6
 tap_case under_hydra_by_port
@@ -69,7 +69,7 @@ tap_case refused 'Neither PMI_FD nor PMI_PORT' PMI_RANK=0 PMI_SIZE=2
 tap_case refused 'PMIx launcher' PMIX_NAMESPACE=job
 tap_case refused 'not an open socket' PMI_FD=200 PMI_RANK=0 PMI_SIZE=2
 tap_case refused 'not an open socket' PMI_FD=1 PMI_RANK=0 PMI_SIZE=2
-tap_case refused 'holds no number' PMI_FD=200 PMI_RANK=0 PMI_SIZE=two
+tap_case refused 'holds no number' PMI_FD=200
 tap_case refused 'not HOST:PORT' PMI_PORT=nonsense PMI_ID=0
 tap_case alone
 tap_case alone SLURM_NTASKS=8

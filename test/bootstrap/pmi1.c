@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -78,10 +77,22 @@ static void network_addresses_are_fetched_on_first_use(void)
     member_close(&self);
 }
 
+/* Files in the working folder let rank 0 hold the others back. */
+static void raise_flag(const char *flag)
+{
+    CHECK(!close(creat(flag, 0600)));
+}
+
+static void await_flag(const char *flag)
+{
+    while (access(flag, F_OK))
+        usleep(2000);
+}
+
 typedef struct errand {
     member *connector; /* NULL when there is nothing to do. */
     bool in_thread;
-    char flag[256]; /* A file that tells the other ranks to come to the fence. */
+    const char *flag;
 } errand;
 
 static void *connect_to_all(void *connector)
@@ -101,7 +112,7 @@ static bool run_errand(void *arg)
     else
         connect_to_all(task->connector);
     task->connector = NULL;
-    CHECK(!close(creat(task->flag, 0600)));
+    raise_flag(task->flag);
     return true;
 }
 
@@ -109,7 +120,7 @@ static bool run_errand(void *arg)
 static void connect_during_a_fence(const void *in_thread)
 {
     errand task = {.in_thread = *(const bool *)in_thread};
-    snprintf(task.flag, sizeof task.flag, "connected-%d", task.in_thread);
+    task.flag = task.in_thread ? "connected-in-thread" : "connected";
     member fencer;
     member connector;
     join(&fencer, "components=near", run_errand, &task);
@@ -117,8 +128,8 @@ static void connect_during_a_fence(const void *in_thread)
     barriers = 0;
     if (fencer.session.rank == 0)
         task.connector = &connector;
-    while (fencer.session.rank != 0 && access(task.flag, F_OK))
-        usleep(2000);
+    else
+        await_flag(task.flag);
     CHECK_OK(cp_session_fence(&fencer.session));
     CHECK(!task.connector);
     member_close(&connector);
@@ -149,18 +160,22 @@ static bool go_on_unless(void *give_up)
 }
 
 /* Last, as no barrier can follow one that was abandoned. */
-static void idle_callback_ends_a_fence(void)
+static void idle_callback_ends_a_fence(const void *when)
 {
     member self;
     bool give_up = false;
-    join(&self, "components=near", go_on_unless, &give_up);
+    join(&self, "components=slow", go_on_unless, &give_up);
+    if (!strcmp(when, "in-barrier"))
+        CHECK_OK(cp_session_fence(&self.session));
     give_up = true;
     if (self.session.rank == 0) {
         CHECK_STATUS(cp_session_fence(&self.session), CP_ERR_PEER);
         CHECK_STATUS(cp_session_fence(&self.session), CP_ERR_PEER);
         CHECK_CONTAINS(cp_last_error(), "failed earlier");
         member_connect_to_all(&self);
+        raise_flag("abandoned");
     }
+    await_flag("abandoned");
     member_close(&self);
 }
 
@@ -172,7 +187,7 @@ int main(int argc, char **argv)
     tap_case_with(connect_during_a_fence, &(bool){false}, "connect from the idle callback during a fence");
     tap_case_with(connect_during_a_fence, &(bool){true}, "connect from another thread during a fence");
     TAP_CASE(forked_child_neither_joins_nor_finalizes);
-    if (argc > 1 && !strcmp(argv[1], "abandon"))
-        TAP_CASE(idle_callback_ends_a_fence);
+    if (argc > 1)
+        tap_case_with(idle_callback_ends_a_fence, argv[1], "idle callback ends a fence %s", argv[1]);
     return tap_done();
 }

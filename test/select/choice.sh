@@ -78,15 +78,15 @@ what_is_really_there_decides_and_the_loser_closes() {
 }
 
 device_settings_override_the_jobs() {
-    report 3 device:2:near_enable=false device:1:components=near,slow
+    report 3 device:2:near_enable=false device:1:fast_priority=1
     check_pair 0 1 near
     check_pair 0 2 fast
     check_pair 1 2 slow
     check_lacks "$stderr" warning
     report 2 all:near_enable=false device:all:near_enable=true
     check_pair 0 1 near
-    report 2 all:components=near device:1:components=slow
-    check_count "$stdout" "the job's \`components\` leaves it out" 2
+    report 2 all:near_enable=false 1:near_score=high device:all:near_enable=true
+    check_count "$(grep 'fails on the device' <<<"$stdout")" near_score 2
 }
 
 lone_neighbour_is_not_opened() {
