@@ -48,6 +48,7 @@ include framework/job/Makefile.inc
 include components/shm/Makefile.inc
 
 include utils/run/Makefile.inc
+include utils/info/Makefile.inc
 include utils/bench/Makefile.inc
 include examples/Makefile.inc
 include test/harness/Makefile.inc
@@ -57,6 +58,7 @@ include test/plugin/Makefile.inc
 include test/bootstrap/Makefile.inc
 include test/select/Makefile.inc
 include test/param/Makefile.inc
+include test/info/Makefile.inc
 include test/conformance/Makefile.inc
 include test/examples/Makefile.inc
 include test/bench/Makefile.inc

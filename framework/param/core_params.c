@@ -6,7 +6,6 @@ const cp_param_spec cp_core_params[] = {
     {.name = "components",
      .type = CP_PARAM_STRING,
      .level = CP_LEVEL_USER,
-     .flags = CP_PARAM_JOB,
      .default_value = "",
      .help = "Components to use: shm,ucx allows only those, ^ofi all but those, and nothing allows all."},
     {.name = "component_path",
