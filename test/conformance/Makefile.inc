@@ -47,6 +47,7 @@ check_PROGRAMS += %D%/waiting
 %C%_waiting_LDADD = $(CONFORMANCE_LIBS)
 check_PROGRAMS += %D%/network
 %C%_network_LDADD = $(CONFORMANCE_LIBS)
+check_PROGRAMS += %D%/window_table
 
 ## Without -rpath, libtool builds no shared object for a library that is not installed.
 check_LTLIBRARIES += %D%/commparams_mocknet.la
