@@ -140,13 +140,21 @@ static void retire_packet(cp_source *source, cp_peer *peer, cp_status status)
     free(queued);
 }
 
+/* Under backlog_max, or, for a flow that is past it, under the bound for handlers. */
+static size_t room_under_bound(const cp_channel *channel, const cp_flow *flow)
+{
+    const size_t bound = channel->backlog_max + (flow->bytes < channel->backlog_max ? 0 : channel->handler_backlog_max);
+    return bound - cp_min(flow->bytes, bound);
+}
+
 /* Room for a record at the end of the flow, or NULL. Packets grow with the backlog. */
 static char *append(cp_peer *peer, cp_flow *flow, size_t span)
 {
     cp_source *last = flow->sources.first ? CP_CONTAINER(flow->sources.last, cp_source, node) : NULL;
     packet *queued = last && last->emit == emit_packet ? CP_CONTAINER(last, packet, source) : NULL;
     if (!queued || queued->capacity - queued->used < span) {
-        const size_t capacity = cp_max(span, queued ? cp_min(2 * queued->capacity, PACKET_MAX) : PACKET_MIN);
+        const size_t wanted = queued ? cp_min(2 * queued->capacity, PACKET_MAX) : PACKET_MIN;
+        const size_t capacity = cp_max(span, cp_min(wanted, room_under_bound(peer->port->channel, flow)));
         queued = malloc(sizeof *queued + capacity);
         if (!queued)
             return NULL;
