@@ -1,6 +1,8 @@
 /* Close delivers all that is in flight, with what handlers send meanwhile, and reports what it could not deliver. */
 #include "fixture.h"
 
+#include <unistd.h>
+
 enum { HOP, UNREGISTERED = 4242, CHAINS = 4, HOPS = 150 };
 
 static uint64_t hops;
@@ -110,13 +112,15 @@ static void a_sender_blocked_on_a_closing_rank_is_released(void)
 {
     if (here.ranks == 1)
         tap_skip("it takes two ranks");
-    open_device(NULL);
+    open_device(SETTINGS("peer_timeout=100ms"));
+    alarm(20); /* Neither call below takes a timeout. */
     if (here.rank == 0) {
         const cp_status status = cp_am_send(here.endpoint, 1, UNREGISTERED, sample_bytes(0), MIB, 0);
         CHECK(status == CP_OK || status == CP_ERR_UNDELIVERED);
     }
     const cp_status status = cp_device_close(here.device);
     CHECK_THAT(status == CP_ERR_UNDELIVERED || (status == CP_OK && here.rank != 1), "close gave %d", status);
+    alarm(0);
 }
 
 int main(void)
