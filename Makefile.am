@@ -46,6 +46,7 @@ include framework/collective/Makefile.inc
 include framework/job/Makefile.inc
 
 include components/shm/Makefile.inc
+include components/ucx/Makefile.inc
 
 include utils/run/Makefile.inc
 include utils/info/Makefile.inc
@@ -60,5 +61,6 @@ include test/select/Makefile.inc
 include test/param/Makefile.inc
 include test/info/Makefile.inc
 include test/conformance/Makefile.inc
+include test/ucx/Makefile.inc
 include test/examples/Makefile.inc
 include test/bench/Makefile.inc

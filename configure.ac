@@ -19,6 +19,18 @@ PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.8])
 PKG_CHECK_MODULES([ISAL], [libisal])
 PKG_CHECK_MODULES([JANSSON], [jansson])
 
+AC_ARG_WITH([ucx], [AS_HELP_STRING([--with-ucx@<:@=PREFIX@:>@], [build the ucx component (default: if UCX is found)])],
+            [], [with_ucx=check])
+AS_CASE([$with_ucx],
+        [no], [have_ucx=no],
+        [yes|check], [PKG_CHECK_MODULES([UCX], [ucx >= 1.13], [have_ucx=yes], [have_ucx=no])],
+        [UCX_CFLAGS="-isystem $with_ucx/include"
+         UCX_LIBS="-L$with_ucx/lib -Wl,-rpath,$with_ucx/lib -lucp -lucs"
+         AS_IF([$PKG_CONFIG --atleast-version=1.13 "$with_ucx/lib/pkgconfig/ucx.pc"], [have_ucx=yes], [have_ucx=no])])
+AS_CASE([$with_ucx:$have_ucx], [no:*|check:*|*:yes], [],
+        [AC_MSG_ERROR([--with-ucx=$with_ucx: UCX 1.13 or later is missing (Debian: libucx-dev)])])
+AM_CONDITIONAL([HAVE_UCX], [test "$have_ucx" = yes])
+
 # Automake refuses a link flag in LDADD, the one variable that reaches test programs alone, unless it is substituted.
 AC_SUBST([WITHOUT_WRAPPER_SCRIPT], [-no-install])
 

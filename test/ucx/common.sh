@@ -1,0 +1,6 @@
+# shellcheck shell=bash
+. "$TEST_SOURCE_DIR/test/conformance/suite.sh"
+
+[[ -e $TEST_LIBDIR/commparams/commparams_ucx.so ]] || skip "this build has no UCX"
+unset "${!UCX_@}"
+define ucx ucx:tcp/lo COMMPARAMS_COMPONENTS=ucx COMMPARAMS_UCX_TLS_HOST=tcp

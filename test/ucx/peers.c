@@ -1,0 +1,136 @@
+/* When a peer is given up over UCX, and when not. Usage: peers SCENE [COMMAND], on two ranks. Prints "passed". */
+#include "../conformance/fixture.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define SECOND (1000 * MILLISECOND)
+
+enum { DATA, BURST = 400 };
+
+static unsigned char large[64 * MIB];
+static const char *command;
+
+static void post(size_t size, cp_completion *counter)
+{
+    const cp_am am = {CP_STRUCT(cp_am), .rank = here.next, .handler = DATA,
+                      .payload = large, .size = size,      .completion = counter};
+    CHECK_OK(cp_am_post(here.endpoint, &am));
+}
+
+static cp_completion *new_counter(void)
+{
+    cp_completion *counter;
+    CHECK_OK(cp_counter_create(here.device, &counter));
+    return counter;
+}
+
+/* The sender fills the socket, so that the kernel has to probe a closed window. */
+static void stopped(void)
+{
+    open_connected_device(SETTINGS("peer_timeout=100ms", "credit_initial=64M", "backlog_max=1G"));
+    uint64_t received = 0;
+    CHECK_OK(cp_am_register(here.endpoint, DATA, count_message, &received));
+    const pid_t sleeper = (pid_t)sum_aside(here.rank == 1 ? (uint64_t)getpid() : 0);
+    if (here.rank == 0) {
+        CHECK_EQUAL(kill(sleeper, SIGSTOP), 0);
+        cp_completion *counter = new_counter();
+        for (int i = 0; i < BURST; i++)
+            post(60 * KIB, counter);
+        const cp_status status = cp_wait_until(here.device, never, NULL, 4 * SECOND);
+        CHECK_EQUAL(kill(sleeper, SIGCONT), 0);
+        CHECK_STATUS(status, CP_ERR_TIMEOUT);
+    } else {
+        await_count(&received, BURST);
+    }
+    CHECK_OK(cp_close(here.job));
+}
+
+static uint64_t landed;
+
+static void *place(const cp_message *message, void *buffer)
+{
+    (void)message;
+    return buffer;
+}
+
+static void on_broken_payload(const cp_message *message, void *buffer)
+{
+    (void)buffer;
+    CHECK_EQUAL(message->status, CP_ERR_PEER);
+    landed++;
+}
+
+/* Rank 0 sends, and the victim dies once the payload's first byte has arrived and long before its last. */
+static void kill_in_transfer(int victim)
+{
+    open_connected_device(NULL);
+    const pid_t doomed = (pid_t)sum_aside(here.rank == victim ? (uint64_t)getpid() : 0);
+    if (here.rank == 0) {
+        large[0] = 1;
+        cp_completion *counter = new_counter();
+        post(sizeof large, counter);
+        CHECK_STATUS(cp_counter_wait(counter, 1, PATIENCE), CP_ERR_PEER);
+    } else {
+        CHECK_OK(cp_am_register_placed(here.endpoint, DATA, place, on_broken_payload, large));
+        while (!large[0])
+            CHECK_COMPARE(cp_progress(here.device), >=, 0);
+        CHECK_EQUAL(kill(doomed, SIGKILL), 0);
+        CHECK_STATUS(cp_wait_until(here.device, never, NULL, 2 * SECOND), CP_ERR_PEER);
+        CHECK_EQUAL(landed, 1);
+    }
+    CHECK_STATUS(cp_close(here.job), CP_ERR_PEER);
+}
+
+static void sender_killed(void)
+{
+    kill_in_transfer(0);
+}
+
+static void receiver_killed(void)
+{
+    kill_in_transfer(1);
+}
+
+/* The command cuts the wire. Rank 0 then has data in flight, and rank 1 an idle connection. */
+static void silent(void)
+{
+    open_connected_device(SETTINGS("peer_timeout=2s"));
+    linger();
+    const int64_t began = now();
+    if (here.rank == 0) {
+        pause_for(200 * MILLISECOND);
+        CHECK_EQUAL(system(command), 0); // NOLINT(cert-env33-c): the test's own command.
+        CHECK_OK(cp_am_send(here.endpoint, 1, DATA, NULL, 0, 0));
+    }
+    CHECK_STATUS(cp_wait_until(here.device, never, NULL, PATIENCE / 2), CP_ERR_PEER);
+    CHECK_CONTAINS(cp_last_error(), "was silent for peer_timeout");
+    CHECK_COMPARE(now() - began, >, SECOND);
+    puts("passed");
+    fflush(stdout);
+    _exit(0); /* Closing would wait out the other device's far longer peer_timeout. */
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*play)(void);
+    } scenes[] = {{"stopped", stopped},
+                  {"sender_killed", sender_killed},
+                  {"receiver_killed", receiver_killed},
+                  {"silent", silent}};
+    CHECK_COMPARE(argc, >=, 2);
+    command = argv[2];
+    fixture_join(2);
+    for (size_t scene = 0; scene < LENGTH(scenes); scene++) {
+        if (strcmp(scenes[scene].name, argv[1]) == 0) {
+            scenes[scene].play();
+            puts("passed");
+        }
+    }
+    return 0;
+}
