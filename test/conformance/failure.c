@@ -183,6 +183,7 @@ static void in_collectives(void)
 static void before_any_contact(void)
 {
     open_device(SETTINGS("barrier_radix=2"));
+    meet_aside(); /* Connecting may need progress, and none follows the consent. */
     kill_victim();
     check_collectives_fail();
 }
