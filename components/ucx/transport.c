@@ -182,7 +182,7 @@ static cp_status ucx_open(const cp_context *context, cp_transport **transport)
     TAILQ_INIT(&self->awaited);
     TAILQ_INIT(&self->posted);
     TAILQ_INIT(&self->finished);
-    const cp_status status = ucx_with_private_descriptors(self, start);
+    const cp_status status = start(self);
     if (status == CP_OK)
         *transport = &self->base;
     else

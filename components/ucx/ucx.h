@@ -136,13 +136,10 @@ cp_status ucx_put(cp_link *link, cp_access *access);
 cp_status ucx_get(cp_link *link, cp_access *access);
 void ucx_remote_release(ucx_remote *remote); /* Takes NULL. */
 
-/* ---- descriptors.c ---- */
+/* ---- sockets.c ---- */
 
 /* Monotonic nanoseconds, coarse and cheap enough for every poll. */
 int64_t ucx_clock(void);
-
-/* Runs `start`, and makes the descriptors that appear meanwhile close-on-exec. */
-cp_status ucx_with_private_descriptors(ucx_transport *self, cp_status (*start)(ucx_transport *self));
 
 /* Visits the worker's sockets: makes them close-on-exec, and breaks those whose host is silent. Sets next_patrol. */
 void ucx_patrol(ucx_transport *self);

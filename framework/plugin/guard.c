@@ -1,5 +1,6 @@
 #include "plugin/guard.h"
 
+#include "plugin/inheritable.h"
 #include "topology/cpus.h"
 #include "util/error.h"
 
@@ -14,6 +15,9 @@ struct cp_guard {
     sigset_t mask;
     stack_t alternate_stack;
     cp_cpus affinity;
+    int *inheritable; /* The program's descriptors that survive exec, ascending. */
+    size_t inheritable_count, inheritable_capacity;
+    bool out_of_memory;
     size_t variable_count;
     char *variables[]; /* Copies of "NAME=VALUE". */
 };
@@ -72,10 +76,48 @@ static void restore_signals(const cp_guard *guard)
     pthread_sigmask(SIG_SETMASK, &guard->mask, NULL);
 }
 
+static bool note_descriptor(void *arg, int descriptor)
+{
+    cp_guard *guard = arg;
+    if (guard->inheritable_count == guard->inheritable_capacity) {
+        const size_t capacity = 2 * guard->inheritable_capacity + 1;
+        int *grown = reallocarray(guard->inheritable, capacity, sizeof *grown);
+        if (!grown) {
+            guard->out_of_memory = true;
+            return false;
+        }
+        guard->inheritable = grown;
+        guard->inheritable_capacity = capacity;
+    }
+    guard->inheritable[guard->inheritable_count++] = descriptor;
+    return false;
+}
+
+static cp_status note_descriptors(cp_guard *guard)
+{
+    if (!cp_seal_descriptors(note_descriptor, guard))
+        return cp_fail(CP_ERR_SYSTEM, "cannot list /proc/self/fd: %m");
+    return guard->out_of_memory ? cp_fail_memory("a list of descriptors") : CP_OK;
+}
+
+static int compare_descriptors(const void *one, const void *other)
+{
+    return *(const int *)one - *(const int *)other;
+}
+
+static bool is_new(void *arg, int descriptor)
+{
+    const cp_guard *guard = arg;
+    return !guard->inheritable ||
+           !bsearch(&descriptor, guard->inheritable, guard->inheritable_count, sizeof descriptor, compare_descriptors);
+}
+
 static void release(cp_guard *guard)
 {
     for (size_t i = 0; guard && i < guard->variable_count; i++)
         free(guard->variables[i]);
+    if (guard)
+        free(guard->inheritable);
     free(guard);
     pthread_mutex_unlock(&guard_lock);
 }
@@ -90,8 +132,13 @@ cp_status cp_guard_begin(const char *const *defaults, cp_guard **guard)
     while (made && made->variable_count < count &&
            (made->variables[made->variable_count] = strdup(environ[made->variable_count])))
         made->variable_count++;
-    const cp_status status = made && made->variable_count == count ? cp_cpus_allowed(&made->affinity)
-                                                                   : cp_fail_memory("a copy of the environment");
+    if (!made || made->variable_count < count) {
+        release(made);
+        return cp_fail_memory("a copy of the environment");
+    }
+    cp_status status = cp_cpus_allowed(&made->affinity);
+    if (status == CP_OK)
+        status = note_descriptors(made);
     if (status < 0) {
         release(made);
         return status;
@@ -117,6 +164,7 @@ void cp_guard_end(cp_guard *guard)
         return;
     restore_environment(guard);
     restore_signals(guard);
+    cp_seal_descriptors(is_new, guard);
     sched_setaffinity(0, sizeof guard->affinity.set, guard->affinity.set);
     release(guard);
 }

@@ -10,7 +10,8 @@ typedef struct cp_guard cp_guard;
  * those of the NULL-terminated "NAME=VALUE" `defaults` (may be NULL) that are not set. One guard stands at a time. */
 cp_status cp_guard_begin(const char *const *defaults, cp_guard **guard);
 
-/* Puts all that back, on the same thread. Takes NULL, and leaves cp_last_error alone. */
+/* Puts all that back, on the same thread, and makes the descriptors that have appeared meanwhile close-on-exec. Takes
+ * NULL, and leaves cp_last_error alone. */
 void cp_guard_end(cp_guard *guard);
 
 #endif

@@ -1,6 +1,7 @@
 #include "select/services.h"
 
 #include "param/registry.h"
+#include "plugin/inheritable.h"
 #include "util/base.h"
 #include "util/clock.h"
 #include "util/error.h"
@@ -57,6 +58,7 @@ cp_services cp_services_for(const cp_selection_owner *owner)
         .param_real = param_real,
         .param_text = param_text,
         .param_effective = param_effective,
+        .seal_descriptors = cp_seal_descriptors,
     };
 }
 

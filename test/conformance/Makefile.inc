@@ -48,6 +48,8 @@ check_PROGRAMS += %D%/waiting
 check_PROGRAMS += %D%/network
 %C%_network_LDADD = $(CONFORMANCE_LIBS)
 check_PROGRAMS += %D%/window_table
+%C%_window_table_SOURCES = %D%/window_table.c framework/plugin/inheritable.c
+%C%_window_table_CPPFLAGS = $(libcommparams_la_CPPFLAGS)
 
 ## Without -rpath, libtool builds no shared object for a library that is not installed.
 check_LTLIBRARIES += %D%/commparams_mocknet.la

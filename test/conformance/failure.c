@@ -14,7 +14,7 @@ static uint64_t failures;
 static void on_failure(int rank, const char *reason, void *unused)
 {
     (void)unused;
-    CHECK_EQUAL(rank, victim);
+    CHECK_THAT(rank == victim, "rank %d was given up: %s", rank, reason);
     CHECK(*reason);
     failures++;
 }

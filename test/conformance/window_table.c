@@ -3,6 +3,7 @@
  *
  * One process holds the transports of both ranks, so it decides exactly when each makes progress. */
 #include "../harness/tap.h"
+#include "plugin/inheritable.h"
 
 #include <commparams/component.h>
 
@@ -118,8 +119,8 @@ static void param_effective(const cp_context *context, const char *name, const c
     CHECK(cp_params_find(params, name));
 }
 
-static const cp_services services = {deliver,      peer_failed, fail,       log_line,       now,
-                                     param_number, param_real,  param_text, param_effective};
+static const cp_services services = {deliver,      peer_failed, fail,       log_line,        now,
+                                     param_number, param_real,  param_text, param_effective, cp_seal_descriptors};
 
 /* ---- Loading, opening and closing ---- */
 

@@ -5,6 +5,7 @@
 
 #include <commparams.h>
 
+#include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -34,6 +35,9 @@ static char *describe_process(void)
     for (const char *const *name = (const char *[]){"MOCK_QUIET", "MOCK_LITTER", "MOCK_CHANGED", "MOCK_REMOVED", NULL};
          *name; name++)
         fprintf(stream, ", %s=%s", *name, getenv(*name) ? getenv(*name) : "(unset)");
+    for (int descriptor = 0; descriptor < FD_SETSIZE; descriptor++)
+        if (fcntl(descriptor, F_GETFD) == 0)
+            fprintf(stream, ", %d survives exec", descriptor);
     int variables = 0;
     while (environ[variables])
         variables++;

@@ -109,7 +109,7 @@ describing_loads_no_backend() {
     check_equal "$stderr" ''
 }
 
-# The inspector compares signals, stack, affinity and environment.
+# The inspector compares signals, stack, affinity, environment and the descriptors that survive exec.
 backend_leaves_the_process_as_it_was() {
     MOCK_CHANGED=mine MOCK_REMOVED=mine inspect fast fast
     check_count "$stdout" 'fast scores 80 on net over nothing' 2

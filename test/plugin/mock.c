@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 
 #ifndef NAME
 #define NAME "mock"
@@ -61,6 +62,7 @@ static void misbehave(const char *when)
     setenv("MOCK_LITTER", "1", 1);
     setenv("MOCK_CHANGED", "by the backend", 1);
     unsetenv("MOCK_REMOVED");
+    socket(AF_UNIX, SOCK_STREAM, 0);
     cpu_set_t one;
     CPU_ZERO(&one);
     CPU_SET(sched_getcpu(), &one);

@@ -64,6 +64,10 @@ typedef struct cp_services {
     const char *(*param_text)(const cp_context *context, const char *name);
     /* In open: records the value really in use, after rounding or clamping, so that it reads back. */
     void (*param_effective)(const cp_context *context, const char *name, const char *value);
+
+    /* For descriptors that a library opens after `open`: asks about each of the process's that would survive exec, and
+     * makes it close-on-exec if the answer is true. Returns false, with errno, if they cannot be listed. */
+    bool (*seal_descriptors)(bool (*wanted)(void *arg, int descriptor), void *arg);
 } cp_services;
 
 /* Valid from open until close. */
@@ -213,7 +217,8 @@ typedef struct cp_component {
      * `cp_component_backend` of backends/commparams_NAME.so beside the module, which is loaded only when needed. */
     const cp_component_ops *ops;
     /* NULL-terminated "NAME=VALUE" texts that stand in the environment, unless the user set them, while the backend
-     * loads and opens. The environment, signal actions and affinity are put back afterwards. May be NULL. */
+     * loads and opens. The environment, signal actions and affinity are put back afterwards, and the descriptors that
+     * have appeared are made close-on-exec. May be NULL. */
     const char *const *backend_environment;
     /* The bytes that one transport would need among `neighbour_count` ranks. Called with nothing open and no backend
      * loaded, and `neighbours` is NULL; the parameter services work. May be NULL. */

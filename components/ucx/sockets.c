@@ -1,9 +1,8 @@
-/* What UCX leaves undone on its descriptors. It makes none close-on-exec, and on tcp it waits for a silent host as long
+/* What UCX leaves undone on its sockets. It makes none close-on-exec, and on tcp it waits for a silent host as long
  * as the kernel retransmits, which is a quarter of an hour. It does not hand them out, so we find them in /proc. */
 #include "ucx.h"
 
 #include <arpa/inet.h>
-#include <dirent.h>
 #include <fcntl.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
@@ -22,55 +21,11 @@ enum {
     FEW_DESCRIPTORS = 64
 };
 
-typedef struct descriptor_list {
-    int *numbers;
-    size_t count;
-} descriptor_list;
-
 int64_t ucx_clock(void)
 {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
     return time.tv_sec * UCX_SECOND + time.tv_nsec;
-}
-
-static int compare_numbers(const void *one, const void *other)
-{
-    return *(const int *)one - *(const int *)other;
-}
-
-/* Those that would survive exec, ascending. */
-static bool list_inheritable(descriptor_list *list)
-{
-    struct dirent **entries;
-    const int count = scandir("/proc/self/fd", &entries, NULL, versionsort);
-    *list = (descriptor_list){.numbers = count > 0 ? calloc((size_t)count, sizeof(int)) : NULL};
-    for (int i = 0; i < count; i++) {
-        const int number = (int)strtol(entries[i]->d_name, NULL, 10);
-        if (list->numbers && entries[i]->d_name[0] != '.' && fcntl(number, F_GETFD) == 0)
-            list->numbers[list->count++] = number;
-        free(entries[i]);
-    }
-    if (count >= 0)
-        free((void *)entries);
-    return list->numbers != NULL;
-}
-
-cp_status ucx_with_private_descriptors(ucx_transport *self, cp_status (*start)(ucx_transport *self))
-{
-    descriptor_list before;
-    descriptor_list after = {.count = 0};
-    if (!list_inheritable(&before))
-        return self->context->services->fail(CP_ERR_SYSTEM, "cannot list /proc/self/fd: %m");
-    cp_status status = start(self);
-    if (status == CP_OK && !list_inheritable(&after))
-        status = self->context->services->fail(CP_ERR_SYSTEM, "cannot list /proc/self/fd: %m");
-    for (size_t i = 0; i < after.count; i++)
-        if (!bsearch(&after.numbers[i], before.numbers, before.count, sizeof(int), compare_numbers))
-            fcntl(after.numbers[i], F_SETFD, FD_CLOEXEC);
-    free(before.numbers);
-    free(after.numbers);
-    return status;
 }
 
 /* The peer's kernel answers these, whatever its process does. */
