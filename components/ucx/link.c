@@ -5,12 +5,25 @@
 #include <stdlib.h>
 #include <string.h>
 
+static void leave_list(ucx_link *link)
+{
+    if (link->listed)
+        LIST_REMOVE(link, entry);
+    link->listed = false;
+}
+
+static void join_list(struct ucx_links *list, ucx_link *link)
+{
+    leave_list(link);
+    LIST_INSERT_HEAD(list, link, entry);
+    link->listed = true;
+}
+
 static void endpoint_failed(void *link, ucp_ep_h endpoint, ucs_status_t status)
 {
     (void)endpoint;
     ucx_link *broken = link;
-    if (broken->failure == UCS_OK)
-        LIST_INSERT_HEAD(&broken->transport->broken, broken, entry);
+    join_list(&broken->transport->broken, broken);
     broken->failure = status == UCS_OK ? UCS_ERR_CONNECTION_RESET : status;
 }
 
@@ -22,8 +35,7 @@ void ucx_report_broken_links(ucx_transport *self)
         if (self->silent_host[0] && ucx_clock() - self->silenced_at < UCX_SECOND && length < (int)sizeof reason)
             snprintf(reason + length, sizeof reason - (size_t)length, ", after the host %s was silent for peer_timeout",
                      self->silent_host);
-        LIST_REMOVE(link, entry);
-        link->failure = UCS_OK;
+        leave_list(link);
         self->context->services->peer_failed(self->context, link->rank, reason);
     }
 }
@@ -38,28 +50,50 @@ static cp_link advice_for(const ucx_transport *self)
                      .rendezvous_min = tcp ? 512 << 10 : 64 << 10};
 }
 
+static ucs_status_t make_endpoint(ucx_link *link)
+{
+    const ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLER |
+                                                  UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE,
+                                    .address = (const ucp_address_t *)link->address,
+                                    .err_mode = UCP_ERR_HANDLING_MODE_PEER,
+                                    .err_handler = {endpoint_failed, link}};
+    const ucs_status_t status = ucp_ep_create(link->transport->worker, &params, &link->endpoint);
+    if (status != UCS_OK)
+        link->endpoint = NULL;
+    ucx_patrol_soon(link->transport);
+    return status;
+}
+
+void ucx_make_postponed_endpoints(ucx_transport *self)
+{
+    for (ucx_link *link; (link = LIST_FIRST(&self->postponed));) {
+        leave_list(link);
+        const ucs_status_t status = make_endpoint(link);
+        if (status != UCS_OK)
+            endpoint_failed(link, NULL, status);
+    }
+}
+
 cp_status ucx_connect(cp_transport *transport, int rank, const void *address, size_t address_size, cp_link **link)
 {
     ucx_transport *self = (ucx_transport *)transport;
     if (!address_size)
         return self->context->services->fail(CP_ERR_PEER, "it published no UCX address");
-    ucx_link *made = malloc(sizeof *made);
+    ucx_link *made = malloc(sizeof *made + address_size);
     if (!made)
         return self->context->services->fail(CP_ERR_MEMORY, "ucx has no memory for a link");
-    *made = (ucx_link){.base = advice_for(self), .transport = self, .rank = rank, .failure = UCS_OK};
-    const ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLER |
-                                                  UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE,
-                                    .address = address,
-                                    .err_mode = UCP_ERR_HANDLING_MODE_PEER,
-                                    .err_handler = {endpoint_failed, made}};
-    const ucs_status_t status = ucp_ep_create(self->worker, &params, &made->endpoint);
+    *made = (ucx_link){.base = advice_for(self), .transport = self, .rank = rank};
+    memcpy(made->address, address, address_size);
+    /* A new endpoint takes over the socket that its peer opened, and with it the buffer that UCX may be reading. */
+    ucs_status_t status = UCS_OK;
+    if (self->polling)
+        join_list(&self->postponed, made);
+    else
+        status = make_endpoint(made);
     if (status != UCS_OK) {
-        if (made->failure != UCS_OK)
-            LIST_REMOVE(made, entry);
-        free(made);
+        ucx_disconnect(&made->base);
         return ucx_fail(self, CP_ERR_PEER, "connect", status);
     }
-    ucx_patrol_soon(self);
     *link = &made->base;
     return CP_OK;
 }
@@ -69,11 +103,10 @@ void ucx_disconnect(cp_link *link)
     ucx_link *ended = (ucx_link *)link;
     ucx_cancel_awaited(ended);
     const ucp_request_param_t params = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS, .flags = UCP_EP_CLOSE_FLAG_FORCE};
-    ucs_status_ptr_t request = ucp_ep_close_nbx(ended->endpoint, &params);
+    ucs_status_ptr_t request = ended->endpoint ? ucp_ep_close_nbx(ended->endpoint, &params) : NULL;
     if (UCS_PTR_IS_PTR(request))
         ucp_request_free(request);
-    if (ended->failure != UCS_OK)
-        LIST_REMOVE(ended, entry);
+    leave_list(ended);
     free(ended);
 }
 

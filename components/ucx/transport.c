@@ -19,7 +19,7 @@ cp_status ucx_fail(const ucx_transport *self, cp_status status, const char *acti
 ucx_operation *ucx_operation_begin(const ucx_link *link, cp_operation *operation, bool inbound)
 {
     ucx_transport *self = link->transport;
-    if (self->in_flight[inbound] >= self->in_flight_max[inbound])
+    if (!link->endpoint || self->in_flight[inbound] >= self->in_flight_max[inbound])
         return NULL;
     self->in_flight[inbound]++;
     ucx_operation *begun = (ucx_operation *)operation->scratch;
@@ -200,7 +200,13 @@ static const void *ucx_address(cp_transport *transport, size_t *size)
 static int ucx_progress(cp_transport *transport)
 {
     ucx_transport *self = (ucx_transport *)transport;
+    self->polling = true;
     int work = (int)ucp_worker_progress(self->worker);
+    self->polling = false;
+    if (!LIST_EMPTY(&self->postponed)) {
+        ucx_make_postponed_endpoints(self);
+        work++;
+    }
     if (!LIST_EMPTY(&self->broken) && (!work || ++self->polls_since_break >= POLLS_BEFORE_REPORT)) {
         self->polls_since_break = 0;
         ucx_report_broken_links(self);

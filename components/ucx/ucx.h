@@ -47,11 +47,15 @@ TAILQ_HEAD(ucx_queue, ucx_operation);
 typedef struct ucx_link {
     cp_link base;
     ucx_transport *transport;
-    ucp_ep_h endpoint;
+    ucp_ep_h endpoint; /* NULL while it is postponed, and if it could not be made. */
     int rank;
-    ucs_status_t failure; /* Other than UCS_OK while it is in `broken`. */
+    ucs_status_t failure;
+    bool listed; /* In `postponed` or `broken`. */
     LIST_ENTRY(ucx_link) entry;
+    unsigned char address[];
 } ucx_link;
+
+LIST_HEAD(ucx_links, ucx_link);
 
 struct ucx_transport {
     cp_transport base;
@@ -69,7 +73,9 @@ struct ucx_transport {
     size_t in_flight[2], in_flight_max[2]; /* By `inbound`. */
     uint64_t last_ticket;
 
-    LIST_HEAD(, ucx_link) broken; /* Not yet reported. */
+    bool polling;               /* Inside ucp_worker_progress. */
+    struct ucx_links postponed; /* Connected meanwhile. */
+    struct ucx_links broken;    /* Not yet reported. */
     unsigned polls_since_break;
 
     unsigned char *heard; /* A bit for each rank that has sent a frame. */
@@ -89,7 +95,7 @@ cp_status ucx_library_open(ucx_transport *self);
 
 cp_status ucx_fail(const ucx_transport *self, cp_status status, const char *action, ucs_status_t cause);
 
-/* Readies an operation's scratch space. NULL if its limit is reached. */
+/* Readies an operation's scratch space. NULL if its limit is reached or the link has no endpoint. */
 ucx_operation *ucx_operation_begin(const ucx_link *link, cp_operation *operation, bool inbound);
 
 /* Parameters that have UCX report the end of an operation. */
@@ -110,6 +116,7 @@ cp_status ucx_send(cp_link *link, const struct iovec *pieces, int count, cp_oper
 cp_status ucx_flush(cp_link *link, cp_operation *operation);
 ucs_status_t ucx_frame_arrived(void *transport, const void *header, size_t header_size, void *frame, size_t size,
                                const ucp_am_recv_param_t *arrival);
+void ucx_make_postponed_endpoints(ucx_transport *self);
 void ucx_report_broken_links(ucx_transport *self);
 
 static inline bool ucx_accepts(const ucx_transport *self, ucx_sender sender)

@@ -15,9 +15,10 @@ typedef struct key_header {
 } key_header;
 
 struct ucx_remote {
-    ucp_rkey_h key;
+    ucp_rkey_h key; /* Unpacked on first use, since the link may have no endpoint before. */
     uint64_t base;
     size_t holders; /* The attachment, and each operation in flight. */
+    unsigned char packed[];
 };
 
 cp_status ucx_register(cp_transport *transport, void *base, size_t size, void **registration)
@@ -78,15 +79,11 @@ cp_status ucx_attach(cp_link *link, const void *key, size_t size, void **remote,
         memcpy(&header, key, sizeof header);
     if (header.size != size)
         return to->transport->context->services->fail(CP_ERR_ARGUMENT, "these %zu bytes are not a key of ucx", size);
-    ucx_remote *made = malloc(sizeof *made);
-    const ucs_status_t status =
-        made ? ucp_ep_rkey_unpack(to->endpoint, (const char *)key + sizeof header, &made->key) : UCS_ERR_NO_MEMORY;
-    if (status != UCS_OK) {
-        free(made);
-        return ucx_fail(to->transport, CP_ERR_SYSTEM, "unpack a key", status);
-    }
-    made->base = header.base;
-    made->holders = 1;
+    ucx_remote *made = malloc(sizeof *made + size - sizeof header);
+    if (!made)
+        return ucx_fail(to->transport, CP_ERR_SYSTEM, "keep a key", UCS_ERR_NO_MEMORY);
+    *made = (ucx_remote){.base = header.base, .holders = 1};
+    memcpy(made->packed, (const char *)key + sizeof header, size - sizeof header);
     *remote = made;
     *mapped = NULL;
     return CP_OK;
@@ -96,7 +93,8 @@ void ucx_remote_release(ucx_remote *remote)
 {
     if (!remote || --remote->holders)
         return;
-    ucp_rkey_destroy(remote->key);
+    if (remote->key)
+        ucp_rkey_destroy(remote->key);
     free(remote);
 }
 
@@ -113,6 +111,11 @@ static cp_status start_access(const ucx_link *link, cp_access *access, bool putt
         return CP_RETRY;
     ucx_remote *remote = operation->remote = access->remote;
     remote->holders++;
+    const ucs_status_t status = remote->key ? UCS_OK : ucp_ep_rkey_unpack(link->endpoint, remote->packed, &remote->key);
+    if (status != UCS_OK) {
+        remote->key = NULL;
+        return ucx_operation_result(operation, UCS_STATUS_PTR(status));
+    }
     ucp_request_param_t params = ucx_request_for(operation);
     const ucx_registration *local = access->operation.registration;
     if (local) {
