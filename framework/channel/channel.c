@@ -121,6 +121,8 @@ static void announce_failure(cp_task *task)
     const cp_peer *peer = CP_CONTAINER(task, cp_peer, failure_task);
     if (peer->device->channel->closing)
         peer->device->failures++;
+    else if (peer->operations)
+        cp_device_retry(peer->device, task);
     else
         cp_device_announce_failure(peer->device, peer->rank, failure_reason(peer));
 }
@@ -136,7 +138,6 @@ static void end_operations(cp_task *task)
     if (peer->link)
         peer->ops->disconnect(peer->link);
     peer->link = NULL;
-    /* Behind the completions that the above has queued. */
     task->run = announce_failure;
     cp_device_defer(peer->device, task);
 }

@@ -72,6 +72,8 @@ struct cp_peer {
     int64_t until_return[CP_LANES];
     uint32_t window[CP_LANES];
 
+    size_t operations; /* Of the layers above, not yet ended. A failure is announced after the last. */
+
     /* The message layer's. */
     cp_list streams, announced;
     uint64_t last_token;
@@ -130,8 +132,9 @@ void cp_channel_attach(cp_device *device);
 /* Sends all that is queued and flushes the links. Returns false if the deadline came first. */
 bool cp_channel_drain(cp_device *device, int64_t deadline);
 
-/* For closing after a failure: tells each touched peer that this rank is leaving, and serves it until it says the
- * same or the deadline comes. */
+/* For closing after a failure: the first tells each touched peer that this rank is leaving, as far as it can without
+ * waiting. The second finishes that, and serves the peer until it says the same or the deadline comes. */
+void cp_channel_start_parting(cp_device *device);
 void cp_channel_part(cp_device *device, int64_t deadline);
 
 /* Ends whatever is still pending, and closes the links and the transports. */

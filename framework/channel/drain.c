@@ -85,6 +85,11 @@ static bool all_parted(void *arg)
     return parted;
 }
 
+void cp_channel_start_parting(cp_device *device)
+{
+    all_parted(device->channel);
+}
+
 void cp_channel_part(cp_device *device, int64_t deadline)
 {
     cp_device_wait(device, all_parted, device->channel, deadline);

@@ -23,10 +23,12 @@ typedef struct cp_barrier_slot {
 
 typedef struct cp_collectives {
     cp_device *device;
-    bool busy; /* A thread is in a collective. */
+    bool busy;    /* A thread is in a collective. */
+    bool closing; /* After a failure, nothing waits for a live rank. */
 
     uint32_t signature; /* Of the running collective and its arguments, to notice ranks that disagree. */
     cp_trouble trouble;
+    cp_trouble failure; /* The first that ended a collective with CP_ERR_PEER. */
     cp_completion *send_callback;
     size_t pending_sends;
     struct {

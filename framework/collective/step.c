@@ -107,6 +107,8 @@ cp_status cp_collective_result(cp_collectives *collectives)
     collectives->trouble.status = CP_OK;
     if (CP_LIKELY(trouble.status == CP_OK))
         return CP_OK;
+    if (trouble.status == CP_ERR_PEER && collectives->failure.status == CP_OK)
+        collectives->failure = trouble;
     if (trouble.status == CP_ERR_ARGUMENT)
         return cp_fail(CP_ERR_ARGUMENT,
                        "rank %d differs from another rank in the collective that it called, or in its arguments",
@@ -149,11 +151,41 @@ void cp_step_send(cp_collectives *collectives, int rank, const void *data, size_
     }
 }
 
+void cp_collectives_begin_closing(cp_device *device)
+{
+    device->collectives->closing = true;
+    device->collectives->trouble = device->collectives->failure;
+}
+
+void cp_collectives_touch_partners(cp_device *device)
+{
+    const int64_t rank = device->rank;
+    const int64_t size = device->size;
+    for (int64_t span = 1; span < size; span *= 2) {
+        cp_channel_peer(device->channel, (int)((rank + span) % size));
+        cp_channel_peer(device->channel, (int)((rank + size - span) % size));
+    }
+    for (int64_t stride = 1; stride < size; stride *= device->collectives->radix)
+        for (int64_t i = 1; i < device->collectives->radix && i * stride < size; i++)
+            cp_channel_peer(device->channel, (int)((rank + i * stride) % size));
+}
+
+static bool gives_up(cp_collectives *collectives)
+{
+    if (!collectives->closing)
+        return false;
+    if (collectives->device->failures)
+        cp_collective_trouble(collectives, CP_ERR_PEER, collectives->device->last_failed_rank);
+    return collectives->trouble.status == CP_ERR_PEER;
+}
+
 static bool receive_is_over(void *arg)
 {
-    const cp_collectives *collectives = arg;
+    cp_collectives *collectives = arg;
     if (collectives->receive.begun)
         return collectives->receive.done;
+    if (gives_up(collectives))
+        return true;
     /* A message that came before the peer left is still to be used. */
     return cp_peer_is_gone(collectives->receive.peer) && !collectives->device->messages->resume_pending;
 }
@@ -196,6 +228,8 @@ cp_status cp_step_end(cp_collectives *collectives)
 static bool nothing_is_queued(void *arg)
 {
     const cp_device *device = arg;
+    if (gives_up(device->collectives))
+        return true;
     CP_LIST_EACH (node, &device->unsent)
         if (cp_peer_has_queued(CP_CONTAINER(node, cp_peer, unsent_node), CP_LANE_COLLECTIVE))
             return false;

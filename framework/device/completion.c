@@ -126,10 +126,14 @@ static cp_status grow_queue(cp_completion *queue)
     return CP_OK;
 }
 
-cp_status cp_completion_expect(cp_device *device, cp_completion *completion)
+cp_status cp_completion_check(const cp_device *device, const cp_completion *completion)
 {
-    if (completion->device != device)
-        return cp_fail(CP_ERR_ARGUMENT, "the completion was made for another device");
+    return completion->device == device ? CP_OK
+                                        : cp_fail(CP_ERR_ARGUMENT, "the completion was made for another device");
+}
+
+cp_status cp_completion_expect(cp_completion *completion)
+{
     if (completion->kind == QUEUE && completion->queue.count + completion->expected == completion->queue.capacity) {
         const cp_status status = grow_queue(completion);
         if (status != CP_OK)
@@ -189,7 +193,10 @@ cp_status cp_counter_add(cp_completion *counter, uint64_t amount)
     /* A waiter may destroy the counter as soon as it has grown. */
     cp_device *device = counter->device;
     add(counter, amount);
-    return cp_this_thread.dispatching == device ? CP_OK : cp_wake(device);
+    if (cp_this_thread.dispatching != device)
+        return cp_wake(device);
+    cp_device_rouse(device);
+    return CP_OK;
 }
 
 static bool counter_reached(void *arg)

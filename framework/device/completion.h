@@ -4,8 +4,11 @@
 
 #include "device/device.h"
 
+/* CP_ERR_ARGUMENT unless the completion was made for this device. */
+cp_status cp_completion_check(const cp_device *device, const cp_completion *completion);
+
 /* Notes an operation that will signal the completion, and makes sure that signalling cannot fail. */
-cp_status cp_completion_expect(cp_device *device, cp_completion *completion);
+cp_status cp_completion_expect(cp_completion *completion);
 
 /* Takes that back, for an operation that ended inside its post. */
 void cp_completion_forget(cp_completion *completion);

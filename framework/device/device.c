@@ -111,10 +111,12 @@ void cp_device_announce_failure(cp_device *device, int rank, const char *reason)
 {
     device->failures++;
     device->stats.peers_failed++;
+    device->last_failed_rank = rank;
     snprintf(device->last_failure, sizeof device->last_failure, "rank %d failed: %s", rank, reason);
     cp_log(&device->logger, CP_LOG_INFO, "%s", device->last_failure);
     if (device->on_failure)
         device->on_failure(rank, reason, device->on_failure_arg);
+    cp_device_rouse(device);
 }
 
 cp_status cp_on_failure(cp_device *device, cp_failure_fn *callback, void *arg)

@@ -55,9 +55,13 @@ struct cp_device {
     /* If set, a wait calls this whenever it is idle, and sleeps only briefly. */
     void (*while_idle)(void *arg);
     void *while_idle_arg;
+    /* If set, a wait calls this task once, at that time. */
+    cp_task *alarm;
+    int64_t alarm_time;
 
     /* Failures, of which the first `failures_reported` have ended a wait. */
     uint64_t failures, failures_reported;
+    int last_failed_rank;
     char last_failure[CP_REASON_MAX + 32];
     cp_failure_fn *on_failure;
     void *on_failure_arg;
@@ -182,6 +186,9 @@ CP_HOT_INLINE int cp_device_poll(cp_device *device)
 
 /* Runs tasks until none is left, without touching a transport. For tearing down. */
 void cp_device_finish_tasks(cp_device *device);
+
+/* Calls the alarm's task, which runs no user code, if its time has come. */
+void cp_device_check_alarm(cp_device *device, int64_t now);
 
 /* Tells the user that a rank has failed. Called from a task. */
 void cp_device_announce_failure(cp_device *device, int rank, const char *reason);

@@ -118,6 +118,15 @@ static void rest(cp_device *device, cp_ready_fn *ready, void *arg, int64_t idle_
     reacquire(device);
 }
 
+void cp_device_check_alarm(cp_device *device, int64_t now)
+{
+    cp_task *alarm = device->alarm;
+    if (alarm && now >= device->alarm_time) {
+        device->alarm = NULL;
+        alarm->run(alarm);
+    }
+}
+
 bool cp_device_wait(cp_device *device, cp_ready_fn *ready, void *arg, int64_t deadline)
 {
     int64_t idle_since = 0;
@@ -141,12 +150,14 @@ bool cp_device_wait(cp_device *device, cp_ready_fn *ready, void *arg, int64_t de
             in_time = ready(arg);
             break;
         }
+        cp_device_check_alarm(device, now);
         if (worked)
             continue;
         if (!idle_since)
             idle_since = now;
         spinning = now - idle_since < device->spin_time;
-        rest(device, ready, arg, now - idle_since, deadline - now);
+        rest(device, ready, arg, now - idle_since,
+             (device->alarm ? earlier(deadline, device->alarm_time) : deadline) - now);
     }
     /* This thread may have been the one that watched the descriptors. */
     cp_device_rouse(device);

@@ -105,7 +105,8 @@ CP_API cp_status cp_device_open(cp_job *job, const cp_device_options *options, c
 
 /* Runs handlers until every message sent on the device, by any rank, has been handled, those that handlers send
  * included; then frees the device with its endpoints and completions, whatever it returns. Collective; blocks.
- * CP_ERR_PEER: a rank had failed. CP_ERR_UNDELIVERED: messages came for a handler that was never registered. */
+ * CP_ERR_PEER: a rank had failed. CP_ERR_UNDELIVERED: messages came for a handler that was never registered. They
+ * are dropped once all ranks are closing, or after peer_timeout, which frees a sender that is blocked on one. */
 CP_API cp_status cp_device_close(cp_device *device);
 
 CP_API uint64_t cp_device_uid(const cp_device *device); /* Unique in the process, and never reused. */
@@ -213,7 +214,8 @@ CP_API cp_status cp_am_register(cp_endpoint *endpoint, unsigned id, cp_handler_f
 
 /* The same, but the receiver chooses the buffer, and large payloads go there directly. For each message that has a
  * payload, `place` runs after the handler of the message before it has returned. Once it has returned a buffer, the
- * handler runs exactly once: with an error in `status` and an incomplete payload if the sender failed meanwhile. */
+ * handler that was registered with it runs exactly once: with an error in `status` and an incomplete payload if the
+ * sender failed meanwhile. */
 CP_API cp_status cp_am_register_placed(cp_endpoint *endpoint, unsigned id, cp_place_fn *place, cp_handler_fn *handler,
                                        void *arg);
 

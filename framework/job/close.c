@@ -12,7 +12,10 @@
 /* A rank that has passed the last fence and exited looks dead to one whose answer is still on its way. */
 #define FENCE_GRACE CP_SECOND
 
-enum { SENT, SETTLED, OPEN_REQUESTS, DROPPED, TOTALS };
+/* For how long nothing must have moved, in a job whose ranks are all closing, before a missing handler is given up. */
+#define STANDSTILL (50 * CP_MILLISECOND)
+
+enum { SENT, SETTLED, OPEN_REQUESTS, DROPPED, GRANTED, BYTES_IN_PARTS, TOTALS };
 
 static cp_device *device_at(cp_node *node)
 {
@@ -24,8 +27,10 @@ static void poll_others(void *arg)
 {
     const cp_device *leader = arg;
     CP_LIST_EACH (node, &leader->job->closing)
-        if (device_at(node) != leader)
+        if (device_at(node) != leader) {
+            cp_device_check_alarm(device_at(node), cp_now());
             cp_device_poll(device_at(node));
+        }
 }
 
 bool cp_job_idle(void *arg)
@@ -46,10 +51,8 @@ bool cp_job_idle(void *arg)
 
 static void drop_unhandled(const cp_job *job)
 {
-    CP_LIST_EACH (node, &job->closing) {
-        device_at(node)->messages->dropping = true;
-        cp_messages_resume(device_at(node)->messages);
-    }
+    CP_LIST_EACH (node, &job->closing)
+        cp_messages_drop_unhandled(device_at(node)->messages);
 }
 
 /* Totals are read at different moments on different ranks, so they count only when two readings in a row agree. */
@@ -57,6 +60,7 @@ static cp_status wait_until_all_is_handled(const cp_job *job, uint64_t *dropped)
 {
     cp_device *leader = device_at(job->closing.first);
     uint64_t before[TOTALS] = {[SENT] = UINT64_MAX};
+    int64_t last_movement = 0;
     for (;;) {
         uint64_t totals[TOTALS] = {0};
         CP_LIST_EACH (node, &job->closing)
@@ -67,17 +71,19 @@ static cp_status wait_until_all_is_handled(const cp_job *job, uint64_t *dropped)
             totals[SETTLED] += device->stats.messages_handled + device->stats.messages_dropped;
             totals[OPEN_REQUESTS] += device->messages->open_requests;
             totals[DROPPED] += device->stats.messages_dropped;
+            totals[GRANTED] += cp_messages_granted(device->messages);
+            totals[BYTES_IN_PARTS] += device->messages->bytes_in_parts;
         }
         const cp_status status = cp_collective_allreduce(leader, totals, totals, TOTALS, CP_UINT64, CP_SUM);
         if (status != CP_OK)
             return status;
         *dropped = totals[DROPPED];
-        if (memcmp(totals, before, sizeof totals) == 0) {
-            if (totals[SENT] == totals[SETTLED] && !totals[OPEN_REQUESTS])
-                return CP_OK;
-            /* Nothing moves, and every rank is here, so no handler that is missing now will come. */
+        if (totals[GRANTED] || memcmp(totals, before, sizeof totals) != 0)
+            last_movement = cp_now();
+        else if (totals[SENT] == totals[SETTLED] && !totals[OPEN_REQUESTS])
+            return CP_OK;
+        else if (cp_now() - last_movement > STANDSTILL)
             drop_unhandled(job);
-        }
         memcpy(before, totals, sizeof before);
     }
 }
@@ -97,7 +103,20 @@ static cp_status leave_together(cp_job *job, uint64_t *dropped)
         device_at(node)->channel->closing = true;
     CP_LIST_EACH (node, &job->closing)
         cp_channel_drain(device_at(node), deadline);
+    CP_LIST_EACH (node, &job->closing)
+        cp_selection_retire(device_at(node)->selection);
     return cp_session_fence(&job->session);
+}
+
+static void describe_dropped(const cp_job *job, uint64_t dropped, char *text, size_t size)
+{
+    const char *example = "";
+    CP_LIST_EACH (node, &job->closing)
+        if (!*example)
+            example = device_at(node)->messages->unhandled.first_dropped;
+    snprintf(text, size,
+             "%" PRIu64 " messages of the job were dropped: their handler was never registered, or memory ran out%s%s",
+             dropped, *example ? "; " : "", example);
 }
 
 /* Closes the devices in job->closing. No other thread uses them any more, but their locks are held as ever. */
@@ -108,6 +127,8 @@ static cp_status close_devices(cp_job *job)
         cp_device_enter(device);
         device->while_idle = job->closing.first->next ? poll_others : NULL;
         device->while_idle_arg = device;
+        cp_messages_begin_closing(device->messages);
+        cp_collectives_begin_closing(device);
     }
     uint64_t dropped = 0;
     cp_status status = leave_together(job, &dropped);
@@ -116,13 +137,15 @@ static cp_status close_devices(cp_job *job)
     if (status != CP_OK) {
         const int64_t deadline = drain_deadline(job);
         drop_unhandled(job);
+        CP_LIST_EACH (node, &job->closing) {
+            cp_collectives_touch_partners(device_at(node));
+            cp_channel_start_parting(device_at(node));
+        }
         CP_LIST_EACH (node, &job->closing)
             cp_channel_part(device_at(node), deadline);
     } else if (dropped) {
         status = CP_ERR_UNDELIVERED;
-        snprintf(cause, sizeof cause,
-                 "%" PRIu64 " messages of the job were dropped: their handler was never registered, or memory ran out",
-                 dropped);
+        describe_dropped(job, dropped, cause, sizeof cause);
     }
     CP_LIST_EACH (node, &job->closing)
         cp_channel_shut_down(device_at(node));

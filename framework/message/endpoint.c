@@ -76,9 +76,10 @@ void cp_messages_resume(cp_messages *messages)
 
 cp_status cp_endpoint_open(cp_device *device, int index, cp_endpoint **endpoint)
 {
-    if (index < 0 || index >= CP_ENDPOINTS_MAX || !endpoint)
-        return cp_fail(CP_ERR_ARGUMENT, "cp_endpoint_open needs an index from 0 to %d, and a place for the endpoint",
-                       CP_ENDPOINTS_MAX - 1);
+    if (cp_endpoint_check_index(index) != CP_OK)
+        return CP_ERR_ARGUMENT;
+    if (!endpoint)
+        return cp_fail(CP_ERR_ARGUMENT, "cp_endpoint_open needs a place for the endpoint");
     cp_status status = cp_device_enter(device);
     if (status != CP_OK)
         return status;
@@ -110,7 +111,7 @@ cp_status cp_am_register_placed(cp_endpoint *endpoint, unsigned id, cp_place_fn 
     if (status != CP_OK)
         return status;
     endpoint->handlers[id] = (cp_handler){.function = handler, .place = place, .arg = arg};
-    cp_messages_resume(device->messages);
+    cp_unhandled_reconsider(device->messages);
     cp_device_leave(device);
     return CP_OK;
 }

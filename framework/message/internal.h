@@ -29,6 +29,17 @@ typedef struct cp_grant {
 _Static_assert(sizeof(cp_envelope) + sizeof(cp_record) + sizeof(cp_announcement) + CP_HEADER_MAX <= CP_RECORD_OVERHEAD,
                "a record's headers fit the room kept for them");
 
+static inline cp_status cp_endpoint_check_index(int index)
+{
+    if (index < 0 || index >= CP_ENDPOINTS_MAX)
+        return cp_fail(CP_ERR_ARGUMENT, "endpoint %d is not from 0 to %d", index, CP_ENDPOINTS_MAX - 1);
+    return CP_OK;
+}
+
+/* unhandled.c: whether a record that has no handler is to be dropped now, rather than kept. */
+bool cp_unhandled_is_dropped(cp_messages *messages, const cp_peer *peer, cp_record record);
+void cp_unhandled_reconsider(cp_messages *messages);
+
 /* request.c: sends whose payload does not fit one copied record. */
 cp_status cp_request_post(cp_messages *messages, cp_peer *peer, cp_record record, const cp_am *am);
 cp_receipt cp_grant_receive(cp_peer *peer, cp_record record, const char *body);

@@ -33,11 +33,16 @@ typedef struct cp_messages {
     cp_list spare_requests;
     size_t spare_request_count;
 
+    uint64_t bytes_in_parts;       /* Received so far, of payloads that come in several records. */
     size_t buffered, buffered_max; /* Bytes of the library's buffers for rendezvous payloads. */
     cp_list stalled;               /* Streams that wait for a handler or for a buffer. */
     cp_task resume;
     bool resume_pending;
-    bool dropping; /* Messages with no handler are dropped instead of kept. */
+    struct {
+        enum { CP_UNHANDLED_KEPT, CP_UNHANDLED_KEPT_A_WHILE, CP_UNHANDLED_DROPPED } fate;
+        cp_task patience_ended;
+        char first_dropped[96]; /* For people. */
+    } unhandled;
     cp_peer_watcher watcher;
 } cp_messages;
 
@@ -46,6 +51,15 @@ void cp_messages_destroy(cp_device *device);
 
 /* Looks again, in a task, at the messages that wait for a handler or a buffer. */
 void cp_messages_resume(cp_messages *messages);
+
+/* How many payloads this rank has asked for and is still receiving. */
+size_t cp_messages_granted(const cp_messages *messages);
+
+/* A closing rank's missing handler can only come from another handler, while its sender may be blocked on it and never
+ * reach the close. After the first call a message waits for its handler for peer_timeout, after the second not at all.
+ */
+void cp_messages_begin_closing(cp_messages *messages);
+void cp_messages_drop_unhandled(cp_messages *messages);
 
 /* What the `place` of the internal endpoint returns to keep a message waiting until cp_messages_resume. That `place`
  * is asked about empty payloads too. */

@@ -45,6 +45,7 @@ static void end_request(send_request *request)
     cp_messages *messages = request->messages;
     request->flow->bytes -= request->charge;
     messages->open_requests -= cp_is_counted(request->record);
+    request->peer->operations--;
     free(request->copy);
     if (messages->spare_request_count == SPARE_REQUESTS_MAX) {
         free(request);
@@ -152,6 +153,7 @@ static void start(send_request *request, cp_record record, const cp_am *am)
     cp_copy(request->header.user, am->header, am->header_size);
     request->transferring = request->finished = false;
     request->messages->open_requests += cp_is_counted(record);
+    peer->operations++;
     stats->messages_sent += cp_is_counted(record);
     stats->sends_fragmented += way == CP_RECORD_FIRST;
     stats->sends_rendezvous += way == CP_RECORD_ANNOUNCE;
@@ -197,7 +199,7 @@ cp_status cp_request_post(cp_messages *messages, cp_peer *peer, cp_record record
     if (!request)
         status = cp_fail_memory("a message");
     else if (completion)
-        status = cp_completion_expect(peer->device, completion);
+        status = cp_completion_expect(completion);
     if (status != CP_OK) {
         free(copy);
         free(request);

@@ -1,6 +1,7 @@
 /* The calls that send a message. */
 #include "message/internal.h"
 
+#include "device/completion.h"
 #include "util/options.h"
 
 enum { KNOWN_FLAGS = CP_MORE | CP_TRY };
@@ -33,8 +34,10 @@ static cp_status check_message(const cp_device *device, const cp_am *am)
 {
     if (cp_device_check_rank(device, am->rank) != CP_OK)
         return CP_ERR_ARGUMENT;
-    if (am->endpoint < 0 || am->endpoint >= CP_ENDPOINTS_MAX)
-        return cp_fail(CP_ERR_ARGUMENT, "endpoint %d is not from 0 to %d", am->endpoint, CP_ENDPOINTS_MAX - 1);
+    if (cp_endpoint_check_index(am->endpoint) != CP_OK)
+        return CP_ERR_ARGUMENT;
+    if (am->completion && cp_completion_check(device, am->completion) != CP_OK)
+        return CP_ERR_ARGUMENT;
     if (am->handler >= CP_HANDLERS)
         return cp_fail(CP_ERR_ARGUMENT, "handler id %u is above %d", am->handler, CP_HANDLERS - 1);
     if (am->flags & ~(unsigned)KNOWN_FLAGS)

@@ -19,7 +19,8 @@ typedef enum stream_state {
     AWAITING_FRAGMENTS,
     AWAITING_BUFFER,   /* Stalled by rendezvous_buffer_max. */
     AWAITING_TRANSFER, /* The component, or `transfer_task`, has the stream. */
-    AWAITING_DATA
+    AWAITING_DATA,
+    AWAITING_HANDLER /* The payload is whole, but its handler was removed meanwhile. */
 } stream_state;
 
 typedef struct stream {
@@ -71,13 +72,34 @@ static void tell_finished(stream *in, bool dropped)
     cp_channel_control(in->peer, CP_RECORD_FINISH, dropped, &in->announcement.token, sizeof in->announcement.token);
 }
 
-/* Runs the handler, unless there is nothing for it: a payload that was dropped, or a broken one that it did not place.
- */
+/* The user has not been told of a payload in the library's buffer, and so may have changed its handler. */
+static bool follow_registration(stream *in)
+{
+    const cp_handler *registered = cp_handler_of(in->messages, in->record);
+    if (!registered)
+        return false;
+    const bool was_asked = registered->place == in->handler.place && registered->arg == in->handler.arg;
+    in->handler = *registered;
+    void *placed = in->handler.place && !was_asked ? in->handler.place(&in->message, in->handler.arg) : NULL;
+    in->message.payload = placed ? memcpy(placed, in->buffer, in->message.size) : in->buffer;
+    return true;
+}
+
+/* Runs the handler, unless the payload was dropped, or is broken and was not placed by the user. */
 static void end_message(stream *in, cp_status status)
 {
     cp_messages *messages = in->messages;
+    if (!in->owns_buffer) {
+        in->message.payload = in->buffer;
+    } else if (status == CP_OK && !follow_registration(in)) {
+        status = CP_ERR_UNDELIVERED;
+        if (!cp_unhandled_is_dropped(messages, in->peer, in->record)) {
+            in->state = AWAITING_HANDLER;
+            stall(in);
+            return;
+        }
+    }
     in->state = BETWEEN_MESSAGES;
-    in->message.payload = in->buffer;
     in->message.status = status;
     if (in->buffer && (status == CP_OK || !in->owns_buffer))
         cp_handler_run(messages, in->handler.function, in->handler.arg, &in->message, in->record);
@@ -205,6 +227,7 @@ static cp_receipt take_data(stream *in, cp_record record, const char *body)
     if (in->buffer)
         memcpy(in->buffer + in->received, body + cp_record_payload_offset(record), size);
     in->received += size;
+    in->messages->bytes_in_parts += size;
     if (in->received == in->message.size)
         end_message(in, CP_OK);
     return CP_CONSUMED;
@@ -217,7 +240,7 @@ static cp_receipt begin_message(stream *in, cp_record record, const char *body)
     const size_t header_size = cp_record_header_size(record) - sizeof in->announcement;
     if (header_size > CP_HEADER_MAX)
         return CP_MALFORMED;
-    if (!handler && !in->messages->dropping)
+    if (!handler && !cp_unhandled_is_dropped(in->messages, in->peer, record))
         return CP_KEPT;
     memcpy(&in->announcement, body, sizeof in->announcement);
     if (in->announcement.size == 0 || in->announcement.size > PTRDIFF_MAX)
@@ -257,7 +280,7 @@ static cp_receipt step(stream *in, cp_record record, const char *body)
     cp_receipt receipt = CP_CONSUMED;
     if (kind != CP_RECORD_MESSAGE)
         receipt = begin_message(in, record, body);
-    else if (in->messages->dropping && !cp_handler_of(in->messages, record))
+    else if (!cp_handler_of(in->messages, record) && cp_unhandled_is_dropped(in->messages, in->peer, record))
         in->messages->device->stats.messages_dropped++;
     else if (!cp_message_deliver(in->peer, record, body))
         receipt = CP_KEPT;
@@ -273,6 +296,7 @@ static void free_stream(stream *in)
     if (in->stalled)
         cp_list_remove(&in->messages->stalled, &in->stalled_node);
     cp_list_remove(&in->peer->streams, &in->node);
+    in->peer->operations--;
     free(in);
 }
 
@@ -315,6 +339,7 @@ static stream *stream_of(cp_peer *peer, cp_record record)
     in->state = BETWEEN_MESSAGES;
     in->stalled = false;
     cp_list_push(&peer->streams, &in->node);
+    peer->operations++;
     return in;
 }
 
@@ -370,8 +395,21 @@ void cp_streams_resume(cp_task *task)
         in->stalled = false;
         if (in->state == AWAITING_BUFFER && !in->peer->failed)
             begin_rendezvous(in);
+        else if (in->state == AWAITING_HANDLER)
+            end_message(in, CP_OK);
         advance(in);
     }
+}
+
+size_t cp_messages_granted(const cp_messages *messages)
+{
+    size_t count = 0;
+    CP_LIST_EACH (peer, &messages->device->channel->touched)
+        CP_LIST_EACH (node, &CP_CONTAINER(peer, cp_peer, node)->streams) {
+            const stream_state state = CP_CONTAINER(node, stream, node)->state;
+            count += state == AWAITING_TRANSFER || state == AWAITING_DATA;
+        }
+    return count;
 }
 
 void cp_streams_abandon(cp_peer *peer)

@@ -35,7 +35,7 @@ static void bad_sends(void)
     CHECK_REFUSED(cp_am_post(here.endpoint, NULL), "");
     cp_completion *foreign;
     CHECK_OK(cp_counter_create(here.aside, &foreign));
-    CHECK_REFUSED(POST(.payload = sample_bytes(0), .size = MIB, .completion = foreign), "device");
+    CHECK_REFUSED(POST(.completion = foreign), "device");
     CHECK_OK(cp_completion_destroy(foreign));
     close_device();
     CHECK_EQUAL(handled, 1);
@@ -65,8 +65,8 @@ static void bad_endpoints_and_handlers(void)
     CHECK(!cp_device_endpoint(here.device, CP_ENDPOINTS_MAX));
     cp_endpoint *endpoint;
     cp_endpoint *again;
-    CHECK_REFUSED(cp_endpoint_open(here.device, -1, &endpoint), "index");
-    CHECK_REFUSED(cp_endpoint_open(here.device, CP_ENDPOINTS_MAX, &endpoint), "254");
+    CHECK_REFUSED(cp_endpoint_open(here.device, -1, &endpoint), "-1");
+    CHECK_REFUSED(cp_endpoint_open(here.device, CP_ENDPOINTS_MAX, &endpoint), "255");
     CHECK_OK(cp_endpoint_open(here.device, 0, &endpoint));
     CHECK_COMPARE(cp_endpoint_open(here.device, 0, &again), <, 0);
     CHECK(cp_device_endpoint(here.device, 0) == endpoint);

@@ -13,16 +13,6 @@ static void on_data(const cp_message *message, void *count)
     count_message(message, count);
 }
 
-/* Rank 0 returns with its way to rank 1 full. The others must make no progress before they meet it aside. */
-static void start_stalled(const char *const *settings)
-{
-    open_connected_device(settings);
-    handled = others = 0;
-    CHECK_OK(cp_am_register(here.endpoint, DATA, on_data, &handled));
-    CHECK_OK(cp_am_register(here.endpoint, OTHER, count_message, &others));
-    sent = here.rank == 0 ? send_until_refused(1, DATA, SIZE) : 0;
-}
-
 static cp_status send_next(size_t size, unsigned flags)
 {
     static unsigned char copy[MIB];
@@ -31,6 +21,23 @@ static cp_status send_next(size_t size, unsigned flags)
     CHECK_OK(status);
     sent += status == CP_OK;
     return status;
+}
+
+/* Rank 0 returns with its way to rank 1 full. The others must make no progress before they meet it aside. */
+static void start_stalled(const char *const *settings)
+{
+    open_connected_device(settings);
+    handled = others = 0;
+    CHECK_OK(cp_am_register(here.endpoint, DATA, on_data, &handled));
+    CHECK_OK(cp_am_register(here.endpoint, OTHER, count_message, &others));
+    sent = here.rank == 0 ? send_until_refused(1, DATA, SIZE) : 0;
+    /* A network also refuses for lack of send slots, which progress gives back. */
+    for (uint64_t before = 0; sent != before;) {
+        before = sent;
+        linger();
+        while (send_next(SIZE, CP_TRY) == CP_OK)
+            continue;
+    }
 }
 
 static void finish(void)
@@ -49,10 +56,11 @@ static void a_refused_try_leaves_no_trace(void)
         const cp_am am = {CP_STRUCT(cp_am),           .rank = 1,    .handler = OTHER,     .flags = CP_TRY,
                           .payload = sample_bytes(0), .size = SIZE, .completion = counter};
         const uint64_t accepted = statistic("messages_sent");
+        const uint64_t retries = statistic("retries");
         CHECK_STATUS(cp_am_post(here.endpoint, &am), CP_RETRY);
         CHECK_STATUS(cp_completion_destroy(counter), CP_OK);
         CHECK_EQUAL(statistic("messages_sent"), accepted);
-        CHECK_EQUAL(statistic("retries"), 2);
+        CHECK_EQUAL(statistic("retries"), retries + 1);
     }
     meet_aside();
     finish();

@@ -1,6 +1,7 @@
 /* Close delivers all that is in flight, with what handlers send meanwhile, and reports what it could not deliver. */
 #include "fixture.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
 enum { HOP, UNREGISTERED = 4242, CHAINS = 4, HOPS = 150 };
@@ -123,6 +124,30 @@ static void a_sender_blocked_on_a_closing_rank_is_released(void)
     alarm(0);
 }
 
+static void register_the_other(const cp_message *message, void *count)
+{
+    CHECK_OK(cp_am_register(message->endpoint, UNREGISTERED, count_message, count));
+}
+
+static void a_handler_may_come_from_a_long_transfer(void)
+{
+    const size_t size = 128 * MIB;
+    void *payload = allocate(size);
+    uint64_t handled = 0;
+    open_device(NULL);
+    CHECK_OK(cp_am_register(here.endpoint, HOP, register_the_other, &handled));
+    cp_am slow = {CP_STRUCT(cp_am), .rank = here.next, .handler = HOP, .payload = payload, .size = size};
+    const cp_am early = {CP_STRUCT(cp_am), .rank = here.next, .handler = UNREGISTERED, .priority = 1};
+    CHECK_OK(cp_counter_create(here.device, &slow.completion));
+    if (here.rank == 0) {
+        CHECK_OK(cp_am_post(here.endpoint, &slow));
+        CHECK_OK(cp_am_post(here.endpoint, &early));
+    }
+    close_device();
+    CHECK_EQUAL(sum_aside(handled), 1);
+    free(payload);
+}
+
 int main(void)
 {
     fixture_join(1);
@@ -132,5 +157,6 @@ int main(void)
     CASE(a_handler_that_never_comes_is_reported);
     TAP_CASE(an_endpoint_that_never_opens_is_reported);
     TAP_CASE(a_sender_blocked_on_a_closing_rank_is_released);
+    TAP_CASE(a_handler_may_come_from_a_long_transfer);
     return fixture_leave();
 }

@@ -4,6 +4,7 @@
 
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { DATA, CONSENT, CHAT };
@@ -134,6 +135,19 @@ static void *place(const cp_message *message, void *buffer)
     return buffer;
 }
 
+static void count_landing(const cp_message *message, void *buffer)
+{
+    (void)message, (void)buffer;
+    CHECK_EQUAL(failures, 0); /* The rank's operations end first. */
+    landed++;
+}
+
+static void die(const cp_message *message, void *unused)
+{
+    (void)message, (void)unused;
+    raise(SIGKILL);
+}
+
 /* A component that fetches the payload itself may have all of it. */
 static void on_placed(const cp_message *message, void *buffer)
 {
@@ -141,7 +155,7 @@ static void on_placed(const cp_message *message, void *buffer)
         CHECK_BYTES(buffer, sample_bytes(0), message->size);
     else
         CHECK_EQUAL(message->status, CP_ERR_PEER);
-    landed++;
+    count_landing(message, buffer);
 }
 
 static void while_sending_to_us(void)
@@ -160,6 +174,27 @@ static void while_sending_to_us(void)
     kill_victim();
     CHECK_STATUS(cp_wait_until(here.device, never, NULL, CP_FOREVER), CP_ERR_PEER);
     CHECK_EQUAL(landed, 1);
+}
+
+/* The victim dies in its own progress, while it helps to move the payload. */
+static void in_mid_transfer(void)
+{
+    const size_t size = 256 * MIB;
+    unsigned char *buffer = allocate(size);
+    start(NULL);
+    if (here.rank == victim) {
+        cp_am am = {CP_STRUCT(cp_am), .handler = DATA, .payload = buffer, .size = size};
+        CHECK_OK(cp_counter_create(here.device, &am.completion));
+        CHECK_OK(cp_am_post(here.endpoint, &am));
+        CHECK_OK(cp_am_register(here.endpoint, CONSENT, die, NULL));
+        cp_wait_until(here.device, never, NULL, CP_FOREVER);
+    }
+    CHECK_OK(cp_am_register_placed(here.endpoint, DATA, place, count_landing, buffer));
+    await_count(&placed, 1);
+    CHECK_OK(cp_am_send(here.endpoint, victim, CONSENT, NULL, 0, 0));
+    CHECK_STATUS(cp_wait_until(here.device, never, NULL, CP_FOREVER), CP_ERR_PEER);
+    CHECK_EQUAL(landed, 1);
+    free(buffer);
 }
 
 static void check_collectives_fail(void)
@@ -185,6 +220,16 @@ static void before_any_contact(void)
     open_device(SETTINGS("barrier_radix=2"));
     kill_victim();
     check_collectives_fail();
+}
+
+/* A broadcast fails only below the victim, so some ranks go on to a barrier while others close. */
+static void while_others_are_in_a_barrier(void)
+{
+    start(SETTINGS("barrier_radix=2"));
+    kill_victim();
+    int value = 0;
+    if (cp_broadcast(here.device, &value, sizeof value, victim - 2) == CP_OK)
+        CHECK_STATUS(cp_barrier(here.device), CP_ERR_PEER);
 }
 
 static void in_close(void)
@@ -218,6 +263,7 @@ static void beside_a_stalled_rank(void)
         CHECK_COMPARE(now() - began, <, PATIENCE / 4); /* Far below the default peer_timeout. */
         CHECK_OK(cp_am_send(aside, 1, CHAT, NULL, 0, 0));
     } else {
+        CHECK_OK(cp_on_failure(here.device, NULL, NULL)); /* Rank 0 leaves too, without waiting for this one. */
         CHECK_OK(cp_am_register(aside, CHAT, count_message, &releases));
         here.device = here.aside;
         await_despite_failure(&releases, 1);
@@ -252,8 +298,10 @@ int main(int argc, char **argv)
                   {"blocked_on_rendezvous", blocked_on_rendezvous, true},
                   {"with_posts_pending", with_posts_pending, true},
                   {"while_sending_to_us", while_sending_to_us, true},
+                  {"in_mid_transfer", in_mid_transfer, true},
                   {"in_collectives", in_collectives, true},
                   {"before_any_contact", before_any_contact, false},
+                  {"while_others_are_in_a_barrier", while_others_are_in_a_barrier, false},
                   {"in_close", in_close, false},
                   {"beside_a_stalled_rank", beside_a_stalled_rank, false}};
     size_t scene = 0;

@@ -140,6 +140,32 @@ static void other_streams_pass_and_may_register_the_handler(void)
     expect_the_rest();
 }
 
+static void never_to_run(const cp_message *message, void *unused)
+{
+    (void)unused;
+    CHECK_THAT(false, "a removed handler ran for %zu bytes", message->size);
+}
+
+static void *decline(const cp_message *message, void *asked)
+{
+    count_message(message, asked);
+    CHECK_OK(cp_am_register(message->endpoint, LATE, NULL, NULL));
+    return NULL;
+}
+
+static void a_handler_removed_in_mid_message_does_not_run(void)
+{
+    open_device(NULL);
+    uint64_t asked = 0;
+    CHECK_OK(cp_am_register(here.endpoint, EARLY, on_numbered, NULL));
+    CHECK_OK(cp_am_register_placed(here.endpoint, LATE, decline, never_to_run, &asked));
+    post_numbered(0, 5, LATE);
+    await_count(&asked, 1);
+    expect_to_stop_at(5);
+    CHECK_OK(cp_am_register(here.endpoint, LATE, on_numbered, NULL));
+    expect_the_rest();
+}
+
 int main(void)
 {
     fixture_join(1);
@@ -148,5 +174,6 @@ int main(void)
     CASE(messages_wait_for_their_endpoint);
     TAP_CASE(a_handler_that_removes_itself_runs_once);
     CASE(other_streams_pass_and_may_register_the_handler);
+    TAP_CASE(a_handler_removed_in_mid_message_does_not_run);
     return fixture_leave();
 }

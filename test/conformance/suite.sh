@@ -40,7 +40,7 @@ passes_on_two_cores() {
     local cores
     cores=$(taskset --cpu-list --pid "$BASHPID" | sed 's/.*: //' | tr , '\n' |
         while IFS=- read -r first last; do seq "$first" "${last:-$first}"; done | sed -n 1,2p | paste -sd,)
-    taskset --cpu-list --pid "$cores" "$BASHPID"
+    taskset --cpu-list --pid "$cores" "$BASHPID" >/dev/null
     passes "$@"
 }
 
@@ -85,6 +85,8 @@ conform() {
         beside_a_stalled_rank; do
         tap_case survives "$name" $scene 3
     done
+    tap_case survives "$name" in_mid_transfer 2
+    tap_case survives "$name" while_others_are_in_a_barrier 4
     for scene in in_collectives before_any_contact in_close; do
         tap_case survives "$name" $scene 2
         tap_case survives "$name" $scene 6

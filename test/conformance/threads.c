@@ -167,6 +167,34 @@ static void opening_a_device_keeps_the_others_moving(void)
     CHECK_EQUAL(received, here.previous == 0);
 }
 
+static void *await_one(void *counter)
+{
+    CHECK_OK(cp_counter_wait(counter, 1, PATIENCE));
+    CHECK_OK(cp_counter_add(counter, 1));
+    return NULL;
+}
+
+static bool add_and_await_answer(void *counter)
+{
+    if (cp_counter_value(counter) == 0)
+        CHECK_OK(cp_counter_add(counter, 1));
+    return cp_counter_value(counter) == 2;
+}
+
+static void a_condition_that_adds_to_a_counter_wakes_its_waiter(void)
+{
+    open_device(NULL);
+    cp_completion *counter;
+    pthread_t waiter;
+    CHECK_OK(cp_counter_create(here.device, &counter));
+    CHECK_EQUAL(pthread_create(&waiter, NULL, await_one, counter), 0);
+    while (!statistic("sleeps"))
+        pause_for(MILLISECOND);
+    CHECK_OK(cp_wait_until(here.device, add_and_await_answer, counter, PATIENCE / 2));
+    CHECK_EQUAL(pthread_join(waiter, NULL), 0);
+    close_device();
+}
+
 int main(void)
 {
     fixture_join(1);
@@ -175,5 +203,6 @@ int main(void)
     TAP_CASE(sleeping_on_small_queues);
     TAP_CASE(on_a_device_each);
     TAP_CASE(opening_a_device_keeps_the_others_moving);
+    TAP_CASE(a_condition_that_adds_to_a_counter_wakes_its_waiter);
     return fixture_leave();
 }

@@ -40,10 +40,11 @@ check_counts() {
     check cmp counted "$1"
 }
 
-# Thousands of the system's headers, and then one large file of them, repeated as often as it takes.
+# Many of the system's headers, and then one large file of them, repeated as often as it takes. Hydra crashes on a
+# command line of more than 1000 words.
 make_corpus() {
     mkdir "$corpus"
-    find /usr/include -type f -name '*.h' -readable | sort | sed -n 1,3000p >"$corpus/list"
+    find /usr/include -type f -name '*.h' -readable | sort | sed -n 1,900p >"$corpus/list"
     mapfile -t headers <"$corpus/list"
     find /usr/include -type f -name '*.h' -readable -exec cat {} + 2>/dev/null | head -c $corpus_bytes >"$corpus/large"
     while (($(stat --format=%s "$corpus/large") < corpus_bytes)); do
