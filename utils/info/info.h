@@ -52,11 +52,11 @@ typedef struct survey {
 
 /* ---- survey.c ---- */
 
-void survey_open(survey *survey, const request *request);
-void survey_close(survey *survey);
+void survey_open(survey *found, const request *asked);
+void survey_close(survey *found);
 
 /* Whether there is a problem at least this severe. */
-bool survey_has(const survey *survey, cp_param_severity severity);
+bool survey_has(const survey *found, cp_param_severity severity);
 
 bool is_changed(const cp_param_info *info);
 bool is_locked(const cp_param_info *info);
@@ -72,7 +72,7 @@ typedef enum style { STYLE_HEADING, STYLE_GOOD, STYLE_BAD, STYLE_FAINT } style;
 extern bool use_colour;
 
 /* printf in a style. Control characters in the result, which may come from anywhere, become question marks. */
-__attribute__((format(printf, 2, 3))) void print_styled(style style, const char *format, ...);
+__attribute__((format(printf, 2, 3))) void print_styled(style chosen, const char *format, ...);
 __attribute__((format(printf, 1, 2))) void print_plain(const char *format, ...);
 
 /* A value as a parameter file spells it. */
@@ -94,12 +94,12 @@ void print_json(json_t *document, size_t flags);
 
 /* ---- The views ---- */
 
-void show_summary(const survey *survey);
-void show_components(const survey *survey);
-void show_parameters(const survey *survey);
-void show_dump(const survey *survey, bool with_absent);
-void show_json(const survey *survey, view view);
-void show_memory(const survey *survey, int ranks, bool json);
+void show_summary(const survey *found);
+void show_components(const survey *found);
+void show_parameters(const survey *found);
+void show_dump(const survey *found, bool with_absent);
+void show_json(const survey *found, view shown);
+void show_memory(const survey *found, int ranks, bool json);
 
 /* A parameter's effective value, with its type. */
 json_t *json_value(const cp_params *params, const cp_param_info *info);

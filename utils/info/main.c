@@ -185,7 +185,8 @@ static void show_value(const survey *found, const request *asked)
 {
     const cp_param_info *info = cp_params_find(found->params, asked->name);
     int64_t bytes;
-    must_succeed(info ? CP_OK : CP_ERR_PARAMETER);
+    if (!info)
+        errx(EXIT_PROBLEM, "%s", cp_last_error());
     if (asked->json)
         print_json(json_value(found->params, info), 0);
     else if (info->spec->type == CP_PARAM_SIZE && cp_params_get_number(found->params, asked->name, &bytes) == CP_OK &&
