@@ -72,6 +72,8 @@ static void check_unknown(checker *check, cp_setting *setting)
         setting->absent = !setting->place.other_host;
         return;
     }
+    if (setting->place.layer == CP_LAYER_ENVIRONMENT && cp_names_is_conventional(params, name))
+        return;
     const bool suggest = check->suggestions++ < SUGGESTIONS_MAX;
     report(check, severity_of(setting, cp_param_number(params, "strict") ? CP_PROBLEM_ERROR : CP_PROBLEM_WARNING),
            "%s: unknown parameter %s%s%s", setting->source.origin, cp_excerpt_of(name).text,
@@ -92,19 +94,57 @@ static bool repeats(const cp_setting *later, const cp_setting *earlier)
     return later->place.layer == CP_LAYER_ENVIRONMENT && !same_value(&later->source, &earlier->source);
 }
 
+static void report_repeat(checker *check, const cp_setting *later, const cp_param_source *earlier)
+{
+    report(check, severity_of(later, CP_PROBLEM_WARNING), "%s: %s is set again; %s replaces %s from %s",
+           later->source.origin, later->entry->spec.name, cp_excerpt_of(later->source.value).text,
+           cp_excerpt_of(earlier->value).text, earlier->origin);
+}
+
 static void check_repeat(checker *check, const cp_setting *setting)
 {
     const cp_param_source *later = &setting->source, *earlier = later->shadows;
     while (earlier && earlier->layer == later->layer && !repeats(setting, cp_setting_of(earlier)))
         earlier = earlier->shadows;
     if (earlier && earlier->layer == later->layer)
-        report(check, severity_of(setting, CP_PROBLEM_WARNING), "%s: %s is set again; %s replaces %s from %s",
-               later->origin, setting->entry->spec.name, cp_excerpt_of(later->value).text,
-               cp_excerpt_of(earlier->value).text, earlier->origin);
+        report_repeat(check, setting, earlier);
 }
 
-static void check_setting(checker *check, cp_setting *setting)
+/* Another host's settings are in no chain, but those of one section arrived together. */
+static void check_repeat_elsewhere(checker *check, size_t index)
 {
+    void *const *settings = check->params->settings.items;
+    const cp_setting *later = settings[index];
+    while (index--) {
+        const cp_setting *earlier = settings[index];
+        if (earlier->place.file != later->place.file || earlier->place.section != later->place.section)
+            return;
+        if (earlier->entry == later->entry) {
+            report_repeat(check, later, &earlier->source);
+            return;
+        }
+    }
+}
+
+/* Text from a shell keeps every byte, also what a script with CRLF line ends or a container's file of variables left.
+ */
+static void check_leftovers(checker *check, const cp_setting *setting)
+{
+    const cp_param_source *source = &setting->source;
+    const size_t length = strlen(source->value);
+    if ((source->layer != CP_LAYER_ENVIRONMENT && source->layer != CP_LAYER_COMMAND_LINE) ||
+        !cp_type_is_text(setting->entry->spec.type) || !length)
+        return;
+    const bool carriage_return = source->value[length - 1] == '\r';
+    if (carriage_return || cp_is_quoted(source->value))
+        report(check, severity_of(setting, CP_PROBLEM_WARNING), "%s: %s = %s keeps its %s as part of the value",
+               source->origin, setting->entry->spec.name, cp_excerpt_of(source->value).text,
+               carriage_return ? "carriage return" : "quotes");
+}
+
+static void check_setting(checker *check, size_t index)
+{
+    cp_setting *setting = check->params->settings.items[index];
     const cp_entry *entry = setting->entry;
     setting->absent = false;
     if (!entry) {
@@ -115,8 +155,11 @@ static void check_setting(checker *check, cp_setting *setting)
     } else if (setting->place.for_device && (entry->spec.flags & CP_PARAM_JOB)) {
         report(check, CP_PROBLEM_ERROR, "%s: %s holds for the whole job, so set it before or in cp_init",
                setting->source.origin, entry->spec.name);
-    } else if (!setting->place.other_host) {
+    } else if (setting->place.other_host) {
+        check_repeat_elsewhere(check, index);
+    } else {
         check_repeat(check, setting);
+        check_leftovers(check, setting);
     }
 }
 
@@ -161,9 +204,9 @@ cp_status cp_params_check_some(cp_params *params, bool device_only)
     for (size_t i = 0; i < params->faults.count; i++)
         report(&check, CP_PROBLEM_ERROR, "%s", (const char *)params->faults.items[i]);
     for (size_t i = 0; i < params->settings.count; i++) {
-        cp_setting *setting = params->settings.items[i];
+        const cp_setting *setting = params->settings.items[i];
         if (!device_only || setting->place.for_device)
-            check_setting(&check, setting);
+            check_setting(&check, i);
     }
     for (size_t i = 0; i < params->entries.count; i++)
         check_lock(&check, params->entries.items[i], device_only);

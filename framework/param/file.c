@@ -29,6 +29,7 @@ typedef struct reader {
     unsigned line;
     const char *prefix;
     cp_place place;
+    bool after_host_heading; /* Only empty lines have followed it. */
 } reader;
 
 static cp_status read_file(reader *file, bool required);
@@ -61,7 +62,7 @@ static bool matches_this_host(const char *patterns)
     copy_lower(host, sizeof host, whole, strlen(whole));
     copy_lower(short_host, sizeof short_host, whole, strcspn(whole, "."));
     size_t length;
-    for (const char *item; (item = cp_next_item(&patterns, ",\"'" CP_BLANKS, &length));) {
+    for (const char *item; (item = cp_next_item(&patterns, CP_PATTERN_SEPARATORS, &length));) {
         copy_lower(pattern, sizeof pattern, item, length);
         if (!fnmatch(pattern, host, 0) || !fnmatch(pattern, short_host, 0))
             return true;
@@ -101,9 +102,16 @@ static cp_status read_line(reader *file, char *text)
     /* Files that were joined with cat have the mark in the middle too. */
     if (!strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
         text += strlen(BYTE_ORDER_MARK);
-    const cp_excerpt written = cp_excerpt_of(text + strspn(text, CP_BLANKS));
+    text += strspn(text, CP_BLANKS);
+    if (!*text)
+        return CP_OK;
+    const cp_excerpt written = cp_excerpt_of(text);
     cp_line line;
     const char *fault = cp_line_parse(text, &line);
+    const bool heading = !fault && line.kind == CP_LINE_SECTION;
+    if (heading && file->after_host_heading && *line.name && !line.value)
+        fault = "sections do not nest, so this one would hold on every host (write [PREFIX host PATTERN...])";
+    file->after_host_heading = heading && line.value;
     if (fault) {
         /* What stands under a broken heading is not known to be for this host. */
         file->place.other_host |= line.kind == CP_LINE_SECTION;
@@ -166,6 +174,8 @@ static const char *read_bytes(reader *file, int descriptor, char *text, size_t *
         const ssize_t count = TEMP_FAILURE_RETRY(read(descriptor, text + *size, FILE_SIZE_MAX + 1 - *size));
         if (count < 0)
             return strerror(errno);
+        if (!count && !*size && S_ISFIFO(file->identity.st_mode))
+            return "it is a pipe with nothing in it, and only one process can read a pipe (use a regular file)";
         if (!count) {
             text[*size] = '\0';
             return NULL;

@@ -9,7 +9,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define FILES_VARIABLE "COMMPARAMS_FILES"
 #define ORIGIN_MAX 256
 
 /* The launcher's variable is a run of records: a kind, a decimal length, a colon and that many bytes. */
@@ -64,7 +63,7 @@ static cp_status read_variables(cp_params *params, const char *prefix)
     for (char **next = environ; next && *next && status == CP_OK; next++) {
         const char *variable = *next;
         if (cp_after_prefix(variable, prefix) && strcspn(variable, CP_LOWER_CASE) > strlen(prefix) &&
-            !is_variable(variable, FILES_VARIABLE, strlen(FILES_VARIABLE)) &&
+            !is_variable(variable, CP_FILES_VARIABLE, strlen(CP_FILES_VARIABLE)) &&
             !is_variable(variable, CP_LAUNCHER_VARIABLE, strlen(CP_LAUNCHER_VARIABLE)))
             status = add_variable(params, variable, true);
     }
@@ -179,14 +178,14 @@ static cp_status read_user_file(cp_params *params)
 static cp_status read_listed_files(cp_params *params)
 {
     cp_status status = CP_OK;
-    const char *cursor = getenv(FILES_VARIABLE);
+    const char *cursor = getenv(CP_FILES_VARIABLE);
     size_t length;
     for (const char *item; status == CP_OK && (item = cp_next_item(&cursor, ":", &length));) {
         char path[PATH_MAX];
         if (cp_expand_home(item, length, path, sizeof path))
             status = cp_file_read(params, path, (cp_place){.layer = CP_LAYER_NAMED_FILE}, true);
         else
-            status = cp_params_add_fault(params, "environment variable %s: the path %s is too long", FILES_VARIABLE,
+            status = cp_params_add_fault(params, "environment variable %s: the path %s is too long", CP_FILES_VARIABLE,
                                          cp_excerpt_of(item).text);
     }
     return status;

@@ -62,6 +62,14 @@ static const char *parse_quoted(char *text, cp_line *line)
     return ends_line(in + 1) ? NULL : "text follows the closing quote";
 }
 
+static bool has_c_comment(const char *value)
+{
+    for (; *value; value++)
+        if (cp_is_blank(value[0]) && value[1] == '/' && (value[2] == '/' || value[2] == '*'))
+            return true;
+    return false;
+}
+
 static const char *parse_bare(char *text, cp_line *line)
 {
     for (char *letter = text; *letter; letter++) {
@@ -78,6 +86,12 @@ static const char *parse_bare(char *text, cp_line *line)
         return "a no-break space (use a plain one, or quote the value)";
     if (*value && value[strlen(value) - 1] == '\\')
         return "a line cannot be continued with a backslash (quote the value to keep it)";
+    if (*value == '=')
+        return "a second = (quote the value to keep it)";
+    if (has_c_comment(value))
+        return "comments begin with # or ; (quote the value to keep // or /*)";
+    if (*value == '$')
+        return needs_shell;
     if (!line->exported)
         return NULL;
     if (strpbrk(value, "$`"))
@@ -102,6 +116,32 @@ static char *host_patterns(char *text)
     return text + length + strspn(text + length, ":=" CP_BLANKS);
 }
 
+/* Slurm's node[01-16] and node[1,3] are globs too, but ones that match other hosts. */
+static bool is_host_list(const char *set, size_t length)
+{
+    for (size_t i = 0; i < length; i++)
+        if (set[i] == ',' ||
+            (set[i] == '-' && i && strspn(set + i - 1, CP_DIGITS) && strspn(set + i + 1, CP_DIGITS) > 1))
+            return true;
+    return false;
+}
+
+/* A pattern in another notation would match nothing, on any host, without a word. */
+static const char *patterns_fault(const char *patterns)
+{
+    if (!patterns[strspn(patterns, CP_PATTERN_SEPARATORS)])
+        return "a host section needs a pattern, as in [host node*]";
+    while (*(patterns += strspn(patterns, NAME_CHARACTERS CP_PATTERN_SEPARATORS "*?]"))) {
+        if (*patterns != '[')
+            return "a host pattern is a glob: a name with *, ? and [...]";
+        const size_t length = strcspn(patterns, "]");
+        if (is_host_list(patterns, length))
+            return "in a glob, [...] stands for one character (write node0[1-9] node1[0-6] for node[01-16])";
+        patterns += length;
+    }
+    return NULL;
+}
+
 static const char *parse_section(char *text, cp_line *line)
 {
     /* A pattern may hold brackets of its own. */
@@ -120,8 +160,9 @@ static const char *parse_section(char *text, cp_line *line)
     line->value = host_patterns(rest);
     if (*rest && !line->value)
         return "a section is [PREFIX], [host PATTERN...] or [PREFIX host PATTERN...]";
-    if (line->value && !*line->value)
-        return "a host section needs a pattern, as in [host node*]";
+    const char *fault = line->value ? patterns_fault(line->value) : NULL;
+    if (fault)
+        return fault;
     *name_end = '\0';
     line->name = cp_find_item("core,global,commparams", text, strlen(text)) < 0 ? text : "";
     return NULL;

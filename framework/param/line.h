@@ -2,7 +2,12 @@
 #ifndef CP_PARAM_LINE_H
 #define CP_PARAM_LINE_H
 
+#include "param/text.h"
+
 #include <stdbool.h>
+
+/* Between the patterns of a host section. */
+#define CP_PATTERN_SEPARATORS ",\"'" CP_BLANKS
 
 typedef enum cp_line_kind { CP_LINE_BLANK, CP_LINE_SETTING, CP_LINE_SECTION, CP_LINE_INCLUDE } cp_line_kind;
 

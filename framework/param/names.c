@@ -94,19 +94,10 @@ cp_entry *cp_names_find(const cp_params *params, const char *name)
     return entry ? entry : cp_names_find_exact(params, fold(without_prefix(params, name), SIZE_MAX).text);
 }
 
-cp_entry *cp_names_require(const cp_params *params, const char *name)
+bool cp_names_is_conventional(const cp_params *params, const char *name)
 {
-    name = name ? name : "";
-    cp_entry *entry = cp_names_find(params, name);
-    if (entry)
-        return entry;
-    const char *owner = cp_names_absent_owner(params, name);
-    if (owner)
-        cp_fail(CP_ERR_PARAMETER, "%s is inactive: the component %s is not loaded", cp_excerpt_of(name).text, owner);
-    else
-        cp_fail(CP_ERR_PARAMETER, "unknown parameter %s; the nearest valid name is %s", cp_excerpt_of(name).text,
-                cp_names_nearest(params, name));
-    return NULL;
+    const char *bare = without_prefix(params, name);
+    return cp_find_item("root,home,dir,prefix,version,bin,lib,inc,include,cflags,libs", bare, strlen(bare)) >= 0;
 }
 
 const char *cp_names_inactive(const cp_params *params, const char *owner)
@@ -147,6 +138,21 @@ const char *cp_names_absent_owner(const cp_params *params, const char *name)
             !has_table(params, owner))
             return owner;
     }
+    return NULL;
+}
+
+cp_entry *cp_names_require(const cp_params *params, const char *name)
+{
+    name = name ? name : "";
+    cp_entry *entry = cp_names_find(params, name);
+    if (entry)
+        return entry;
+    const char *owner = is_shipped(name) && !has_table(params, name) ? name : cp_names_absent_owner(params, name);
+    if (owner)
+        cp_fail(CP_ERR_PARAMETER, "%s is inactive: the component %s is not loaded", cp_excerpt_of(name).text, owner);
+    else
+        cp_fail(CP_ERR_PARAMETER, "unknown parameter %s; the nearest valid name is %s", cp_excerpt_of(name).text,
+                cp_names_nearest(params, name));
     return NULL;
 }
 
@@ -201,5 +207,6 @@ const char *cp_names_nearest(const cp_params *params, const char *name)
     for (size_t i = 0; i < CP_COUNT(shipped); i++)
         if (!has_table(params, shipped[i].owner))
             consider(&search, shipped[i].name, shipped[i].name);
+    consider(&search, "files", "the environment variable " CP_FILES_VARIABLE);
     return search.best;
 }

@@ -113,6 +113,11 @@ static int64_t factor_of(const unit *units, const char *suffix)
     return 0;
 }
 
+bool cp_is_time_unit(const char *name)
+{
+    return factor_of(time_units, name);
+}
+
 /* Exact, since a double loses the low bits of a large size. */
 static const char *scale(const decimal *written, int64_t factor, bool may_round, int64_t *number)
 {
@@ -149,7 +154,7 @@ const char *cp_number_parse(const cp_param_spec *spec, const char *text, int64_t
     if (fault)
         return fault;
     const bool is_time = spec->type == CP_PARAM_DURATION;
-    const char *implied = !is_time ? "b" : spec->unit && factor_of(time_units, spec->unit) ? spec->unit : "s";
+    const char *implied = !is_time ? "b" : spec->unit ? spec->unit : "s";
     const int64_t factor = factor_of(is_time ? time_units : size_units, *written.suffix ? written.suffix : implied);
     if (!factor)
         return is_time ? "does not end in a unit of time (ns, us, ms, s, min, h, d)"

@@ -14,4 +14,6 @@ const char *cp_real_parse(const char *text, double *real);
 void cp_number_format(cp_param_type type, int64_t number, char text[CP_NUMBER_TEXT_MAX]);
 void cp_real_format(double real, char text[CP_NUMBER_TEXT_MAX]);
 
+bool cp_is_time_unit(const char *name);
+
 #endif

@@ -9,6 +9,7 @@
 #define CP_PARAM_SETTINGS_MAX 10000
 #define CP_PARAM_FAULTS_MAX 1000
 #define CP_PARAM_PREFIX "commparams"
+#define CP_FILES_VARIABLE "COMMPARAMS_FILES"
 #define CP_ORIGIN_API "the API"
 #define CP_ORIGIN_DEVICE "the API, for one device"
 
@@ -112,6 +113,9 @@ cp_entry *cp_names_require(const cp_params *params, const char *name);
 /* For a name that is not registered: the absent component that it belongs to, or NULL; and the nearest valid name. */
 const char *cp_names_absent_owner(const cp_params *params, const char *name);
 const char *cp_names_nearest(const cp_params *params, const char *name);
+
+/* Whether it is a name such as ROOT, under which a module system or a build says where a package is. */
+bool cp_names_is_conventional(const cp_params *params, const char *name);
 
 /* Why an owner is not in use, or NULL. */
 const char *cp_names_inactive(const cp_params *params, const char *owner);

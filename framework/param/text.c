@@ -28,6 +28,12 @@ char *cp_trim(char *text)
     return text + strspn(text, CP_BLANKS);
 }
 
+bool cp_is_quoted(const char *text)
+{
+    const size_t length = strlen(text);
+    return length >= 2 && (text[0] == '"' || text[0] == '\'') && text[length - 1] == text[0];
+}
+
 bool cp_same_name(const char *a, const char *b, size_t length)
 {
     for (size_t i = 0; i < length; i++)

@@ -29,6 +29,9 @@ int cp_hex_digit(char letter);
 /* Cuts trailing white space in place, and returns the first character that is not white space. */
 char *cp_trim(char *text);
 
+/* Whether it begins and ends with the same quotation mark. */
+bool cp_is_quoted(const char *text);
+
 /* Whether the `length` characters at `a` and at `b` spell the same name. */
 bool cp_same_name(const char *a, const char *b, size_t length);
 

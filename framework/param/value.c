@@ -143,10 +143,9 @@ static const char *parse_paths(const char *text, char *paths, size_t size)
 static const char *strip(char *text)
 {
     text = cp_trim(text);
-    const size_t length = strlen(text);
-    if (length < 2 || (text[0] != '"' && text[0] != '\'') || text[length - 1] != text[0])
+    if (!cp_is_quoted(text))
         return text;
-    text[length - 1] = '\0';
+    text[strlen(text) - 1] = '\0';
     return cp_trim(text + 1);
 }
 
@@ -184,6 +183,10 @@ const char *cp_value_spec_fault(const cp_param_spec *spec)
 {
     if ((unsigned)spec->type > CP_PARAM_PATHS || (unsigned)spec->level > CP_LEVEL_DEVELOPER)
         return "has an unknown type or level";
+    if (spec->flags & ~(unsigned)(CP_PARAM_WIRE | CP_PARAM_JOB))
+        return "has an unknown flag";
+    if (spec->type == CP_PARAM_DURATION && spec->unit && !cp_is_time_unit(spec->unit))
+        return "has a unit that is not one of time (ns, us, ms, s, min, h, d)";
     if ((spec->type == CP_PARAM_ENUM || spec->type == CP_PARAM_FLAGS) && !count_choices(spec))
         return "has no choices";
     if (spec->type == CP_PARAM_FLAGS && count_choices(spec) > CP_PARAM_FLAGS_MAX)

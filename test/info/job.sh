@@ -41,6 +41,12 @@ junk_on_one_rank_fails_all() {
     check_count "$stderr" 'COMMPARAMS_EAGER_MAX: eager_max = "1G" is out of range; it takes a size from' 4
 }
 
+a_pipe_that_only_one_rank_gets_fails_all() {
+    run commparams_run -n 3 --keep-going --param-file <(echo 'peer_timeout = 7s') "$job_values"
+    check_status 1
+    check_count "$stderr" 'only one process can read a pipe' 3
+}
+
 a_typo_is_told_once_a_job() {
     run commparams_run -n 4 --param peer_timout=1s "$job_values"
     check_status 0
@@ -124,6 +130,7 @@ peers_shows_the_choice_for_every_pair() {
 tap_case ranks_that_disagree_all_fail_and_name_both_origins
 tap_case ranks_may_differ_in_spelling_local_values_and_components
 tap_case junk_on_one_rank_fails_all
+tap_case a_pipe_that_only_one_rank_gets_fails_all
 tap_case a_typo_is_told_once_a_job
 tap_case a_lock_is_told_once_a_job
 tap_case tool_and_job_agree_on_random_layers

@@ -14,4 +14,5 @@ C_TESTS += %D%/embedding %D%/files %D%/fuzz %D%/layers %D%/values
 %C%_layers_LDADD = $(REGISTRY_TEST_LIBS)
 %C%_values_LDADD = $(REGISTRY_TEST_LIBS)
 
+C_TESTS += %D%/runtime
 SHELL_TESTS += %D%/locales.sh

@@ -32,6 +32,7 @@ static void a_prefix_reaches_own_and_library_parameters(void)
         setenv("MYRT_THREADS", "4", 1);
         setenv("MYRT_PEER_TIMEOUT", "5s", 1);
         setenv("MYRT_STAKC", "1", 1);
+        setenv("MYRT_HOME", "/opt/myrt", 1);
         if (prefix_first)
             CHECK_OK(cp_params_add_prefix(params, "myrt"));
         CHECK_OK(cp_params_load(params));
@@ -119,6 +120,8 @@ static void malformed_rows_are_refused_and_leave_nothing(void)
         {.name = "strict", .type = CP_PARAM_STRING},
         {.name = "row", .type = CP_PARAM_STRING, .synonyms = "fresh,tally"},
         {.name = "row", .type = (cp_param_type)99},
+        {.name = "row", .type = CP_PARAM_STRING, .flags = 1U << 30},
+        {.name = "row", .type = CP_PARAM_DURATION, .default_value = "1", .unit = "millis"},
         {.name = "row", .type = CP_PARAM_ENUM, .default_value = "a"},
         {.name = "row", .type = CP_PARAM_SIZE},
         {.name = "row", .type = CP_PARAM_SIZE, .default_value = "1", .min = "2"},

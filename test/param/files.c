@@ -26,6 +26,8 @@ static const sample same_as_clean[] = {
     {"quotes", "demo_size = \"64 k\" # e\ndemo_text = 'tcp;ofi_rxm';f\n"},
     {"export", "[shm]\nexport COMMPARAMS_DEMO_SIZE=64k\nexport COMMPARAMS_DEMO_TEXT=\"tcp;ofi_rxm\"\n"},
     {"variables", "COMMPARAMS_DEMO_SIZE=64k\nCOMMPARAMS_DEMO_TEXT=tcp;ofi_rxm\n"},
+    {"host sections with nothing in force",
+     "[host n[!0-9a-f]?.x, 'b[12]']\n# size = 1M\n[demo]\nsize = 64k\n[host a]\n[]\ndemo_text = tcp;ofi_rxm\n"},
     {"sections",
      "[ DEMO ] # a\nsize = 64k\ndemo_text = tcp;ofi_rxm\n[core]\nstrict = on\n[demo]\n[]\nlog_level = info\n"},
 };
@@ -58,6 +60,18 @@ static const sample refusals[] = {
     {"f.conf:1: text follows the closing ]", "[demo] size = 1\n"},
     {"f.conf:1: a section is", "[node*]\n"},
     {"f.conf:1: a host section needs a pattern", "[host]\n"},
+    {"f.conf:1: a host section needs a pattern", "[host \"\"]\n"},
+    {"f.conf:1: in a glob, [...] stands for one character", "[host node[01-16]]\n"},
+    {"f.conf:1: in a glob, [...] stands for one character", "[demo host a[0-9] b[1-128]]\n"},
+    {"f.conf:1: in a glob, [...] stands for one character", "[host node[1,3]]\n"},
+    {"f.conf:1: a host pattern is a glob", "[host node{1..4}]\n"},
+    {"f.conf:1: a host pattern is a glob", "[host !login*]\n"},
+    {"f.conf:1: a host pattern is a glob", "[host gpu*|fat*]\n"},
+    {"f.conf:3: sections do not nest", "[host gpu*]\n\n  [demo]\n  size = 1M\n"},
+    {"f.conf:1: a second =", "demo_text == tcp\n"},
+    {"f.conf:1: comments begin with", "demo_text = tcp // fast\n"},
+    {"f.conf:1: comments begin with", "demo_paths = /a\t/* ours */\n"},
+    {"f.conf:1: a shell would expand", "demo_paths = $HOME/a\n"},
     {"f.conf:1: include needs", "include # what\n"},
     {"f.conf:1: cannot include gone.conf: ", "include gone.conf\n"},
     {"f.conf:1: cannot include etc: it is a directory", "include etc\n"},
@@ -93,10 +107,10 @@ static void unreadable_files_are_refused(void)
     check_file_refused("f.conf", "f.conf:2: a NUL byte");
 }
 
-static void a_pipe_with_no_writer_does_not_hang(void)
+static void a_pipe_with_no_writer_is_refused_without_hanging(void)
 {
     CHECK(!mkfifo("pipe", 0600));
-    CHECK_OK(read_text("include pipe\n"));
+    check_file_refused("pipe", "it is a pipe with nothing in it");
     unlink("pipe");
 }
 
@@ -113,6 +127,8 @@ static void a_repeated_key_warns_and_the_last_wins(void)
     CHECK_TEXT(info_of("demo_count")->value, "3");
     CHECK_TEXT(problems(CP_PROBLEM_WARNING), "f.conf:4: demo_count is set again; \"2\" replaces \"1\" from f.conf:1\n"
                                              "f.conf:6: demo_count is set again; \"3\" replaces \"2\" from f.conf:4\n");
+    CHECK_OK(read_text("[host not-a]\ntally = 1\n[host not-b]\ntally = 2\nstrict = on\ndemo_count = 3\n"));
+    CHECK_TEXT(problems(CP_PROBLEM_DORMANT), "f.conf:6: demo_count is set again; \"3\" replaces \"2\" from f.conf:4\n");
 }
 
 static void includes_are_relative_to_their_file_and_keep_their_own_sections(void)
@@ -214,7 +230,7 @@ int main(void)
         tap_case_with(reads_as_the_clean_file, &same_as_clean[i], "reads_as_the_clean_file: %s", same_as_clean[i].name);
     TAP_CASE(unclear_lines_are_refused_with_file_line_and_cause);
     TAP_CASE(unreadable_files_are_refused);
-    TAP_CASE(a_pipe_with_no_writer_does_not_hang);
+    TAP_CASE(a_pipe_with_no_writer_is_refused_without_hanging);
     TAP_CASE(every_problem_is_listed);
     TAP_CASE(a_repeated_key_warns_and_the_last_wins);
     TAP_CASE(includes_are_relative_to_their_file_and_keep_their_own_sections);

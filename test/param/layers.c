@@ -127,6 +127,31 @@ static void unknown_names_warn_in_every_layer_and_strict_refuses_them(void)
     CHECK_CONTAINS(cp_last_error(), "peer_timeuot");
 }
 
+static void a_module_systems_variables_are_not_typos(void)
+{
+    reset();
+    setenv("COMMPARAMS_ROOT", "/opt/commparams", 1);
+    setenv("COMMPARAMS_STRICT", "on", 1);
+    CHECK_OK(load());
+    CHECK_STATUS(read_text("strict = on\nroot = /opt\n"), CP_ERR_PARAMETER);
+    setenv("COMMPARAMS_FILE", "site.conf", 1);
+    CHECK_STATUS(load(), CP_ERR_PARAMETER);
+    CHECK_CONTAINS(cp_last_error(), "the nearest valid name is the environment variable COMMPARAMS_FILES");
+}
+
+static void what_a_script_leaves_in_a_string_is_told(void)
+{
+    reset();
+    setenv("COMMPARAMS_DEMO_TEXT", "tcp\r", 1);
+    setenv("COMMPARAMS_DEMO_SIZE", "'1k'\r", 1);
+    CHECK_OK(cp_params_export_setting("demo_paths='/a'"));
+    CHECK_OK(load());
+    CHECK_TEXT(problems(CP_PROBLEM_WARNING),
+               "environment variable COMMPARAMS_DEMO_TEXT: demo_text = \"tcp\\r\" keeps its carriage return as part of "
+               "the value\n"
+               "argument --param demo_paths: demo_paths = \"'/a'\" keeps its quotes as part of the value\n");
+}
+
 static void names_of_absent_components_are_inactive_but_their_typos_are_not(void)
 {
     reset();
@@ -135,6 +160,8 @@ static void names_of_absent_components_are_inactive_but_their_typos_are_not(void
     CHECK_TEXT(cp_params_absent_setting(params, 1)->name, "ofi_provider");
     CHECK(!cp_params_find(params, "ofi_provider"));
     CHECK_CONTAINS(cp_last_error(), "inactive");
+    CHECK(!cp_params_find(params, "ucx"));
+    CHECK_CONTAINS(cp_last_error(), "the component ucx is not loaded");
     CHECK_OK(read_text("ofi_provder = tcp\n"));
     CHECK_CONTAINS(problems(CP_PROBLEM_WARNING), "the nearest valid name is ofi_provider");
 }
@@ -251,6 +278,8 @@ int main(void)
     TAP_CASE(a_broken_override_file_stops_the_job);
     TAP_CASE(the_users_file_is_under_home_and_never_relative);
     TAP_CASE(unknown_names_warn_in_every_layer_and_strict_refuses_them);
+    TAP_CASE(a_module_systems_variables_are_not_typos);
+    TAP_CASE(what_a_script_leaves_in_a_string_is_told);
     TAP_CASE(names_of_absent_components_are_inactive_but_their_typos_are_not);
     TAP_CASE(deactivated_owners_cause_no_complaint);
     TAP_CASE(a_shadowed_mistake_still_counts);

@@ -39,7 +39,7 @@ typedef struct cp_param_spec {
     unsigned flags;
     const char *default_value; /* Parsed like user input, as are min and max. */
     const char *min, *max;     /* NULL for no bound. */
-    const char *unit;          /* What an integer counts, or a duration's unit when none is written ("s"). May be NULL. */
+    const char *unit;          /* What an integer counts, or the unit of a bare duration ("s"). May be NULL. */
     const char *choices;       /* Comma-separated, for enums and flag lists. */
     const char *synonyms;      /* Comma-separated other names; one in capitals is also a variable. May be NULL. */
     const char *help;
@@ -67,15 +67,17 @@ CP_API cp_status cp_params_copy(const cp_params *params, cp_params **copy);
 CP_API void cp_params_destroy(cp_params *params);
 
 /* Adds a table, which is copied. Names are lower-case letters, digits and underscores. An owner may add several tables;
- * a row that it has added before is left as it is. CP_ERR_ARGUMENT: a row is malformed, or its name is another's. */
+ * a row that it has added before is left as it is. CP_ERR_ARGUMENT: a row is malformed, or its name is another's; the
+ * rows before it stay. */
 CP_API cp_status cp_params_register(cp_params *params, const char *owner, const cp_param_spec *table);
 
 /* Gives an embedding runtime the spellings that "commparams" has. With "myrt", the variable MYRT_X sets the parameter
- * myrt_x if there is one and otherwise x, and cp_params_parse_arguments also takes `--myrt NAME=VALUE`. */
+ * myrt_x if there is one and otherwise x, and a later cp_params_parse_arguments also takes `--myrt NAME=VALUE`. */
 CP_API cp_status cp_params_add_prefix(cp_params *params, const char *prefix);
 
 /* Reads the system's, the user's and the named files, the environment, the launcher's arguments and the
- * administrator's override file. Does nothing the second time. */
+ * administrator's override file. Does nothing the second time. This call and the next three return CP_OK for a missing
+ * file or a bad setting too: only cp_params_check tells of those. */
 CP_API cp_status cp_params_load(cp_params *params);
 
 /* Reads one more file, above those in COMMPARAMS_FILES and the launcher's. */
