@@ -31,6 +31,21 @@ AS_CASE([$with_ucx:$have_ucx], [no:*|check:*|*:yes], [],
         [AC_MSG_ERROR([--with-ucx=$with_ucx: UCX 1.13 or later is missing (Debian: libucx-dev)])])
 AM_CONDITIONAL([HAVE_UCX], [test "$have_ucx" = yes])
 
+AC_ARG_WITH([pmix], [AS_HELP_STRING([--with-pmix@<:@=PREFIX@:>@], [build the PMIx module (default: if PMIx is found)])],
+            [], [with_pmix=check])
+AS_CASE([$with_pmix],
+        [no], [have_pmix=no],
+        [yes|check], [PKG_CHECK_MODULES([PMIX], [pmix >= 4], [have_pmix=yes], [have_pmix=no])],
+        [PMIX_CFLAGS="-I$with_pmix/include"
+         have_pmix=no
+         for pmix_libdir in "$with_pmix/lib" "$with_pmix/lib64"; do
+             AS_IF([test -f "$pmix_libdir/libpmix.so" && test -f "$with_pmix/include/pmix.h"],
+                   [have_pmix=yes PMIX_LIBS="-L$pmix_libdir -R$pmix_libdir -lpmix"])
+         done])
+AS_CASE([$with_pmix:$have_pmix], [no:*|check:*|*:yes], [],
+        [AC_MSG_ERROR([--with-pmix=$with_pmix: PMIx 4 or later is missing (Debian: libpmix-dev)])])
+AM_CONDITIONAL([HAVE_PMIX], [test "$have_pmix" = yes])
+
 # Automake refuses a link flag in LDADD, the one variable that reaches test programs alone, unless it is substituted.
 AC_SUBST([WITHOUT_WRAPPER_SCRIPT], [-no-install])
 

@@ -1,7 +1,7 @@
 #include "bootstrap/exchange.h"
 
 #include "bootstrap/addresses.h"
-#include "bootstrap/store.h"
+#include "bootstrap/launcher.h"
 #include "util/base.h"
 #include "util/error.h"
 
@@ -42,19 +42,17 @@ static cp_status adopt_caller(cp_exchange *exchange, const cp_bootstrap *caller)
     return CP_OK;
 }
 
-static cp_status join_launcher(cp_exchange *exchange)
+static cp_status join_launcher(cp_exchange *exchange, const char *component_path)
 {
-    cp_status status = cp_launcher_store(&exchange->store);
-    if (status < 0 || !exchange->store)
-        return status;
-    status = exchange->store->join(exchange->patience.timeout, &exchange->rank, &exchange->size);
-    if (status == CP_OK)
+    const cp_status status = cp_launcher_join(component_path, exchange->patience.timeout, &exchange->store,
+                                              &exchange->rank, &exchange->size);
+    if (exchange->store)
         exchange->job = atomic_fetch_add(&jobs_joined, 1);
     return status;
 }
 
-cp_status cp_exchange_open(const cp_bootstrap *caller, bool ignore_launcher, const cp_patience *patience,
-                           cp_exchange **exchange)
+cp_status cp_exchange_open(const cp_bootstrap *caller, bool ignore_launcher, const char *component_path,
+                           const cp_patience *patience, cp_exchange **exchange)
 {
     cp_exchange *made = malloc(sizeof *made);
     if (!made)
@@ -64,7 +62,7 @@ cp_status cp_exchange_open(const cp_bootstrap *caller, bool ignore_launcher, con
     if (caller)
         status = adopt_caller(made, caller);
     else if (!ignore_launcher)
-        status = join_launcher(made);
+        status = join_launcher(made, component_path);
     if (status < 0) {
         free(made);
         return status;
@@ -76,7 +74,7 @@ cp_status cp_exchange_open(const cp_bootstrap *caller, bool ignore_launcher, con
 void cp_exchange_close(cp_exchange *exchange)
 {
     if (exchange && exchange->store)
-        exchange->store->leave();
+        cp_launcher_leave();
     free(exchange);
 }
 
@@ -179,10 +177,10 @@ static cp_status end_step(cp_status status)
     return status;
 }
 
-static cp_status fence_store(const cp_exchange *exchange)
+static cp_status fence_store(const cp_exchange *exchange, bool publishes)
 {
     const cp_status status = exchange->store->fence_blocks_get ? cp_addresses_fetch_all(&exchange->patience) : CP_OK;
-    return status < 0 ? status : exchange->store->fence(&exchange->patience);
+    return status < 0 ? status : exchange->store->fence(publishes, &exchange->patience);
 }
 
 static cp_status fetch_records(const cp_exchange *exchange, uint64_t key, cp_bytes own, int count, cp_column *columns)
@@ -216,7 +214,7 @@ static cp_status share_columns(cp_exchange *exchange, int count, cp_column *colu
             status = exchange->store->put(key, cp_written(&digest), exchange->patience.timeout);
     }
     if (status == CP_OK)
-        status = fence_store(exchange);
+        status = fence_store(exchange, true);
     if (status == CP_OK && exchange->rank != 0) {
         status = exchange->store->get(0, key, &digest, exchange->patience.timeout);
         cp_reader reader = {.rest = cp_written(&digest)};
@@ -235,7 +233,7 @@ static cp_status gather_by_store(cp_exchange *exchange, cp_bytes record, int cou
     if (status == CP_OK)
         status = exchange->store->put(key, record, exchange->patience.timeout);
     if (status == CP_OK)
-        status = fence_store(exchange);
+        status = fence_store(exchange, true);
     if (status == CP_OK && (direct || exchange->rank == 0))
         status = fetch_records(exchange, key, record, count, columns);
     if (status == CP_OK && !direct)
@@ -267,7 +265,7 @@ cp_status cp_exchange_fence(cp_exchange *exchange)
     cp_status status = CP_OK;
     if (exchange->size > 1 && exchange->store) {
         status = begin_step();
-        status = end_step(status < 0 ? status : fence_store(exchange));
+        status = end_step(status < 0 ? status : fence_store(exchange, false));
     } else if (exchange->size > 1) {
         cp_writer all = {0};
         status = call_allgather(exchange, "", 1, &all);

@@ -23,9 +23,10 @@ typedef struct cp_exchange {
     uint32_t next_key; /* Ranks count in step. */
 } cp_exchange;
 
-/* Uses `caller` unless it is NULL; then the launcher, unless `ignore_launcher`; and otherwise is a job of one rank. */
-cp_status cp_exchange_open(const cp_bootstrap *caller, bool ignore_launcher, const cp_patience *patience,
-                           cp_exchange **exchange);
+/* Uses `caller` unless it is NULL; then the launcher, unless `ignore_launcher`; and otherwise is a job of one rank.
+ * `component_path` is the value of that parameter. */
+cp_status cp_exchange_open(const cp_bootstrap *caller, bool ignore_launcher, const char *component_path,
+                           const cp_patience *patience, cp_exchange **exchange);
 
 /* Local. Takes NULL. */
 void cp_exchange_close(cp_exchange *exchange);

@@ -1,8 +1,8 @@
 /* The store of commparams_run, MPICH's mpiexec and `srun --mpi=pmi2`.
  *
  * A value travels in hexadecimal, cut into chunks, each with a leading '+' if another follows and '.' if not. */
+#include "bootstrap/launcher.h"
 #include "bootstrap/pmi1_wire.h"
-#include "bootstrap/store.h"
 #include "util/base.h"
 #include "util/clock.h"
 #include "util/error.h"
@@ -11,15 +11,10 @@
 #include <poll.h>
 #include <pthread.h>
 #include <stdarg.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #define KEY_FORMAT "cp%" PRIx64 "-%x-%x"
-#define FINALIZE_TIMEOUT (2 * CP_SECOND)
-/* Leaves time for the callback and for the kernel's timer slack within the promised millisecond. */
-#define IDLE_INTERVAL (900 * CP_MICROSECOND)
 
 enum {
     KEY_MAX = 40,
@@ -31,9 +26,6 @@ enum {
 static const char hex_digits[] = "0123456789abcdef";
 
 static struct {
-    _Atomic pid_t owner; /* 0 until the first attempt to connect. */
-    atomic_int jobs;
-
     pthread_mutex_t lock; /* Held from a request to its reply, but not while a barrier waits. */
     cp_pmi1_wire wire;
     int rank, size;
@@ -160,25 +152,21 @@ static cp_status learn_limits(int64_t timeout)
     return CP_OK;
 }
 
-/* A launcher ends the whole job when a rank leaves without this. That is wanted when the rank gives up in the middle of
- * a job, since the others may be waiting for it here. */
-static void finalize(int exit_status, void *unused)
+static void finalize(int exit_status)
 {
-    (void)unused;
-    if (getpid() != server.owner || (exit_status && server.jobs))
-        return;
     if (pthread_mutex_trylock(&server.lock))
         return;
     if (!server.in_barrier && server.failure == CP_OK)
-        request("finalize_ack", FINALIZE_TIMEOUT, "cmd=finalize\n");
+        request("finalize_ack", CP_FINALIZE_TIMEOUT, "cmd=finalize\n");
     else if (!exit_status)
         cp_pmi1_send(&server.wire, "cmd=finalize\n", 0);
     remember_failure(cp_fail(CP_ERR_STATE, "the process is exiting"));
     pthread_mutex_unlock(&server.lock);
 }
 
-static cp_status connect_to_launcher(int64_t timeout)
+static cp_status connect_to_launcher(const char *component_path, int64_t timeout, int *rank, int *size)
 {
+    (void)component_path;
     const char *descriptor = getenv("PMI_FD");
     server.rank = -1;
     cp_status status =
@@ -189,28 +177,9 @@ static cp_status connect_to_launcher(int64_t timeout)
         status = request("response_to_init", timeout, "cmd=init pmi_version=1 pmi_subversion=1\n");
     if (status == CP_OK)
         status = learn_limits(timeout);
-    if (status == CP_OK && on_exit(finalize, NULL))
-        status = cp_fail_memory("an exit handler");
-    return remember_failure(status);
-}
-
-static cp_status join(int64_t timeout, int *rank, int *size)
-{
-    if (server.owner && server.owner != getpid())
-        return cp_fail(CP_ERR_STATE, "a forked child cannot use its parent's connection to the launcher");
-    pthread_mutex_lock(&server.lock);
-    const cp_status status =
-        atomic_exchange(&server.owner, getpid()) ? earlier_failure() : connect_to_launcher(timeout);
     *rank = server.rank;
     *size = server.size;
-    server.jobs += status == CP_OK;
-    pthread_mutex_unlock(&server.lock);
     return status;
-}
-
-static void leave(void)
-{
-    server.jobs--;
 }
 
 static cp_status put(uint64_t key, cp_bytes value, int64_t timeout)
@@ -262,16 +231,15 @@ static cp_status get(int rank, uint64_t key, cp_writer *value, int64_t timeout)
         if (status == CP_OK)
             status = decode_chunk(value, &more);
         else if (server.failure == CP_OK && !server.in_barrier)
-            cp_fail(status,
-                    "rank %d has published no record; it has failed, or makes collective calls in another order (%s)",
-                    rank, cp_last_error());
+            cp_fail_unpublished(rank);
     }
     pthread_mutex_unlock(&server.lock);
     return status;
 }
 
-static cp_status fence(const cp_patience *patience)
+static cp_status fence(bool publishes, const cp_patience *patience)
 {
+    (void)publishes;
     const int64_t deadline = cp_deadline(cp_now(), patience->timeout);
     pthread_mutex_lock(&server.lock);
     cp_status status = request(NULL, patience->timeout, "cmd=barrier_in\n");
@@ -282,14 +250,9 @@ static cp_status fence(const cp_patience *patience)
     while (status == CP_RETRY) {
         pthread_mutex_unlock(&server.lock);
         cp_status waited = cp_patience_idle(patience);
-        const int64_t wake = cp_now() + IDLE_INTERVAL;
+        const int64_t wake = cp_now() + CP_IDLE_INTERVAL;
         if (waited == CP_OK && !cp_pmi1_await(server.wire.fd, POLLIN, wake < deadline ? wake : deadline))
-            waited = wake < deadline
-                         ? CP_OK
-                         : cp_fail(CP_ERR_TIMEOUT,
-                                   "not all %d ranks reached the bootstrap within %g s (bootstrap_timeout): "
-                                   "one never started, has ended, or has not made this collective call",
-                                   server.size, (double)patience->timeout / (double)CP_SECOND);
+            waited = wake < deadline ? CP_OK : cp_fail_late_fence(server.size, patience->timeout);
         pthread_mutex_lock(&server.lock);
         status = leave_barrier(0);
         if (status == CP_RETRY && waited < 0)
@@ -305,8 +268,8 @@ static cp_status fence(const cp_patience *patience)
 const cp_store cp_pmi1_store = {
     .name = "PMI-1",
     .fence_blocks_get = true,
-    .join = join,
-    .leave = leave,
+    .connect = connect_to_launcher,
+    .finalize = finalize,
     .put = put,
     .get = get,
     .fence = fence,

@@ -1,6 +1,6 @@
 #include "bootstrap/pmi1_wire.h"
 
-#include "bootstrap/store.h"
+#include "bootstrap/launcher.h"
 #include "util/clock.h"
 #include "util/error.h"
 

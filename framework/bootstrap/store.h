@@ -9,23 +9,28 @@ typedef struct cp_store {
     const char *name;
     bool fence_blocks_get; /* A get waits for a pending fence, so what may be needed meanwhile is fetched before. */
 
-    /* Connects on first use. Each successful join is followed by one leave. */
-    cp_status (*join)(int64_t timeout, int *rank, int *size);
-    void (*leave)(void);
+    /* Once in a process. A protocol that needs a module looks for it where components are. */
+    cp_status (*connect)(const char *component_path, int64_t timeout, int *rank, int *size);
 
-    /* A rank puts each key at most once, and the next fence publishes it. `get` appends to `value`. */
+    /* From an exit handler, after a successful connect. Other threads may still be inside the store. */
+    void (*finalize)(int exit_status);
+
+    /* A rank puts each key at most once, and the next fence that `publishes` makes it visible. All ranks give a fence
+     * the same `publishes`. `get` appends to `value`. */
     cp_status (*put)(uint64_t key, cp_bytes value, int64_t timeout);
     cp_status (*get)(int rank, uint64_t key, cp_writer *value, int64_t timeout);
-    cp_status (*fence)(const cp_patience *patience);
+    cp_status (*fence)(bool publishes, const cp_patience *patience);
 } cp_store;
 
-extern const cp_store cp_pmi1_store;
+extern const cp_store cp_pmi1_store, cp_pmix_store;
 
-/* The store that the environment points to, or NULL for a process that was started alone. An error if a launcher
- * started several ranks but speaks no protocol of ours. */
-cp_status cp_launcher_store(const cp_store **store);
+#define CP_FINALIZE_TIMEOUT (2 * CP_SECOND)
 
-/* Whether `text`, which may be NULL, is a whole decimal number from 0 to INT_MAX. */
-bool cp_launcher_number(const char *text, int *number);
+/* Leaves time for the callback and for the kernel's timer slack within the millisecond that cp_patience promises. */
+#define CP_IDLE_INTERVAL (900 * CP_MICROSECOND)
+
+/* The errors of a fence that timed out, and of a get that found nothing for the reason in cp_last_error. */
+cp_status cp_fail_late_fence(int size, int64_t timeout);
+cp_status cp_fail_unpublished(int rank);
 
 #endif

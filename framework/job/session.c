@@ -37,7 +37,8 @@ static cp_status join(cp_session *session, const cp_bootstrap *caller, cp_idle_f
         .idle_arg = idle_arg,
     };
     const bool single = params && !strcmp(cp_param_text(params, "bootstrap"), "single");
-    const cp_status status = cp_exchange_open(caller, single, &patience, &session->exchange);
+    const char *component_path = params ? cp_param_text(params, "component_path") : "";
+    const cp_status status = cp_exchange_open(caller, single, component_path, &patience, &session->exchange);
     if (status < 0)
         return status;
     session->rank = session->exchange->rank;

@@ -64,12 +64,9 @@ static cp_status note_searched(cp_components *components, const char *folder)
     return CP_OK;
 }
 
-/* The folder is `length` bytes of `start`, and then `tail`. */
-static cp_status search(cp_components *components, const char *start, size_t length, const char *tail, bool optional)
+static cp_status search(void *arg, const char *given, bool optional)
 {
-    char *given;
-    if (asprintf(&given, "%.*s%s", (int)length, start, tail) < 0)
-        return cp_fail_memory("the component path");
+    cp_components *components = arg;
     char folder[PATH_MAX];
     DIR *listing = realpath(given, folder) ? opendir(folder) : NULL;
     cp_status status = CP_OK;
@@ -83,17 +80,30 @@ static cp_status search(cp_components *components, const char *start, size_t len
         status = consider(components, folder, entry->d_name);
     if (listing)
         closedir(listing);
-    free(given);
     return status;
 }
 
-cp_status cp_discover(cp_components *components)
+typedef cp_status visit_fn(void *arg, const char *folder, bool optional);
+
+/* The folder is `length` bytes of `start`, and then `tail`. */
+static cp_status visit_folder(visit_fn *visit, void *arg, const char *start, size_t length, const char *tail,
+                              bool optional)
+{
+    char *folder;
+    if (asprintf(&folder, "%.*s%s", (int)length, start, tail) < 0)
+        return cp_fail_memory("the component path");
+    const cp_status status = visit(arg, folder, optional);
+    free(folder);
+    return status;
+}
+
+static cp_status visit_folders(const char *component_path, visit_fn *visit, void *arg)
 {
     cp_status status = CP_OK;
-    for (const char *rest = cp_param_text(components->params, "component_path"); status == CP_OK && *rest;) {
+    for (const char *rest = component_path; status == CP_OK && *rest;) {
         const size_t length = strcspn(rest, ":");
         if (length)
-            status = search(components, rest, length, "", false);
+            status = visit_folder(visit, arg, rest, length, "", false);
         rest += length + (rest[length] == ':');
     }
     /* Any object of the library's tells where the library is. */
@@ -101,6 +111,37 @@ cp_status cp_discover(cp_components *components)
     Dl_info library;
     const char *base = dladdr(&landmark, &library) ? strrchr(library.dli_fname, '/') : NULL;
     if (status == CP_OK && base)
-        status = search(components, library.dli_fname, (size_t)(base - library.dli_fname), "/commparams", true);
+        status = visit_folder(visit, arg, library.dli_fname, (size_t)(base - library.dli_fname), "/commparams", true);
+    return status;
+}
+
+cp_status cp_discover(cp_components *components)
+{
+    return visit_folders(cp_param_text(components->params, "component_path"), search, components);
+}
+
+typedef struct wanted_file {
+    const char *name;
+    char *path;
+} wanted_file;
+
+static cp_status look_for_file(void *arg, const char *folder, bool optional)
+{
+    (void)optional;
+    wanted_file *wanted = arg;
+    char path[PATH_MAX];
+    if (wanted->path || snprintf(path, sizeof path, "%s/%s", folder, wanted->name) >= (int)sizeof path)
+        return CP_OK;
+    wanted->path = realpath(path, NULL);
+    return !wanted->path && errno == ENOMEM ? cp_fail_memory("a module's path") : CP_OK;
+}
+
+cp_status cp_discover_file(const char *component_path, const char *name, char **path)
+{
+    wanted_file wanted = {.name = name};
+    const cp_status status = visit_folders(component_path, look_for_file, &wanted);
+    if (status < 0)
+        free(wanted.path);
+    *path = status < 0 ? NULL : wanted.path;
     return status;
 }

@@ -108,7 +108,7 @@ static void check_written_column(const cp_column *column, int round, int field)
 static void *gather_random_records(void *bootstrap)
 {
     cp_exchange *exchange;
-    CHECK_OK(cp_exchange_open(bootstrap, false, &(cp_patience){0}, &exchange));
+    CHECK_OK(cp_exchange_open(bootstrap, false, "", &(cp_patience){0}, &exchange));
     for (int round = 0; round < 300; round++) {
         char buffers[FIELDS][FIELD_MAX];
         cp_bytes fields[FIELDS];

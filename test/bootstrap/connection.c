@@ -1,16 +1,22 @@
-/* The process-wide connection to a launcher. bootstrap.sh runs this on several ranks. */
+/* The process-wide connection to a launcher. bootstrap.sh and ../hosts/launchers.sh run this on several ranks. */
+#include "bootstrap/exchange.h"
 #include "member.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
+#include <signal.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-static atomic_int gets, barriers;
+static atomic_int gets, barriers; /* Of PMI-1. */
+static bool over_pmix;
 
 /* The linker sends the core's calls here. NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 ssize_t __real_send(int fd, const void *line, size_t size, int flags);
@@ -29,6 +35,62 @@ static void join(member *self, const char *components, cp_idle_fn *idle, void *i
     const cp_job_options options = {CP_STRUCT(cp_job_options), .settings = (const char *[]){components, NULL}};
     CHECK_OK(cp_session_open(&self->session, &options, idle, idle_arg));
     member_select(self);
+}
+
+static char *describe_process(void)
+{
+    char *text;
+    size_t size;
+    FILE *stream = open_memstream(&text, &size);
+    cpu_set_t cpus;
+    sigset_t mask;
+    CHECK(stream && !sched_getaffinity(0, sizeof cpus, &cpus) && !pthread_sigmask(SIG_SETMASK, NULL, &mask));
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, &cpus))
+            fprintf(stream, "%d,", cpu);
+    for (int number = 1; number < NSIG; number++) {
+        struct sigaction action = {0};
+        sigaction(number, NULL, &action);
+        fprintf(stream, " %d/%jx", sigismember(&mask, number), (uintmax_t)(uintptr_t)action.sa_handler);
+    }
+    for (char **variable = environ; *variable; variable++)
+        fprintf(stream, "\n%s", *variable);
+    fclose(stream);
+    return text;
+}
+
+static bool is_loaded(const char *library)
+{
+    void *handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
+    return handle && !dlclose(handle);
+}
+
+static void first_join_leaves_the_process_as_it_was(void)
+{
+    member self;
+    int own[2];
+    CHECK(!pipe(own));
+    char *before = describe_process();
+    join(&self, "components=near", NULL, NULL);
+    char *after = describe_process();
+    CHECK_TEXT(after, before);
+    CHECK_EQUAL(fcntl(own[0], F_GETFD), 0);
+    CHECK_TEXT(cp_exchange_name(self.session.exchange), over_pmix ? "PMIx" : "PMI-1");
+    CHECK_EQUAL(is_loaded("libpmix.so.2"), over_pmix);
+    CHECK_EQUAL(self.session.rank, tap_rank());
+    CHECK_EQUAL(self.session.size, tap_size());
+
+    /* Another thread that took this signal would end the process. */
+    sigset_t awaited;
+    sigemptyset(&awaited);
+    sigaddset(&awaited, SIGUSR2);
+    CHECK(!pthread_sigmask(SIG_BLOCK, &awaited, NULL) && !kill(getpid(), SIGUSR2));
+    CHECK_OK(cp_session_fence(&self.session));
+    CHECK_EQUAL(sigwaitinfo(&awaited, NULL), SIGUSR2);
+
+    free(before);
+    free(after);
+    member_close(&self);
 }
 
 static void jobs_in_turn_and_at_once_keep_apart(void)
@@ -104,7 +166,7 @@ static void *connect_to_all(void *connector)
 static bool run_errand(void *arg)
 {
     errand *task = arg;
-    if (!task->connector || !barriers)
+    if (!task->connector || !(barriers || over_pmix))
         return true;
     pthread_t thread;
     if (task->in_thread)
@@ -181,9 +243,13 @@ static void idle_callback_ends_a_fence(const void *when)
 
 int main(int argc, char **argv)
 {
+    over_pmix = !getenv("PMI_FD");
+    TAP_CASE(first_join_leaves_the_process_as_it_was);
     TAP_CASE(jobs_in_turn_and_at_once_keep_apart);
-    TAP_CASE(start_takes_few_requests);
-    TAP_CASE(network_addresses_are_fetched_on_first_use);
+    if (!over_pmix) {
+        TAP_CASE(start_takes_few_requests);
+        TAP_CASE(network_addresses_are_fetched_on_first_use);
+    }
     tap_case_with(connect_during_a_fence, &(bool){false}, "connect from the idle callback during a fence");
     tap_case_with(connect_during_a_fence, &(bool){true}, "connect from another thread during a fence");
     TAP_CASE(forked_child_neither_joins_nor_finalizes);
