@@ -9,4 +9,4 @@ C_TESTS += %D%/verdict
 %C%_verdict_CPPFLAGS = $(libcommparams_la_CPPFLAGS)
 %C%_verdict_LDADD = $(CORE_OBJECTS_LDADD)
 
-SHELL_TESTS += %D%/choice.sh
+SHELL_TESTS += %D%/choice.sh %D%/installed.sh
