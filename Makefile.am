@@ -62,5 +62,6 @@ include test/param/Makefile.inc
 include test/info/Makefile.inc
 include test/conformance/Makefile.inc
 include test/ucx/Makefile.inc
+include test/hosts/Makefile.inc
 include test/examples/Makefile.inc
 include test/bench/Makefile.inc

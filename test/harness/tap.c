@@ -49,7 +49,8 @@ static uint64_t seed;
 __attribute__((constructor)) static void read_environment(void)
 {
     rank = (int)number_from_environment("PMI_RANK", number_from_environment("PMIX_RANK", 0));
-    size = (int)number_from_environment("PMI_SIZE", number_from_environment("OMPI_COMM_WORLD_SIZE", 1));
+    const uint64_t slurm_size = number_from_environment("SLURM_STEP_NUM_TASKS", 1);
+    size = (int)number_from_environment("PMI_SIZE", number_from_environment("OMPI_COMM_WORLD_SIZE", slurm_size));
     seed = number_from_environment("TEST_SEED", DEFAULT_SEED);
 }
 

@@ -1,0 +1,2 @@
+SHELL_TESTS += %D%/launchers.sh
+EXTRA_DIST += %D%/rig.sh
