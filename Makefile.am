@@ -45,6 +45,7 @@ include framework/message/Makefile.inc
 include framework/collective/Makefile.inc
 include framework/job/Makefile.inc
 
+include components/ofi/Makefile.inc
 include components/shm/Makefile.inc
 include components/ucx/Makefile.inc
 
@@ -63,5 +64,6 @@ include test/info/Makefile.inc
 include test/conformance/Makefile.inc
 include test/ucx/Makefile.inc
 include test/hosts/Makefile.inc
+include test/ofi/Makefile.inc
 include test/examples/Makefile.inc
 include test/bench/Makefile.inc

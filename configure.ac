@@ -46,6 +46,20 @@ AS_CASE([$with_pmix:$have_pmix], [no:*|check:*|*:yes], [],
         [AC_MSG_ERROR([--with-pmix=$with_pmix: PMIx 4 or later is missing (Debian: libpmix-dev)])])
 AM_CONDITIONAL([HAVE_PMIX], [test "$have_pmix" = yes])
 
+AC_ARG_WITH([ofi], [AS_HELP_STRING([--with-ofi@<:@=PREFIX@:>@], [build the ofi component (default: if libfabric is found)])],
+            [], [with_ofi=check])
+have_ofi=no
+AS_IF([test "$with_ofi" != no], [
+    ofi_search_path=$PKG_CONFIG_PATH
+    AS_CASE([$with_ofi], [yes|check], [], [
+        export PKG_CONFIG_PATH="$with_ofi/lib/pkgconfig:$with_ofi/lib64/pkgconfig"
+        AS_IF([test ! -f "$with_ofi/include/rdma/fabric.h"], [AC_MSG_ERROR([there is no libfabric under $with_ofi])])])
+    PKG_CHECK_MODULES([OFI], [libfabric >= 1.17], [have_ofi=yes],
+        [AS_IF([test "$with_ofi" != check], [AC_MSG_ERROR([libfabric 1.17 or later is missing (Debian: libfabric-dev)])])])
+    AS_CASE([$with_ofi], [yes|check], [], [OFI_LIBS="$OFI_LIBS -R$($PKG_CONFIG --variable=libdir libfabric)"])
+    PKG_CONFIG_PATH=$ofi_search_path])
+AM_CONDITIONAL([HAVE_OFI], [test $have_ofi = yes])
+
 # Automake refuses a link flag in LDADD, the one variable that reaches test programs alone, unless it is substituted.
 AC_SUBST([WITHOUT_WRAPPER_SCRIPT], [-no-install])
 

@@ -1,0 +1,13 @@
+if HAVE_OFI
+SHELL_TESTS += %D%/particular.sh %D%/shm.sh %D%/strict.sh %D%/tcp.sh
+
+check_PROGRAMS += %D%/guest
+%C%_guest_LDADD = $(CONFORMANCE_LIBS)
+
+check_PROGRAMS += %D%/settings
+%C%_settings_SOURCES = %D%/settings.c %D%/spy.c %D%/spy.h
+%C%_settings_CPPFLAGS = $(AM_CPPFLAGS) $(OFI_CFLAGS)
+%C%_settings_LDADD = $(CONFORMANCE_LIBS)
+%C%_settings_LDFLAGS = -export-dynamic
+endif
+EXTRA_DIST += %D%/common.sh
