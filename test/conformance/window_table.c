@@ -8,6 +8,7 @@
 #include <commparams/component.h>
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -47,7 +48,7 @@ typedef cp_status access_entry(cp_link *link, cp_access *access);
 static const cp_component_ops *ops;
 static cp_params *params;
 static side sides[RANKS];
-static char last_cause[1024];
+static _Thread_local char last_cause[1024];
 static bool tearing_down;
 
 #define CHECK_ENTRY(call) CHECK_THAT((call) == CP_OK, "%s failed: %s", #call, last_cause)
@@ -158,6 +159,13 @@ static void load_component(const char *name, const char *const *settings)
     ops = component->ops ? component->ops : load("backends/", name, "cp_component_backend");
 }
 
+static void *open_side(void *arg)
+{
+    side *opening = arg;
+    CHECK_ENTRY(ops->device.open(&opening->context, &opening->transport));
+    return NULL;
+}
+
 static void open_sides(void)
 {
     static const int neighbours[RANKS] = {ORIGIN, TARGET};
@@ -172,8 +180,12 @@ static void open_sides(void)
                                          .neighbour_count = RANKS,
                                          .loopback_only = true,
                                          .public_id = (uint64_t)getpid() << 32 | devices}};
-        CHECK_ENTRY(ops->device.open(&sides[rank].context, &sides[rank].transport));
     }
+    /* Opening is collective, so each may wait for the other. */
+    pthread_t target_thread;
+    CHECK_EQUAL(pthread_create(&target_thread, NULL, open_side, &sides[TARGET]), 0);
+    open_side(&sides[ORIGIN]);
+    CHECK_EQUAL(pthread_join(target_thread, NULL), 0);
     for (int rank = 0; rank < RANKS; rank++) {
         size_t size;
         const void *address = ops->device.address(sides[!rank].transport, &size);
