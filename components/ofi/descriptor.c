@@ -27,6 +27,14 @@ static const cp_param_spec params[] = {
      .choices = OFI_CALL_NAMES,
      .help = "Kinds of provider call that take one lock, shared by all devices of the process. Reads back as all where "
              "the provider is not thread-safe."},
+    {.name = "ibv_td_strategy",
+     .type = CP_PARAM_ENUM,
+     .level = CP_LEVEL_TUNER,
+     .default_value = "per_qp",
+     .choices = OFI_LOCK_SCOPE_NAMES,
+     .help = "What guards libfabric's sends. With all_qp it is the device's lock alone, and with none the provider "
+             "keeps its own locks too. Reads back as all_qp where the provider is not thread-safe, and for per_qp, one "
+             "lock a peer, since all peers share an endpoint."},
     {.name = "ofi_strict_modes",
      .type = CP_PARAM_BOOLEAN,
      .level = CP_LEVEL_DEVELOPER,

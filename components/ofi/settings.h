@@ -14,4 +14,8 @@ typedef enum ofi_call {
     OFI_CALL_ANY = (1 << 4) - 1
 } ofi_call;
 
+/* The values of ibv_td_strategy. */
+#define OFI_LOCK_SCOPE_NAMES "per_qp,all_qp,none"
+typedef enum ofi_lock_scope { OFI_SCOPE_PEER, OFI_SCOPE_DEVICE, OFI_SCOPE_PROVIDER } ofi_lock_scope;
+
 #endif

@@ -2,6 +2,8 @@
 # What the tests of ofi share. Their jobs lie in one network namespace, so the component keeps to loopback.
 . "$TEST_SOURCE_DIR/test/conformance/suite.sh"
 
+unset "${!FI_@}"
+
 # wordcount_agrees_with_one_rank NAME
 wordcount_agrees_with_one_rank() {
     local -r wordcount=$TEST_LIBEXECDIR/commparams/wordcount
@@ -12,8 +14,9 @@ wordcount_agrees_with_one_rank() {
     check cmp counted expected
 }
 
-# conform_on NAME PROVIDER [VARIABLE=VALUE...]
+# conform_on NAME PROVIDER STRICT_MODES
 conform_on() {
-    conform "$1" "ofi:$2" COMMPARAMS_COMPONENTS=ofi "COMMPARAMS_OFI_PROVIDER=$2" "${@:3}"
+    conform "$1" "ofi:$2" COMMPARAMS_COMPONENTS=ofi "COMMPARAMS_OFI_PROVIDER=$2" "COMMPARAMS_OFI_STRICT_MODES=$3"
+    tap_case "$programs/window_table" ofi "ofi_provider=$2" "ofi_strict_modes=$3"
     tap_case wordcount_agrees_with_one_rank "$1"
 }

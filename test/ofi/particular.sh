@@ -25,7 +25,15 @@ a_setting_that_matches_nothing_is_named() {
 shm_keeps_no_file_while_it_runs() {
     launch shm -n 3 "$guest" loaded 'grep /dev/shm/commparams /proc/$PPID/maps >>mappings'
     check test -s mappings
-    check_equal "$(grep -vc '(deleted)$' mappings)" 0
+    check_equal "$(sed '/(deleted)$/d' mappings)" ''
+}
+
+shm_leaves_no_file_behind() {
+    unshare --mount mount -t tmpfs none /dev/shm || skip "a mount namespace cannot be made"
+    run env COMMPARAMS_COMPONENTS=ofi COMMPARAMS_OFI_PROVIDER=shm unshare --mount sh -ec \
+        'mount -t tmpfs none /dev/shm; commparams_run -n 3 "$1" loaded; ls -A /dev/shm' sh "$guest"
+    check_status 0
+    check_equal "$stdout" ''
 }
 
 # in_own_network COMMAND...: with loopback, and a pair of interfaces that lead nowhere else.
@@ -39,7 +47,7 @@ one_host_listens_on_loopback_only() {
     COMMPARAMS_COMPONENTS=ofi in_own_network commparams_run -n 2 "$guest" loaded \
         'ss --no-header --listening --numeric --tcp --udp >>listeners'
     check grep -q 127.0.0.1: listeners
-    check_equal "$(grep -vc 127.0.0.1: listeners)" 0
+    check_equal "$(sed /127.0.0.1:/d listeners)" ''
 }
 
 # on_two_hosts COMMAND: rank 1 moves to a network namespace of its own, and takes one of the interfaces along.
@@ -87,6 +95,7 @@ tap_case the_process_is_left_as_it_was default unloaded
 tap_case a_setting_that_matches_nothing_is_named ofi_provider
 tap_case a_setting_that_matches_nothing_is_named ofi_domain
 tap_case shm_keeps_no_file_while_it_runs
+tap_case shm_leaves_no_file_behind
 tap_case one_host_listens_on_loopback_only
 tap_case a_stopped_rank_on_another_host_is_not_dead
 tap_case a_silent_host_fails_after_peer_timeout

@@ -6,7 +6,7 @@
 #include <rdma/fabric.h>
 #include <string.h>
 
-enum { DATA };
+enum { DATA, BURST };
 
 static uint64_t handled;
 
@@ -63,12 +63,14 @@ static void net_max_recvs_buffers_are_posted(void)
 static uint64_t peak_of_a_burst(const char *counter, const char *const *settings)
 {
     start(settings);
-    if (here.rank == 0)
-        send_until_refused(1, DATA, 200);
+    uint64_t received = 0;
+    CHECK_OK(cp_am_register(here.endpoint, BURST, count_message, &received));
+    const uint64_t sent = here.rank == 0 ? send_until_refused(1, BURST, 200) : 0;
     const uint64_t peak = here.rank == 0 ? statistic(counter) : 0;
     meet_aside();
     send_every_size();
     close_device();
+    CHECK_EQUAL(sum_aside(received), sum_aside(sent));
     return sum_aside(peak);
 }
 
@@ -220,6 +222,25 @@ static void an_unsafe_provider_gets_every_lock(void)
     spy.thread_unsafe = false;
 }
 
+static void check_lock_scope(const char *setting, const char *effective)
+{
+    start(SETTINGS(setting));
+    CHECK_EQUAL(strcmp(text_of("ibv_td_strategy"), effective), 0);
+    CHECK_EQUAL(spy.provider_locks, strcmp(effective, "none") == 0);
+    send_every_size();
+    close_device();
+}
+
+static void ibv_td_strategy_decides_whether_the_provider_locks(void)
+{
+    check_lock_scope("ibv_td_strategy=none", "none");
+    check_lock_scope("ibv_td_strategy=all_qp", "all_qp");
+    check_lock_scope("ibv_td_strategy=per_qp", "all_qp");
+    spy.thread_unsafe = true;
+    check_lock_scope("ibv_td_strategy=none", "all_qp");
+    spy.thread_unsafe = false;
+}
+
 /* ---- Refusals ---- */
 
 static void a_rank_that_computes_is_not_dead(void)
@@ -259,6 +280,7 @@ int main(void)
     TAP_CASE(the_score_follows_the_provider);
     TAP_CASE(ofi_lock_mode_keeps_devices_apart);
     TAP_CASE(an_unsafe_provider_gets_every_lock);
+    TAP_CASE(ibv_td_strategy_decides_whether_the_provider_locks);
     TAP_CASE(a_rank_that_computes_is_not_dead);
     TAP_CASE(endless_refusal_fails_the_peer_on_both_sides);
     return fixture_leave();

@@ -3,5 +3,5 @@
 # test-timeout: 600
 . "$TEST_SOURCE_DIR/test/ofi/common.sh"
 
-conform_on ofi_shm shm
+conform_on ofi_shm shm false
 tap_done

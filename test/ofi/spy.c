@@ -188,6 +188,7 @@ static int spy_queue(struct fid_domain *domain, struct fi_cq_attr *attributes, s
 
 static int spy_domain(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain, void *context)
 {
+    spy.provider_locks = info->domain_attr->threading == FI_THREAD_SAFE;
     struct fi_info *plain = undisguised(info);
     CHECK_EQUAL(real.fabric.domain(fabric, plain, domain, context), 0);
     fi_freeinfo(plain);

@@ -20,6 +20,7 @@ typedef struct spy_state {
 
     /* What was seen. */
     size_t queue_size;
+    bool provider_locks; /* The last domain was opened as FI_THREAD_SAFE. */
     atomic_size_t receives_posted;
     atomic_size_t descriptors_checked; /* Under FI_MR_LOCAL, a buffer outside its registration fails the test. */
     atomic_size_t regions_enabled;     /* Under FI_MR_ENDPOINT, so does one that is not bound and enabled. */

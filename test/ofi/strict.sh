@@ -3,5 +3,5 @@
 # test-timeout: 600
 . "$TEST_SOURCE_DIR/test/ofi/common.sh"
 
-conform_on ofi_strict tcp COMMPARAMS_OFI_STRICT_MODES=true
+conform_on ofi_strict tcp true
 tap_done

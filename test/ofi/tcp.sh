@@ -3,5 +3,5 @@
 # test-timeout: 600
 . "$TEST_SOURCE_DIR/test/ofi/common.sh"
 
-conform_on ofi_tcp tcp
+conform_on ofi_tcp tcp false
 tap_done

@@ -280,17 +280,6 @@ cp_status ofi_meet_neighbours(ofi_transport *self);
 
 /* ---- cloexec.c ---- */
 
-/* The process's descriptors that would survive exec. */
-typedef struct ofi_descriptors {
-    int *numbers;
-    size_t count;
-} ofi_descriptors;
-
-ofi_descriptors ofi_inheritable_descriptors(void);
-
-/* Makes those that are not among `before` close-on-exec, and frees `before`. */
-void ofi_seal_new_descriptors(ofi_descriptors *before);
-
 /* Makes the sockets of the provider's connections close-on-exec. */
 void ofi_seal_connections(ofi_transport *self);
 

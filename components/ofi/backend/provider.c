@@ -90,6 +90,10 @@ static cp_status find_best(ofi_transport *self)
 {
     const char *provider = self->services->param_text(self->context, "ofi_provider");
     const char *domain = self->services->param_text(self->context, "ofi_domain");
+    /* ofi_rxm clears 2048 bounce buffers for each endpoint, which tcp hardly uses but verbs needs whole. It reads this
+     * once, in the first fi_getinfo, and the core takes it out of the environment again. */
+    if (*provider ? strcmp(provider, "tcp") == 0 : self->context->loopback_only)
+        setenv("FI_OFI_RXM_BUFFER_SIZE", "1024", false);
     struct fi_info *hints = make_hints(self, provider);
     struct fi_info *offers = NULL;
     const int error = hints ? fi_getinfo(API_VERSION, NULL, NULL, 0, hints, &offers) : -FI_ENOMEM;
@@ -136,6 +140,21 @@ static void describe(ofi_transport *self)
         snprintf(base->nic, sizeof base->nic, "%s", names_device ? info->nic->device_attr->name : domain);
 }
 
+static void choose_locks(ofi_transport *self)
+{
+    const cp_services *services = self->services;
+    enum fi_threading *threading = &self->info->domain_attr->threading;
+    const bool thread_safe = *threading == FI_THREAD_SAFE;
+    self->locked_calls = thread_safe ? (unsigned)services->param_number(self->context, "ofi_lock_mode") : OFI_CALL_ANY;
+    if (!thread_safe)
+        services->param_effective(self->context, "ofi_lock_mode", "all");
+    else if (services->param_number(self->context, "ibv_td_strategy") == OFI_SCOPE_PROVIDER)
+        return;
+    else
+        *threading = FI_THREAD_DOMAIN; /* The core keeps the calls on a domain apart. */
+    services->param_effective(self->context, "ibv_td_strategy", "all_qp");
+}
+
 cp_status ofi_choose_provider(ofi_transport *self)
 {
     self->strict_modes = self->services->param_number(self->context, "ofi_strict_modes");
@@ -153,14 +172,7 @@ cp_status ofi_choose_provider(ofi_transport *self)
     if (self->frame_max < CP_FRAME_MIN)
         return ofi_fail(self, CP_ERR_UNSUPPORTED, "carry the smallest frame", -FI_EMSGSIZE);
 
-    self->locked_calls = (unsigned)self->services->param_number(self->context, "ofi_lock_mode");
-    if (info->domain_attr->threading == FI_THREAD_SAFE) {
-        /* The core keeps the calls on a domain apart, so the provider can drop its own locks. */
-        info->domain_attr->threading = FI_THREAD_DOMAIN;
-    } else {
-        self->locked_calls = OFI_CALL_ANY;
-        self->services->param_effective(self->context, "ofi_lock_mode", "all");
-    }
+    choose_locks(self);
     describe(self);
     return CP_OK;
 }

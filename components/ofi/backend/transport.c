@@ -92,13 +92,11 @@ static cp_status open_endpoint(ofi_transport *self)
 static cp_status open_provider(ofi_transport *self)
 {
     ofi_lock_process();
-    ofi_descriptors before = ofi_inheritable_descriptors();
     cp_status status = ofi_choose_provider(self);
     if (status == CP_OK) {
         share_queue(self);
         status = open_endpoint(self);
     }
-    ofi_seal_new_descriptors(&before);
     ofi_unlock_process();
     return status;
 }
