@@ -1,9 +1,12 @@
 /* Rows of {component, name}, made by `make parameter-docs`. */
 /* == ofi == */
+{"ofi", "ibv_td_strategy"},
+{"ofi", "ofi_domain"},
 {"ofi", "ofi_enable"},
-{"ofi", "ofi_provider"},
 {"ofi", "ofi_lock_mode"},
 {"ofi", "ofi_priority"},
+{"ofi", "ofi_provider"},
+{"ofi", "ofi_strict_modes"},
 /* == shm == */
 {"shm", "shm_cross_memory"},
 {"shm", "shm_enable"},

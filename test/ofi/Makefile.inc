@@ -9,5 +9,10 @@ check_PROGRAMS += %D%/settings
 %C%_settings_CPPFLAGS = $(AM_CPPFLAGS) $(OFI_CFLAGS)
 %C%_settings_LDADD = $(CONFORMANCE_LIBS)
 %C%_settings_LDFLAGS = -export-dynamic
+
+check_PROGRAMS += %D%/demanding
+%C%_demanding_SOURCES = %D%/demanding.c %D%/spy.c %D%/spy.h $(test_conformance_window_table_SOURCES)
+%C%_demanding_CPPFLAGS = $(test_conformance_window_table_CPPFLAGS) $(OFI_CFLAGS)
+%C%_demanding_LDFLAGS = -export-dynamic
 endif
 EXTRA_DIST += %D%/common.sh

@@ -14,9 +14,14 @@ wordcount_agrees_with_one_rank() {
     check cmp counted expected
 }
 
+# window_table NAME=VALUE...
+window_table() {
+    "$programs/window_table" ofi "$@"
+}
+
 # conform_on NAME PROVIDER STRICT_MODES
 conform_on() {
     conform "$1" "ofi:$2" COMMPARAMS_COMPONENTS=ofi "COMMPARAMS_OFI_PROVIDER=$2" "COMMPARAMS_OFI_STRICT_MODES=$3"
-    tap_case "$programs/window_table" ofi "ofi_provider=$2" "ofi_strict_modes=$3"
+    tap_case window_table "ofi_provider=$2" "ofi_strict_modes=$3"
     tap_case wordcount_agrees_with_one_rank "$1"
 }

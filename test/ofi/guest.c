@@ -47,11 +47,8 @@ int main(int argc, char **argv)
     CHECK_EQUAL(dlopen("libfabric.so.1", RTLD_NOW | RTLD_NOLOAD) != NULL, strcmp(argv[1], "loaded") == 0);
     if (argc > 2)
         CHECK_EQUAL(system(argv[2]), 0); /* NOLINT(cert-env33-c): the test's own command. */
-    if (cp_barrier(here.device) != CP_OK) {
-        fprintf(stderr, "%s\n", cp_last_error());
-        cp_close(here.job);
-        return 3;
-    }
-    CHECK_OK(cp_close(here.job));
-    return 0;
+    if (cp_close(here.job) == CP_OK)
+        return 0;
+    fprintf(stderr, "%s\n", cp_last_error());
+    return 3;
 }

@@ -10,6 +10,14 @@ define shm ofi:shm COMMPARAMS_COMPONENTS=ofi COMMPARAMS_OFI_PROVIDER=shm
 define unnamed 'ofi:tcp' COMMPARAMS_COMPONENTS=ofi
 define default shm
 
+settings_reach_the_provider() {
+    launch tcp -n 2 "$TEST_BUILD_DIR/test/ofi/settings"
+}
+
+window_table_meets_the_demands_of_rdma() {
+    "$TEST_BUILD_DIR/test/ofi/demanding" ofi ofi_provider=tcp
+}
+
 the_process_is_left_as_it_was() {
     run launch "$1" -n 2 "$guest" "$2"
     check_status 0
@@ -87,7 +95,8 @@ a_rank_killed_on_another_host_is_noticed() {
     check_contains "$stderr" 'rank 1 failed: '
 }
 
-tap_case launch tcp -n 2 "$TEST_BUILD_DIR/test/ofi/settings"
+tap_case settings_reach_the_provider
+tap_case window_table_meets_the_demands_of_rdma
 for name in tcp shm unnamed; do
     tap_case the_process_is_left_as_it_was $name loaded
 done

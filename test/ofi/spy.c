@@ -43,9 +43,11 @@ static void note(spy_call call)
         spy.on_call(call);
 }
 
-static void check_descriptor(const region *registered, const void *buffer, size_t size, uint64_t access)
+/* An endpoint has a context if it was opened with extra_mr_modes. */
+static void check_descriptor(const struct fid_ep *endpoint, const region *registered, const void *buffer, size_t size,
+                             uint64_t access)
 {
-    if (!(spy.extra_mr_modes & FI_MR_LOCAL))
+    if (!endpoint->fid.context || !(spy.extra_mr_modes & FI_MR_LOCAL))
         return;
     CHECK(registered && registered->access & access);
     CHECK(registered->enabled || !(spy.extra_mr_modes & FI_MR_ENDPOINT));
@@ -58,7 +60,7 @@ static ssize_t spy_sendmsg(struct fid_ep *endpoint, const struct fi_msg *message
 {
     note(SPY_SEND);
     for (size_t i = 0; i < message->iov_count; i++)
-        check_descriptor(message->desc[i], message->msg_iov[i].iov_base, message->msg_iov[i].iov_len, FI_SEND);
+        check_descriptor(endpoint, message->desc[i], message->msg_iov[i].iov_base, message->msg_iov[i].iov_len, FI_SEND);
     struct fi_msg plain = *message;
     plain.desc = NULL;
     return spy.refuses_sends ? -FI_EAGAIN : real.messages.sendmsg(endpoint, &plain, flags);
@@ -74,7 +76,7 @@ static ssize_t spy_recv(struct fid_ep *endpoint, void *buffer, size_t size, void
                         void *context)
 {
     note(SPY_RECV);
-    check_descriptor(descriptor, buffer, size, FI_RECV);
+    check_descriptor(endpoint, descriptor, buffer, size, FI_RECV);
     spy.receives_posted++;
     return real.messages.recv(endpoint, buffer, size, NULL, peer, context);
 }
@@ -82,7 +84,7 @@ static ssize_t spy_recv(struct fid_ep *endpoint, void *buffer, size_t size, void
 static ssize_t spy_writemsg(struct fid_ep *endpoint, const struct fi_msg_rma *access, uint64_t flags)
 {
     note(SPY_SEND);
-    check_descriptor(access->desc[0], access->msg_iov->iov_base, access->msg_iov->iov_len, FI_WRITE);
+    check_descriptor(endpoint, access->desc[0], access->msg_iov->iov_base, access->msg_iov->iov_len, FI_WRITE);
     struct fi_msg_rma plain = *access;
     plain.desc = NULL;
     return real.rma.writemsg(endpoint, &plain, flags);
@@ -91,7 +93,7 @@ static ssize_t spy_writemsg(struct fid_ep *endpoint, const struct fi_msg_rma *ac
 static ssize_t spy_readmsg(struct fid_ep *endpoint, const struct fi_msg_rma *access, uint64_t flags)
 {
     note(SPY_SEND);
-    check_descriptor(access->desc[0], access->msg_iov->iov_base, access->msg_iov->iov_len, FI_READ);
+    check_descriptor(endpoint, access->desc[0], access->msg_iov->iov_base, access->msg_iov->iov_len, FI_READ);
     struct fi_msg_rma plain = *access;
     plain.desc = NULL;
     return real.rma.readmsg(endpoint, &plain, flags);
@@ -159,8 +161,9 @@ static struct fi_info *undisguised(const struct fi_info *info)
 
 static int spy_endpoint(struct fid_domain *domain, struct fi_info *info, struct fid_ep **endpoint, void *context)
 {
+    CHECK(!context);
     struct fi_info *plain = undisguised(info);
-    CHECK_EQUAL(real.domain.endpoint(domain, plain, endpoint, context), 0);
+    CHECK_EQUAL(real.domain.endpoint(domain, plain, endpoint, spy.extra_mr_modes ? &spy : NULL), 0);
     fi_freeinfo(plain);
     ours.messages = real.messages = *(*endpoint)->msg;
     ours.messages.sendmsg = spy_sendmsg;
