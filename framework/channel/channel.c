@@ -119,7 +119,7 @@ cp_status cp_peer_error(const cp_peer *peer)
 static void announce_failure(cp_task *task)
 {
     const cp_peer *peer = CP_CONTAINER(task, cp_peer, failure_task);
-    if (peer->device->channel->closing)
+    if (peer->device->channel->closing || (peer->said_farewell && peer->heard_farewell))
         peer->device->failures++;
     else if (peer->operations)
         cp_device_retry(peer->device, task);
