@@ -8,8 +8,9 @@
 
 static cp_status load(cp_topology *topology)
 {
-    /* x86 rebinds the thread, gl tries X displays, and the others start GPU drivers. */
-    static const char *const unwanted[] = {"x86", "gl", "opencl", "cuda", "nvml", "rsmi", "levelzero"};
+    /* x86 rebinds the thread, gl tries X displays, pci leaks and adds only names to what the linux component finds,
+     * and the others start GPU drivers. */
+    static const char *const unwanted[] = {"x86", "gl", "pci", "opencl", "cuda", "nvml", "rsmi", "levelzero"};
     hwloc_topology_t hwloc;
     if (hwloc_topology_init(&hwloc))
         return cp_fail(CP_ERR_SYSTEM, "cannot start hwloc: %m");
