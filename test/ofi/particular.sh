@@ -91,7 +91,9 @@ a_silent_host_fails_after_peer_timeout() {
 }
 
 a_rank_killed_on_another_host_is_noticed() {
-    on_two_hosts '[ $PMI_RANK = 0 ] || kill -KILL $PPID'
+    # Its interfaces go with it, and rank 0 then sends with no route.
+    on_two_hosts '[ $PMI_RANK = 0 ] || kill -KILL $PPID; while ip link show near >/dev/null 2>&1; do sleep 0.02; done'
+    check_matches "$stderr" 'rank 0 .* exited with status 3'
     check_contains "$stderr" 'rank 1 failed: '
 }
 

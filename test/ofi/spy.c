@@ -250,8 +250,6 @@ EXPORTED int fi_getinfo(uint32_t version, const char *node, const char *service,
         return error;
     snprintf(real_name, sizeof real_name, "%s", (*offers)->fabric_attr->prov_name);
     for (struct fi_info *offer = *offers; offer; offer = offer->next) {
-        if (strcmp(offer->fabric_attr->prov_name, real_name) != 0)
-            continue;
         CHECK_EQUAL(spy.extra_mr_modes & ~hints->domain_attr->mr_mode, 0);
         offer->domain_attr->mr_mode |= spy.extra_mr_modes;
         if (spy.thread_unsafe)

@@ -78,8 +78,9 @@ void ofi_disconnect(cp_link *base)
     ofi_transport *self = link->transport;
     LIST_REMOVE(link, node);
     ofi_lifeline_cut(link);
-    /* The shm provider would unmap the peer's memory, which messages still in our queue refer to. */
-    if (self->family != OFI_FAMILY_SHM) {
+    /* The shm provider would unmap the peer's memory, which messages still in our queue refer to. And ofi_rxm
+     * crashes on the address of a connection that it could not start, which has nothing to stop anyway. */
+    if (self->family != OFI_FAMILY_SHM && link->connected) {
         ofi_enter(self, OFI_CALL_ANY);
         fi_av_remove(self->addresses, &link->address, 1, 0);
         ofi_leave(self, OFI_CALL_ANY);

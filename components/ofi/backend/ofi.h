@@ -95,6 +95,7 @@ struct ofi_link {
     struct ofi_requests requests; /* Oldest first. */
     size_t request_count;
     bool greeted;
+    bool connected; /* The provider has accepted a call, and rejected none with an error since. */
     bool unflushed;
     bool refused;    /* The last call was refused, and came after the last health check. */
     int64_t strikes; /* Health checks in a row that found it so, with no excuse. */

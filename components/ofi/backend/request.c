@@ -69,6 +69,7 @@ static cp_status outcome(ofi_link *link, ssize_t result)
         return CP_RETRY;
     }
     link->strikes = 0;
+    link->connected = !result;
     return result ? ofi_fail(self, CP_ERR_PEER, "send to it", result) : CP_POSTED;
 }
 
