@@ -18,7 +18,11 @@ export COMMPARAMS_COMPONENTS=near,slow
 
 require_bootstrap() {
     require "$1"
-    [[ $1 != @(mpirun|slurm_pmix) ]] || require pmix
+    [[ $1 == @(mpirun|slurm_pmix) ]] || return 0
+    require pmix
+    # PMIx never frees some of what it allocates at its start. Only the slow unwinder sees through it to that call.
+    echo leak:PMIx_Init >leaks
+    export LSAN_OPTIONS=suppressions=$PWD/leaks:print_suppressions=0:fast_unwind_on_malloc=0
 }
 
 on_one_host() {

@@ -5,7 +5,8 @@
 #     add_hosts 2              makes host1 and host2, each with its own network, mounts and name, and an eth0
 #     on host2 COMMAND...      runs a command there
 #     hydra|mpirun|slurm_pmix|slurm_pmi2 -n RANKS PROGRAM...
-#                              starts a job, with rank R on host R modulo the number of those in $job_hosts
+#                              starts a job, with rank R on host R modulo the number of those in $job_hosts;
+#                              hydra also takes --keep-going after the number
 
 if [[ -z ${RIG_FOLDER:-} ]]; then
     ((EUID == 0)) || skip 'only root can make hosts'
@@ -107,14 +108,23 @@ require() {
     done
 }
 
-# Also takes --keep-going after the number. Hydra then tells the survivors of a death with SIGUSR1, and the shell around
-# each rank gives that death the exit status that commparams_run does.
 hydra() {
-    local -a command=("${@:3}")
+    if [[ $3 == --keep-going ]]; then
+        hydra_keeping_on "$2" "${@:4}"
+    else
+        mpiexec.mpich -launcher rsh -launcher-exec "$RIG_FOLDER/rsh" -localhost login \
+            -hosts "$(comma_separated "${job_hosts[@]}")" "$@" </dev/null
+    fi
+}
+
+# hydra_keeping_on RANKS PROGRAM...: returns the ranks' highest status. Hydra tells survivors of a death with SIGUSR1, and
+# its own status depends on whether it first notices the exit or the closed socket.
+hydra_keeping_on() {
+    local -r statuses=$(mktemp)
     # shellcheck disable=SC2016 # Each rank's shell expands it.
-    [[ $3 != --keep-going ]] || command=(-disable-auto-cleanup sh -c 'trap "" USR1; "$@"; exit' sh "${@:4}")
-    mpiexec.mpich -launcher rsh -launcher-exec "$RIG_FOLDER/rsh" -localhost login \
-        -hosts "$(comma_separated "${job_hosts[@]}")" -n "$2" "${command[@]}" </dev/null
+    hydra -n "$1" -disable-auto-cleanup sh -c 'trap "" USR1; "$@"; echo $? >>"$0"' "$statuses" "${@:2}" || true
+    (($(wc -l <"$statuses") == $1)) || return 1
+    return "$(sort -n "$statuses" | tail -n 1)"
 }
 
 mpirun() {
