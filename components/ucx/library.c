@@ -65,11 +65,22 @@ static int score_of(const char *transport)
                : 0;
 }
 
-static void append(char *list, size_t size, const char *item)
+/* Keeps the list sorted. UCX's own order differs between equal hosts, which would then not publish the same. */
+static void insert(char *list, size_t size, const char *item)
 {
     const size_t used = strlen(list);
-    if (used + 1 + strlen(item) < size)
+    const size_t length = strlen(item);
+    if (used + 1 + length >= size)
+        return;
+    char *place = list;
+    while (place < list + used && strcmp(place, item) < 0)
+        place += strcspn(place, ",") + 1;
+    if (place >= list + used) {
         snprintf(list + used, size - used, "%s%s", used ? "," : "", item);
+        return;
+    }
+    memmove(place + length + 1, place, strlen(place) + 1);
+    *(char *)mempcpy(place, item, length) = ',';
 }
 
 /* A resource is TRANSPORT/DEVICE. */
@@ -87,9 +98,9 @@ static void note_resource(survey *found, char *resource)
     const bool tcp = score == UCX_SCORE_TCP;
     found->has_tcp |= tcp;
     found->has_outside_tcp |= tcp && strcmp(device, "lo") != 0;
-    append(found->resources, sizeof found->resources, resource);
+    insert(found->resources, sizeof found->resources, resource);
     if (!tcp)
-        append(found->loopback_devices, sizeof found->loopback_devices, device);
+        insert(found->loopback_devices, sizeof found->loopback_devices, device);
     if (score > found->score || !strcmp(found->nic, "lo")) {
         found->score = score;
         snprintf(found->nic, sizeof found->nic, "%s", device);
