@@ -7,12 +7,17 @@
 
 static cp_link advice_for(const ofi_transport *self)
 {
+    /* Measured on tcp and shm. Over TCP, asking first costs about as much as copying a few hundred KiB. */
+    static const size_t rendezvous_min[] = {[OFI_FAMILY_OTHER] = 128 << 10,
+                                            [OFI_FAMILY_TCP] = 512 << 10,
+                                            [OFI_FAMILY_SHM] = 16 << 10,
+                                            [OFI_FAMILY_RDMA] = 128 << 10};
     const bool gathers = self->frame_max > self->inject_max && self->info->tx_attr->iov_limit >= CP_GATHER_MAX;
     return (cp_link){
         .frame_max = self->frame_max,
         .batch_max = self->frame_max,
         .gather_min = gathers ? 16 << 10 : SIZE_MAX,
-        .rendezvous_min = self->family == OFI_FAMILY_SHM ? 16 << 10 : 128 << 10,
+        .rendezvous_min = rendezvous_min[self->family],
     };
 }
 
