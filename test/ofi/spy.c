@@ -60,7 +60,8 @@ static ssize_t spy_sendmsg(struct fid_ep *endpoint, const struct fi_msg *message
 {
     note(SPY_SEND);
     for (size_t i = 0; i < message->iov_count; i++)
-        check_descriptor(endpoint, message->desc[i], message->msg_iov[i].iov_base, message->msg_iov[i].iov_len, FI_SEND);
+        check_descriptor(endpoint, message->desc[i], message->msg_iov[i].iov_base, message->msg_iov[i].iov_len,
+                         FI_SEND);
     struct fi_msg plain = *message;
     plain.desc = NULL;
     return spy.refuses_sends ? -FI_EAGAIN : real.messages.sendmsg(endpoint, &plain, flags);
@@ -133,7 +134,8 @@ static int enable_region(struct fid *fid, int command, void *unused)
 static int spy_register(struct fid *domain, const void *start, size_t size, uint64_t access, uint64_t offset,
                         uint64_t key, uint64_t flags, struct fid_mr **registered, void *context)
 {
-    static struct fi_ops ops = {.size = sizeof ops, .close = close_region, .bind = bind_region, .control = enable_region};
+    static struct fi_ops ops = {
+        .size = sizeof ops, .close = close_region, .bind = bind_region, .control = enable_region};
     note(SPY_MR);
     struct fid_mr *inner;
     const int error = real.mr.reg(domain, start, size, access, offset, key, flags, &inner, context);
@@ -242,14 +244,15 @@ EXPORTED int fi_fabric(struct fi_fabric_attr *attributes, struct fid_fabric **fa
 }
 
 EXPORTED int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
-                        const struct fi_info *hints, struct fi_info **offers)
+                        const struct fi_info *hints, struct fi_info **info)
 {
     /* The backend asks with no flags, and the layered provider never does. */
-    const int error = ((__typeof__(fi_getinfo) *)in_libfabric("fi_getinfo"))(version, node, service, flags, hints, offers);
+    const int error =
+        ((__typeof__(fi_getinfo) *)in_libfabric("fi_getinfo"))(version, node, service, flags, hints, info);
     if (error || flags)
         return error;
-    snprintf(real_name, sizeof real_name, "%s", (*offers)->fabric_attr->prov_name);
-    for (struct fi_info *offer = *offers; offer; offer = offer->next) {
+    snprintf(real_name, sizeof real_name, "%s", (*info)->fabric_attr->prov_name);
+    for (struct fi_info *offer = *info; offer; offer = offer->next) {
         CHECK_EQUAL(spy.extra_mr_modes & ~hints->domain_attr->mr_mode, 0);
         offer->domain_attr->mr_mode |= spy.extra_mr_modes;
         if (spy.thread_unsafe)

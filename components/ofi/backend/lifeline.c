@@ -192,7 +192,8 @@ int ofi_lifeline_open(ofi_transport *self, int rank, const ofi_address *address,
         if (!line)
             return errno;
         const struct sockaddr *remote = (const struct sockaddr *)&address->lifeline;
-        const bool begun = connect(line->socket, remote, (socklen_t)address->lifeline_size) == 0 || errno == EINPROGRESS;
+        const bool begun =
+            connect(line->socket, remote, (socklen_t)address->lifeline_size) == 0 || errno == EINPROGRESS;
         error = begun ? introduce(self, line) : errno;
     }
     *opened = error ? NULL : line;

@@ -67,8 +67,8 @@ cp_status ofi_connect(cp_transport *transport, int rank, const void *address, si
         return self->services->fail(CP_ERR_PEER, "its ofi address of %zu bytes is malformed", address_size);
 
     ofi_link *made = NULL;
-    const cp_status status = self->family == OFI_FAMILY_SHM ? find_neighbour(self, rank, &made)
-                                                            : reach(self, rank, &peer, &made);
+    const cp_status status =
+        self->family == OFI_FAMILY_SHM ? find_neighbour(self, rank, &made) : reach(self, rank, &peer, &made);
     if (!made)
         return status;
     made->doorstep = peer.doorstep;

@@ -100,8 +100,8 @@ int64_t ofi_arm(cp_transport *transport)
             return 0;
         self->queue_has_descriptor = !error;
     }
-    const bool expecting = self->refused || self->new_connections || !TAILQ_EMPTY(&self->stalled) ||
-                           !LIST_EMPTY(&self->broken_lifelines);
+    const bool expecting =
+        self->refused || self->new_connections || !TAILQ_EMPTY(&self->stalled) || !LIST_EMPTY(&self->broken_lifelines);
     self->refused = false;
     if (self->queue_has_descriptor && !expecting)
         return INT64_MAX;

@@ -86,6 +86,7 @@ static struct fi_info *make_hints(const ofi_transport *self, const char *provide
     return NULL;
 }
 
+/* Sets `info` unless it fails. */
 static cp_status find_best(ofi_transport *self)
 {
     const char *provider = self->services->param_text(self->context, "ofi_provider");
@@ -117,7 +118,8 @@ static cp_status find_best(ofi_transport *self)
     if (best_merit)
         return self->services->fail(CP_ERR_MEMORY, "ofi has no memory for a provider's description");
     return self->services->fail(
-        CP_ERR_UNSUPPORTED, "libfabric has no RDM endpoint %s for ofi_provider=\"%s\" and ofi_domain=\"%s\"; see fi_info",
+        CP_ERR_UNSUPPORTED,
+        "libfabric has no RDM endpoint %s for ofi_provider=\"%s\" and ofi_domain=\"%s\"; see fi_info",
         self->context->loopback_only ? "on loopback" : "beyond loopback", provider, domain);
 }
 
@@ -159,9 +161,9 @@ cp_status ofi_choose_provider(ofi_transport *self)
 {
     self->strict_modes = self->services->param_number(self->context, "ofi_strict_modes");
     const cp_status status = find_best(self);
-    if (status != CP_OK)
+    const struct fi_info *info = self->info;
+    if (!info)
         return status;
-    struct fi_info *info = self->info;
     self->family = family_of(info);
     self->mr_mode = self->strict_modes ? HONOURED_MR_MODES : info->domain_attr->mr_mode;
     self->one_stream = self->family == OFI_FAMILY_SHM || (self->family == OFI_FAMILY_TCP && !self->strict_modes);

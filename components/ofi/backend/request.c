@@ -288,7 +288,8 @@ cp_status ofi_send(cp_link *base, const struct iovec *pieces, int count, cp_oper
     if (!request)
         return CP_RETRY;
     const ofi_registration *registration = operation->registration;
-    return keep_if_posted(request, post_message(request, pieces, count, registration ? registration->descriptor : NULL));
+    return keep_if_posted(request,
+                          post_message(request, pieces, count, registration ? registration->descriptor : NULL));
 }
 
 cp_status ofi_access(ofi_link *link, ofi_step step, cp_operation *operation, void *buffer, size_t size,

@@ -81,7 +81,8 @@ static cp_status open_endpoint(ofi_transport *self)
     if (!error)
         error = fi_getname(&self->endpoint->fid, self->address.name, &name_size);
     if (!error)
-        error = ofi_register(self, &self->doorstep, sizeof self->doorstep, FI_REMOTE_READ, &self->doorstep_registration);
+        error =
+            ofi_register(self, &self->doorstep, sizeof self->doorstep, FI_REMOTE_READ, &self->doorstep_registration);
     if (error)
         return ofi_fail(self, CP_ERR_SYSTEM, "open an endpoint", error);
     self->address.doorstep = self->doorstep_registration.target;
@@ -146,7 +147,8 @@ static cp_status ofi_open(const cp_context *context, cp_transport **transport)
     self->listener = -1;
     TAILQ_INIT(&self->spares);
     TAILQ_INIT(&self->stalled);
-    self->base = (cp_transport){.wait_fd = epoll_create1(EPOLL_CLOEXEC), .stat_names = stat_names, .stats = self->stats};
+    self->base =
+        (cp_transport){.wait_fd = epoll_create1(EPOLL_CLOEXEC), .stat_names = stat_names, .stats = self->stats};
 
     cp_status status = self->base.wait_fd < 0 || getentropy(&self->last_key, sizeof self->last_key) != 0
                            ? services->fail(CP_ERR_SYSTEM, "ofi cannot make its epoll descriptor or its keys: %m")
