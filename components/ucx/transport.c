@@ -19,7 +19,7 @@ cp_status ucx_fail(const ucx_transport *self, cp_status status, const char *acti
 ucx_operation *ucx_operation_begin(const ucx_link *link, cp_operation *operation, bool inbound)
 {
     ucx_transport *self = link->transport;
-    if (!link->endpoint || self->in_flight[inbound] >= self->in_flight_max[inbound])
+    if (!link->endpoint || link->failure != UCS_OK || self->in_flight[inbound] >= self->in_flight_max[inbound])
         return NULL;
     self->in_flight[inbound]++;
     ucx_operation *begun = (ucx_operation *)operation->scratch;

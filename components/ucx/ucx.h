@@ -95,7 +95,7 @@ cp_status ucx_library_open(ucx_transport *self);
 
 cp_status ucx_fail(const ucx_transport *self, cp_status status, const char *action, ucs_status_t cause);
 
-/* Readies an operation's scratch space. NULL if its limit is reached or the link has no endpoint. */
+/* Readies an operation's scratch space. NULL if its limit is reached or the link has no working endpoint. */
 ucx_operation *ucx_operation_begin(const ucx_link *link, cp_operation *operation, bool inbound);
 
 /* Parameters that have UCX report the end of an operation. */

@@ -82,9 +82,9 @@ window_table() {
 define ucx_small ucx:tcp/lo COMMPARAMS_UCX_TLS_HOST=tcp COMMPARAMS_NET_MAX_RECVS=1 COMMPARAMS_NET_MAX_CQES=4 \
     UCX_TCP_TX_SEG_SIZE=2K UCX_TCP_RX_SEG_SIZE=4K
 
-# plays SCENE SURVIVORS
+# plays SCENE SURVIVORS [RANKS]
 plays() {
-    run launch ucx -n 2 --keep-going "$peers" "$1"
+    run launch ucx -n "${3:-2}" --keep-going "$peers" "$1"
     check_equal "$(grep -c passed <<<"$stdout")" "$2"
     check_lacks "$stderr" Sanitizer
 }
@@ -132,6 +132,7 @@ tap_case passes ucx_small order 3
 tap_case plays stopped 2
 tap_case plays sender_killed 1
 tap_case plays receiver_killed 1
+tap_case plays killed_in_a_flood 5 6
 tap_case a_silent_host_fails_after_peer_timeout
 tap_case wordcount_agrees_with_itself_on_one_rank
 tap_done

@@ -1,4 +1,4 @@
-/* When a peer is given up over UCX, and when not. Usage: peers SCENE [COMMAND], on two ranks. Prints "passed". */
+/* When a peer is given up over UCX, and when not. Usage: peers SCENE [COMMAND]. Prints "passed". */
 #include "../conformance/fixture.h"
 
 #include <signal.h>
@@ -95,6 +95,36 @@ static void receiver_killed(void)
     kill_in_transfer(1);
 }
 
+static void die(const cp_message *message, void *unused)
+{
+    (void)message, (void)unused;
+    raise(SIGKILL);
+}
+
+/* The last rank dies of its first message, while all ranks fill their links. */
+static void killed_in_a_flood(void)
+{
+    open_connected_device(SETTINGS("credit_initial=64M", "backlog_max=1G"));
+    const int victim = here.ranks - 1;
+    uint64_t received = 0;
+    CHECK_OK(cp_am_register(here.endpoint, DATA, here.rank == victim ? die : count_message, &received));
+    cp_completion *counter = new_counter();
+    tap_generator generator = tap_generator_for((uint64_t)here.rank);
+    for (int i = 0; i < BURST; i++) {
+        const cp_am am = {CP_STRUCT(cp_am),
+                          .rank = (int)tap_random_below(&generator, (uint64_t)here.ranks),
+                          .handler = DATA,
+                          .payload = large,
+                          .size = tap_random_below(&generator, 40 * KIB),
+                          .completion = counter};
+        const cp_status status = cp_am_post(here.endpoint, &am);
+        CHECK(status >= 0 || (status == CP_ERR_PEER && am.rank == victim));
+        CHECK_COMPARE(cp_progress(here.device), >=, 0);
+    }
+    CHECK_STATUS(cp_wait_until(here.device, never, NULL, PATIENCE), CP_ERR_PEER);
+    CHECK_STATUS(cp_close(here.job), CP_ERR_PEER);
+}
+
 /* The command cuts the wire. Rank 0 then has data in flight, and rank 1 an idle connection. */
 static void silent(void)
 {
@@ -122,6 +152,7 @@ int main(int argc, char **argv)
     } scenes[] = {{"stopped", stopped},
                   {"sender_killed", sender_killed},
                   {"receiver_killed", receiver_killed},
+                  {"killed_in_a_flood", killed_in_a_flood},
                   {"silent", silent}};
     CHECK_COMPARE(argc, >=, 2);
     command = argv[2];
