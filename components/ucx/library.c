@@ -8,7 +8,9 @@
 enum { DEVICES_TEXT_MAX = 2048, SYN_RETRIES_MAX = 6 };
 
 /* Holds the largest frame and UCX's headers, so that a frame is one system call and is never reassembled. */
-#define TCP_SEGMENT "66K"
+#define TCP_SEND_SEGMENT "66K"
+/* Holds several, so that a stream is read in few system calls. */
+#define TCP_RECEIVE_SEGMENT "264K"
 
 typedef struct survey {
     int score;
@@ -47,7 +49,8 @@ static bool set_variables(const ucx_transport *self)
     }
     /* UCX relates the two, so the user's choice of either leaves both alone. */
     if (!getenv("UCX_TCP_TX_SEG_SIZE") && !getenv("UCX_TCP_RX_SEG_SIZE"))
-        failed |= setenv("UCX_TCP_TX_SEG_SIZE", TCP_SEGMENT, 1) || setenv("UCX_TCP_RX_SEG_SIZE", TCP_SEGMENT, 1);
+        failed |=
+            setenv("UCX_TCP_TX_SEG_SIZE", TCP_SEND_SEGMENT, 1) || setenv("UCX_TCP_RX_SEG_SIZE", TCP_RECEIVE_SEGMENT, 1);
     char retries[16];
     snprintf(retries, sizeof retries, "%d", syn_retries_within(self->peer_timeout));
     return !failed && !setenv("UCX_TCP_SYN_CNT", retries, 0);

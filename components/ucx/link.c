@@ -5,6 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* On tcp, UCX's headers leave a message three bytes short of alignment. Frames from this size are led by as many. */
+enum { TCP_LEAD = 3, LEAD_FROM = 16 << 10 };
+
 static void leave_list(ucx_link *link)
 {
     if (link->listed)
@@ -40,7 +43,7 @@ void ucx_report_broken_links(ucx_transport *self)
     }
 }
 
-/* On tcp a system call costs more than copying 8 KiB, and a rendezvous more than copying 256 KiB. */
+/* On tcp a system call costs more than copying 8 KiB, and a rendezvous more than framing 256 KiB. */
 static cp_link advice_for(const ucx_transport *self)
 {
     const bool tcp = self->base.score == UCX_SCORE_TCP;
@@ -121,13 +124,18 @@ cp_status ucx_send(cp_link *link, const struct iovec *pieces, int count, cp_oper
     params.flags = UCP_AM_SEND_FLAG_EAGER;
     const void *data = pieces[0].iov_base;
     size_t length = pieces[0].iov_len;
-    if (count > 1) {
+    /* The core copies a frame that arrives unaligned. */
+    static const char lead[TCP_LEAD];
+    int used = 0;
+    if (to->transport->base.score == UCX_SCORE_TCP && (count > 1 || length >= LEAD_FROM))
+        send->pieces[used++] = (ucp_dt_iov_t){(void *)lead, sizeof lead};
+    if (used + count > 1) {
         for (int i = 0; i < count; i++)
-            send->pieces[i] = (ucp_dt_iov_t){pieces[i].iov_base, pieces[i].iov_len};
+            send->pieces[used++] = (ucp_dt_iov_t){pieces[i].iov_base, pieces[i].iov_len};
         params.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE;
         params.datatype = ucp_dt_make_iov();
         data = send->pieces;
-        length = (size_t)count;
+        length = (size_t)used;
     }
     const ucx_sender *header = &to->transport->self;
     return ucx_operation_result(
@@ -159,6 +167,7 @@ ucs_status_t ucx_frame_arrived(void *transport, const void *header, size_t heade
         self->heard[sender.rank / 8] |= bit;
         ucx_patrol_soon(self);
     }
-    self->context->services->deliver(self->context, (int)sender.rank, frame, size);
+    const size_t lead = size % 8;
+    self->context->services->deliver(self->context, (int)sender.rank, (const char *)frame + lead, size - lead);
     return UCS_OK;
 }

@@ -36,7 +36,7 @@ typedef struct __attribute__((may_alias)) ucx_operation {
     ucs_status_t status;
     bool inbound; /* Counts against net_max_recvs rather than net_max_cqes. */
     union {
-        ucp_dt_iov_t pieces[CP_GATHER_MAX];
+        ucp_dt_iov_t pieces[1 + CP_GATHER_MAX];
         ucx_payload_header header;
     };
 } ucx_operation;
