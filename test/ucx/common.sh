@@ -3,4 +3,5 @@
 
 [[ -e $TEST_LIBDIR/commparams/commparams_ucx.so ]] || skip "this build has no UCX"
 unset "${!UCX_@}"
-define ucx ucx:tcp/lo COMMPARAMS_COMPONENTS=ucx COMMPARAMS_UCX_TLS_HOST=tcp
+declare -ra over_tcp=(ucx ucx:tcp/lo COMMPARAMS_COMPONENTS=ucx COMMPARAMS_UCX_TLS_HOST=tcp)
+define "${over_tcp[@]}"

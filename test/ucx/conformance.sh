@@ -3,5 +3,5 @@
 # test-timeout: 600
 . "$TEST_SOURCE_DIR/test/ucx/common.sh"
 
-conform ucx ucx:tcp/lo COMMPARAMS_COMPONENTS=ucx COMMPARAMS_UCX_TLS_HOST=tcp
+conform "${over_tcp[@]}"
 tap_done

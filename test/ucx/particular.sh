@@ -75,6 +75,10 @@ shared_memory_alone_is_refused_with_the_reason() {
     check_contains "$stderr" 'UCX has no network transport'
 }
 
+net_parameters_have_their_effect() {
+    launch ucx -n 2 "$TEST_BUILD_DIR/test/ucx/limits"
+}
+
 window_table() {
     "$programs/window_table" ucx ucx_tls_host=tcp "$@"
 }
@@ -125,6 +129,7 @@ tap_case ucx_refuses_a_bad_value HOST_NICS UCX_NET_DEVICES lo absent0
 tap_case ucx_refuses_a_bad_value ZCOPY_THRESH_HOST UCX_ZCOPY_THRESH 4K plenty
 tap_case ib_seg_size_is_passed_on
 tap_case shared_memory_alone_is_refused_with_the_reason
+tap_case net_parameters_have_their_effect
 tap_case window_table
 tap_case window_table net_max_cqes=4
 tap_case passes ucx_small sizes 2
