@@ -37,13 +37,18 @@ static uint64_t count_turns(const char *setting)
 {
     open_connected_device(SETTINGS(setting, "rendezvous_min=9K"));
     uint64_t handled = 0;
-    CHECK_OK(cp_am_register(here.endpoint, DATA, count_message, &handled));
     cp_completion *counter;
     CHECK_OK(cp_counter_create(here.device, &counter));
-    const cp_am am = {CP_STRUCT(cp_am),           .rank = 1,       .handler = DATA,
-                      .payload = sample_bytes(0), .size = 9 * KIB, .completion = counter};
-    for (int i = 0; here.rank == 0 && i < PAYLOADS; i++)
-        CHECK_STATUS(cp_am_post(here.endpoint, &am), CP_POSTED);
+    /* Payloads for one endpoint would be received in order, whatever the limit. */
+    for (int index = 1; index <= PAYLOADS; index++) {
+        cp_endpoint *endpoint;
+        CHECK_OK(cp_endpoint_open(here.device, index, &endpoint));
+        CHECK_OK(cp_am_register(endpoint, DATA, count_message, &handled));
+        const cp_am am = {CP_STRUCT(cp_am),           .rank = 1,       .endpoint = index,    .handler = DATA,
+                          .payload = sample_bytes(0), .size = 9 * KIB, .completion = counter};
+        if (here.rank == 0)
+            CHECK_STATUS(cp_am_post(endpoint, &am), CP_POSTED);
+    }
     uint64_t turns = 0;
     for (; sum_aside(handled) < PAYLOADS; turns++)
         for (int i = 0; (int)(turns % 2) == here.rank && i < POLLS_IN_A_TURN; i++)
