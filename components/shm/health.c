@@ -5,6 +5,9 @@
 
 #define CHECK_INTERVAL (250 * SHM_MILLISECOND)
 
+/* Reading even the coarse clock doubles the cost of an idle poll, so polls that come fast skip it. */
+enum { UNCLOCKED_POLLS = 15 };
+
 int64_t shm_coarse_now(void)
 {
     struct timespec now;
@@ -26,6 +29,8 @@ int shm_check_health(shm_transport *transport)
 {
     const cp_context *context = transport->context;
     const int64_t now = shm_coarse_now();
+    transport->polls_until_check = now == transport->last_clock ? UNCLOCKED_POLLS : 0;
+    transport->last_clock = now;
     if (SHM_LIKELY(now < transport->next_health_check))
         return 0;
     transport->next_health_check = now + CHECK_INTERVAL;

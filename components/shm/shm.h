@@ -47,10 +47,10 @@ typedef struct shm_transport {
     uint64_t ring_head;
     size_t max_polls;
     unsigned open_lanes, offered_lanes; /* The open ones come first in `lanes`. */
-    unsigned polls;
+    int polls_until_check;
     bool armed;
     struct shm_copy *copies; /* Transfers under way, in both directions. */
-    int64_t next_health_check;
+    int64_t next_health_check, last_clock;
     uint64_t stats[SHM_STAT_COUNT];
 
     unsigned me;

@@ -69,6 +69,7 @@ int64_t shm_arm(cp_transport *base)
     const int64_t now = transport->context->services->now();
     const shm_sleep state = transport->blocked ? SHM_ASLEEP_FOR_ROOM : SHM_ASLEEP;
     transport->armed = true;
+    transport->polls_until_check = 0;
     if (atomic_exchange(&transport->mailbox->sleep, state) != state || transport->newly_blocked)
         transport->asleep_since = now;
     transport->newly_blocked = false;

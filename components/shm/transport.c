@@ -9,8 +9,7 @@ enum {
     /* A batch is published in pieces of this size, so that the receiver works while the sender still writes. */
     BATCH_MAX = 504,
     GATHER_MIN = 1024,
-    RENDEZVOUS_MIN = 32 << 10,
-    BUSY_POLLS_BETWEEN_CHECKS = 256
+    RENDEZVOUS_MIN = 256 << 10
 };
 
 #define STAT_NAME(name) "shm_" #name,
@@ -161,7 +160,7 @@ int shm_progress(cp_transport *base)
     work += shm_lanes_poll(transport);
     if (SHM_UNLIKELY(transport->armed))
         shm_disarm(transport, work != 0);
-    if (!work || ++transport->polls % BUSY_POLLS_BETWEEN_CHECKS == 0)
+    if (SHM_UNLIKELY(--transport->polls_until_check < 0))
         work += shm_check_health(transport);
     return work;
 }

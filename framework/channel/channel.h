@@ -98,6 +98,9 @@ typedef enum cp_receipt {
 /* `body` is the header, then the payload; it is borrowed for the call. */
 typedef cp_receipt cp_receiver_fn(cp_peer *peer, cp_record record, const char *body);
 
+/* A short cut for `count` records in a row that have the same head. Returns how many it consumed, which may be none. */
+typedef size_t cp_run_receiver_fn(cp_peer *peer, cp_record record, const char *first_body, size_t count);
+
 /* Ends a layer's operations with a peer that has failed, after its link and backlog are gone. */
 typedef struct cp_peer_watcher {
     cp_node node;
@@ -108,6 +111,7 @@ struct cp_channel {
     cp_device *device;
     cp_peer **peers; /* By rank; NULL until touched. */
     cp_receiver_fn *receivers[CP_RECORD_KINDS];
+    cp_run_receiver_fn *run_receivers[CP_RECORD_KINDS]; /* Each may be NULL. */
     cp_list touched, watchers;
     size_t staged_frames;
     size_t backlog_max, handler_backlog_max;
@@ -171,13 +175,18 @@ cp_status cp_peer_error(const cp_peer *peer);
 bool cp_channel_open_frame(cp_peer *peer, size_t span, bool hold);
 void cp_channel_send_frame(cp_peer *peer);
 
+CP_HOT_INLINE bool cp_channel_has_room(const cp_peer *peer, size_t span)
+{
+    return span <= (uintptr_t)peer->limit - (uintptr_t)peer->cursor;
+}
+
 /* Room for a record in the frame being built, with its credit taken; or NULL. Passes the backlog. `hold` says that the
  * frame will wait for more records; otherwise the caller sends it. */
 CP_HOT_INLINE char *cp_channel_claim(cp_peer *peer, unsigned lane, size_t span, bool hold)
 {
     if (CP_UNLIKELY(peer->credit[lane] <= 0))
         return NULL;
-    if (span > (uintptr_t)peer->limit - (uintptr_t)peer->cursor && !cp_channel_open_frame(peer, span, hold))
+    if (!cp_channel_has_room(peer, span) && !cp_channel_open_frame(peer, span, hold))
         return NULL;
     char *room = peer->cursor;
     peer->cursor = room + span;
@@ -236,10 +245,10 @@ static inline void cp_loan_release(cp_device *device, cp_loan *loan, cp_status s
 
 void cp_channel_return_credit(cp_peer *peer, unsigned lane);
 
-CP_HOT_INLINE void cp_channel_consumed(cp_peer *peer, cp_record record)
+CP_HOT_INLINE void cp_channel_consumed(cp_peer *peer, cp_record record, size_t count)
 {
     const unsigned lane = cp_record_lane(record);
-    peer->until_return[lane] -= (int64_t)(cp_record_span(record) + CP_RECORD_CHARGE);
+    peer->until_return[lane] -= (int64_t)(count * (cp_record_span(record) + CP_RECORD_CHARGE));
     if (CP_UNLIKELY(peer->until_return[lane] <= 0))
         cp_channel_return_credit(peer, lane);
 }

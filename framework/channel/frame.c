@@ -9,6 +9,9 @@
 /* With more frames than this held open, new ones are not held, so that a burst to many peers takes bounded memory. */
 enum { STAGED_FRAMES_MAX = 256 };
 
+/* Each frame has a fixed cost, so a held one has room for several records like its first even past batch_max. */
+enum { BATCH_RECORDS_MIN = 8 };
+
 /* A frame in the channel's own memory, which may end in a piece of the user's. */
 typedef struct cp_frame {
     cp_operation operation;
@@ -128,11 +131,15 @@ bool cp_channel_open_frame(cp_peer *peer, size_t span, bool hold)
         return false;
     const size_t envelope_size = peer->port->envelope_size;
     size_t size = envelope_size + span;
+    bool may_borrow = peer->ops->reserve;
     if (hold) {
-        size = cp_max(size, peer->link->batch_max);
+        size = cp_max(cp_min(envelope_size + BATCH_RECORDS_MIN * span, peer->link->frame_max), peer->link->batch_max);
+        /* Each write to memory that another core has read waits for that core, so a batch is built apart and goes in
+         * one copy. What a handler sends is more often one small answer. */
+        may_borrow = may_borrow && peer->device->dispatching && size == peer->link->batch_max;
         cp_peer_mark_unsent(peer);
     }
-    char *lent = peer->ops->reserve ? peer->ops->reserve(peer->link, size) : NULL;
+    char *lent = may_borrow ? peer->ops->reserve(peer->link, size) : NULL;
     if (!lent) {
         if (CP_UNLIKELY(peer->port->channel->staged_frames >= STAGED_FRAMES_MAX))
             send_oldest_held(peer->device);

@@ -10,6 +10,21 @@ typedef struct early_frame {
     _Alignas(8) char records[];
 } early_frame;
 
+/* Returns the bytes used. */
+static CP_NOINLINE size_t read_run(cp_peer *peer, cp_record record, const char *records, size_t size)
+{
+    cp_run_receiver_fn *receiver = peer->port->channel->run_receivers[cp_record_kind_of(record)];
+    if (!receiver)
+        return 0;
+    const size_t span = cp_record_span(record);
+    size_t count = 2;
+    while ((count + 1) * span <= size && cp_record_read(records + count * span) == record)
+        count++;
+    count = receiver(peer, record, records + sizeof record, count);
+    cp_channel_consumed(peer, record, count);
+    return count * span;
+}
+
 void cp_channel_read_records(cp_peer *peer, const char *records, size_t size)
 {
     if (CP_UNLIKELY(peer->failed))
@@ -21,9 +36,16 @@ void cp_channel_read_records(cp_peer *peer, const char *records, size_t size)
         const size_t span = cp_record_span(record);
         if (CP_UNLIKELY(span > size))
             break;
+        if (2 * span <= size && cp_record_read(records + span) == record) {
+            const size_t used = read_run(peer, record, records, size);
+            records += used;
+            size -= used;
+            if (used)
+                continue;
+        }
         const cp_receipt receipt = receivers[cp_record_kind_of(record)](peer, record, records + sizeof record);
         if (CP_LIKELY(receipt == CP_CONSUMED))
-            cp_channel_consumed(peer, record);
+            cp_channel_consumed(peer, record, 1);
         else if (receipt == CP_MALFORMED)
             break;
         records += span;

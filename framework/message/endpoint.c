@@ -44,6 +44,7 @@ cp_status cp_messages_create(cp_device *device)
     device->messages = messages;
     cp_receiver_fn **receivers = device->channel->receivers;
     receivers[CP_RECORD_MESSAGE] = cp_message_receive;
+    device->channel->run_receivers[CP_RECORD_MESSAGE] = cp_message_receive_run;
     receivers[CP_RECORD_FIRST] = receivers[CP_RECORD_FRAGMENT] = receivers[CP_RECORD_ANNOUNCE] = cp_stream_receive;
     receivers[CP_RECORD_DATA] = cp_data_receive;
     receivers[CP_RECORD_GRANT] = cp_grant_receive;

@@ -39,3 +39,24 @@ cp_receipt cp_message_receive(cp_peer *peer, cp_record record, const char *body)
         return CP_CONSUMED;
     return cp_stream_receive(peer, record, body);
 }
+
+size_t cp_message_receive_run(cp_peer *peer, cp_record record, const char *body, size_t count)
+{
+    cp_messages *messages = peer->device->messages;
+    const cp_handler *handler = cp_handler_of(messages, record);
+    if (peer->streams.first || !handler)
+        return 0;
+    const size_t span = cp_record_span(record);
+    const size_t payload_offset = cp_record_payload_offset(record);
+    cp_message message = cp_message_of(messages, peer, record);
+    message.header_size = cp_record_header_size(record);
+    message.size = cp_record_size(record);
+    size_t done = 0;
+    /* A handler may change its own registration. */
+    for (; done < count && handler->function && !handler->place; done++, body += span) {
+        message.header = body;
+        message.payload = body + payload_offset;
+        cp_handler_run(messages, handler->function, handler->arg, &message, record);
+    }
+    return done;
+}

@@ -93,22 +93,46 @@ static CP_NOINLINE cp_status send_in_general(cp_endpoint *endpoint, int rank, un
     return post(endpoint, &am);
 }
 
-cp_status cp_am_send(cp_endpoint *endpoint, int rank, unsigned handler, const void *payload, size_t size,
-                     unsigned flags)
+/* The device is entered and the arguments are good. */
+CP_HOT_INLINE bool put_at_once(cp_endpoint *endpoint, cp_peer *peer, unsigned handler, const void *payload, size_t size,
+                               unsigned flags)
 {
-    cp_device *device = endpoint ? endpoint->device : NULL;
-    if (CP_LIKELY(device && (unsigned)rank < (unsigned)device->size && handler < CP_HANDLERS && flags <= KNOWN_FLAGS &&
-                  size <= ALWAYS_EAGER && (payload || !size) && cp_device_enter(device) == CP_OK)) {
+    const cp_record record = message_record(endpoint, endpoint->index, handler, CP_LANE_USER);
+    if (CP_UNLIKELY(!cp_channel_put(peer, CP_LANE_USER, record, NULL, 0, payload, size, flags)))
+        return false;
+    endpoint->device->stats.messages_sent++;
+    return true;
+}
+
+static CP_NOINLINE cp_status send_small(cp_endpoint *endpoint, int rank, unsigned handler, const void *payload,
+                                        size_t size, unsigned flags)
+{
+    cp_device *device = endpoint->device;
+    if (CP_LIKELY(cp_device_enter(device) == CP_OK)) {
         cp_peer *peer = endpoint->peers[rank];
-        const cp_record record = message_record(endpoint, endpoint->index, handler, CP_LANE_USER);
-        const bool sent = CP_LIKELY(peer && !peer->obstacles) &&
-                          cp_channel_put(peer, CP_LANE_USER, record, NULL, 0, payload, size, flags);
-        device->stats.messages_sent += sent;
+        const bool sent = peer && !peer->obstacles && put_at_once(endpoint, peer, handler, payload, size, flags);
         cp_device_leave(device);
         if (CP_LIKELY(sent))
             return CP_OK;
     }
     return send_in_general(endpoint, rank, handler, payload, size, flags);
+}
+
+cp_status cp_am_send(cp_endpoint *endpoint, int rank, unsigned handler, const void *payload, size_t size,
+                     unsigned flags)
+{
+    const cp_device *device = endpoint ? endpoint->device : NULL;
+    if (CP_UNLIKELY(!device || (unsigned)rank >= (unsigned)device->size || handler >= CP_HANDLERS ||
+                    flags > (CP_MORE | CP_TRY) || size > ALWAYS_EAGER || (size && !payload)))
+        return send_in_general(endpoint, rank, handler, payload, size, flags);
+    /* Adding a word or two to an open batch needs no call, and so saves no registers. */
+    if (flags == CP_MORE && !device->shared && (size == 8 || size == 16)) {
+        cp_peer *peer = endpoint->peers[rank];
+        if (CP_LIKELY(peer && !peer->obstacles && cp_channel_has_room(peer, sizeof(cp_record) + cp_align8(size)) &&
+                      put_at_once(endpoint, peer, handler, payload, size, CP_MORE)))
+            return CP_OK;
+    }
+    return send_small(endpoint, rank, handler, payload, size, flags);
 }
 
 cp_status cp_am_reply(const cp_message *request, unsigned handler, const void *header, size_t header_size,

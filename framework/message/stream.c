@@ -312,7 +312,7 @@ static void advance(stream *in)
         if (receipt == CP_MALFORMED)
             cp_peer_fail(peer, "it sent a malformed message");
         cp_list_pop(&in->kept);
-        cp_channel_consumed(peer, kept->record);
+        cp_channel_consumed(peer, kept->record, 1);
         free(kept);
     }
     if (peer->failed && in->state != BETWEEN_MESSAGES && in->state != AWAITING_TRANSFER)
