@@ -16,7 +16,7 @@ component_LTLIBRARIES =
 C_TESTS =
 SHELL_TESTS =
 TESTS =
-EXTRA_DIST = LICENSE autogen.sh dev docs .ci .clang-format .clang-tidy .shellcheckrc
+EXTRA_DIST = CHANGELOG.md README.md LICENSE autogen.sh dev docs .ci .clang-format .clang-tidy .shellcheckrc
 CLEANFILES =
 
 pkgconfigdir = $(libdir)/pkgconfig

@@ -47,7 +47,7 @@ static struct {
 
 static cp_status remember_failure(cp_status status)
 {
-    if (status < 0 && server.failure == CP_OK) {
+    if (status < 0 && status != CP_RETRY && server.failure == CP_OK) {
         server.failure = status;
         snprintf(server.failure_text, sizeof server.failure_text, "%s", cp_last_error());
     }

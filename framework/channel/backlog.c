@@ -85,8 +85,11 @@ cp_status cp_channel_admit(cp_peer *peer, cp_flow *flow, unsigned flags)
     room_wait wait = {peer, flow};
     if ((flags & CP_TRY) && !(is_clear(peer, flow) && has_room(&wait)))
         return refuse(peer);
+    if (cp_in_callback() && flow->bytes < channel->backlog_max + channel->handler_backlog_max)
+        return CP_OK;
     if (cp_in_callback())
-        return flow->bytes < channel->backlog_max + channel->handler_backlog_max ? CP_OK : refuse(peer);
+        return cp_fail(refuse(peer), "posts from handlers have filled the backlog to rank %d by handler_backlog_max",
+                       peer->rank);
     /* Credit comes only through a poll, which a loop of sends would otherwise not reach before the backlog is full. */
     if (!is_clear(peer, flow) && !((flags & CP_MORE) && flow->sources.first)) {
         cp_device_poll(peer->device);

@@ -4,12 +4,22 @@
 
 typedef enum completion_kind { CALLBACK, COUNTER, QUEUE } completion_kind;
 
+/* A ring whose capacity is a power of two. */
+typedef struct event_ring {
+    cp_event *events;
+    size_t capacity, oldest, count;
+} event_ring;
+
 struct cp_completion {
     cp_device *device;
     completion_kind kind;
     size_t expected;
     /* In the device's list. `link` is the pointer that points here, so that leaving takes constant time. */
     cp_completion *next, **link;
+    /* Operations that were done at once, and are signalled by the task. */
+    event_ring promised;
+    size_t open_promises;
+    cp_task keep_promises;
     union {
         struct {
             cp_callback_fn *function;
@@ -19,10 +29,7 @@ struct cp_completion {
             _Atomic uint64_t value;
             cp_event first_error;
         } counter;
-        struct {
-            cp_event *events; /* A ring whose capacity is a power of two. */
-            size_t capacity, oldest, count;
-        } queue;
+        event_ring queue;
     };
 };
 
@@ -74,6 +81,7 @@ static void free_completion(cp_completion *completion)
 {
     if (completion->kind == QUEUE)
         free(completion->queue.events);
+    free(completion->promised.events);
     free(completion);
 }
 
@@ -106,41 +114,84 @@ cp_status cp_completion_destroy(cp_completion *completion)
     return status;
 }
 
-static cp_event *queue_slot(const cp_completion *queue, size_t position)
+static cp_event *ring_slot(const event_ring *ring, size_t position)
 {
-    return &queue->queue.events[(queue->queue.oldest + position) & (queue->queue.capacity - 1)];
+    return &ring->events[(ring->oldest + position) & (ring->capacity - 1)];
 }
 
-static cp_status grow_queue(cp_completion *queue)
+static cp_event ring_take(event_ring *ring)
 {
-    const size_t capacity = cp_max(16, 2 * queue->queue.capacity);
+    const cp_event event = *ring_slot(ring, 0);
+    ring->oldest++;
+    ring->count--;
+    return event;
+}
+
+/* Makes room for one event beyond those in the ring and `coming` others. */
+static cp_status ring_reserve(event_ring *ring, size_t coming)
+{
+    if (ring->count + coming < ring->capacity)
+        return CP_OK;
+    const size_t capacity = cp_max(16, 2 * ring->capacity);
     cp_event *events = malloc(capacity * sizeof *events);
     if (!events)
-        return cp_fail_memory("a completion queue");
-    for (size_t i = 0; i < queue->queue.count; i++)
-        events[i] = *queue_slot(queue, i);
-    free(queue->queue.events);
-    queue->queue.events = events;
-    queue->queue.capacity = capacity;
-    queue->queue.oldest = 0;
+        return cp_fail_memory("a completion's events");
+    for (size_t i = 0; i < ring->count; i++)
+        events[i] = *ring_slot(ring, i);
+    free(ring->events);
+    *ring = (event_ring){.events = events, .capacity = capacity, .count = ring->count};
     return CP_OK;
 }
 
-cp_status cp_completion_check(const cp_device *device, const cp_completion *completion)
+cp_status cp_completion_check(const cp_device *device, const cp_completion *completion, unsigned flags)
 {
+    if (!completion)
+        return flags & CP_SIGNAL ? cp_fail(CP_ERR_ARGUMENT, "CP_SIGNAL needs a completion") : CP_OK;
     return completion->device == device ? CP_OK
                                         : cp_fail(CP_ERR_ARGUMENT, "the completion was made for another device");
 }
 
 cp_status cp_completion_expect(cp_completion *completion)
 {
-    if (completion->kind == QUEUE && completion->queue.count + completion->expected == completion->queue.capacity) {
-        const cp_status status = grow_queue(completion);
-        if (status != CP_OK)
-            return status;
+    const cp_status status = completion->kind == QUEUE ? ring_reserve(&completion->queue, completion->expected) : CP_OK;
+    completion->expected += status == CP_OK;
+    return status;
+}
+
+/* The task is pending while the ring holds anything. The last callback may destroy the completion. */
+static void keep_promises(cp_task *task)
+{
+    cp_completion *completion = CP_CONTAINER(task, cp_completion, keep_promises);
+    for (size_t due = completion->promised.count; due > 0; due--) {
+        const cp_event event = ring_take(&completion->promised);
+        if (due == 1 && completion->promised.count)
+            cp_device_defer(completion->device, task);
+        cp_completion_signal(completion, &event);
     }
-    completion->expected++;
-    return CP_OK;
+}
+
+cp_status cp_completion_promise(cp_completion *completion)
+{
+    cp_status status = ring_reserve(&completion->promised, completion->open_promises);
+    if (status == CP_OK)
+        status = cp_completion_expect(completion);
+    completion->open_promises += status == CP_OK;
+    return status;
+}
+
+cp_status cp_completion_keep_promise(cp_completion *completion, cp_status posted, const cp_event *event)
+{
+    completion->open_promises--;
+    if (posted != CP_OK) {
+        cp_completion_forget(completion);
+        return posted;
+    }
+    *ring_slot(&completion->promised, completion->promised.count++) = *event;
+    if (completion->promised.count == 1) {
+        completion->keep_promises.run = keep_promises;
+        cp_device_defer(completion->device, &completion->keep_promises);
+    }
+    return CP_POSTED;
 }
 
 void cp_completion_forget(cp_completion *completion)
@@ -170,7 +221,7 @@ void cp_completion_signal(cp_completion *completion, const cp_event *event)
         add(completion, 1);
         break;
     case QUEUE:
-        *queue_slot(completion, completion->queue.count++) = *event;
+        *ring_slot(&completion->queue, completion->queue.count++) = *event;
         break;
     }
 }
@@ -234,9 +285,7 @@ static cp_status take_event(cp_completion *queue, cp_event *event)
 {
     if (!queue_has_event(queue))
         return CP_RETRY;
-    *event = *queue_slot(queue, 0);
-    queue->queue.oldest++;
-    queue->queue.count--;
+    *event = ring_take(&queue->queue);
     return CP_OK;
 }
 

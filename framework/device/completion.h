@@ -4,8 +4,8 @@
 
 #include "device/device.h"
 
-/* CP_ERR_ARGUMENT unless the completion was made for this device. */
-cp_status cp_completion_check(const cp_device *device, const cp_completion *completion);
+/* CP_ERR_ARGUMENT unless a post on this device may have that completion, or NULL, with those flags. */
+cp_status cp_completion_check(const cp_device *device, const cp_completion *completion, unsigned flags);
 
 /* Notes an operation that will signal the completion, and makes sure that signalling cannot fail. */
 cp_status cp_completion_expect(cp_completion *completion);
@@ -15,6 +15,11 @@ void cp_completion_forget(cp_completion *completion);
 
 /* Ends an expected operation. Runs user code, so only a task or a delivery calls it. */
 void cp_completion_signal(cp_completion *completion, const cp_event *event);
+
+/* These go before and after a post with CP_SIGNAL. The second takes the post's result and returns the user's: for
+ * CP_OK, the event is signalled in a later poll. */
+cp_status cp_completion_promise(cp_completion *completion);
+cp_status cp_completion_keep_promise(cp_completion *completion, cp_status posted, const cp_event *event);
 
 void cp_completions_free(cp_device *device);
 

@@ -73,7 +73,9 @@ cp_status cp_device_enter_slowly(cp_device *device)
     }
     /* Two handlers that each waited for the other's device would wait for ever. */
     if (cp_in_callback())
-        return cp_lock_acquire_briefly(&device->lock) ? CP_OK : CP_RETRY;
+        return cp_lock_acquire_briefly(&device->lock)
+                   ? CP_OK
+                   : cp_fail(CP_RETRY, "a callback of one device called another that is in use");
     cp_lock_acquire(&device->lock);
     return CP_OK;
 }
@@ -162,8 +164,7 @@ int cp_device_routes(cp_device *device, int from, int to, cp_route *routes, int 
 {
     cp_status status = cp_device_enter(device);
     if (status != CP_OK)
-        return status < 0 ? status
-                          : cp_fail(CP_ERR_STATE, "cp_device_routes was called from a callback of another device");
+        return status;
     status = cp_device_check_rank(device, from);
     if (status == CP_OK)
         status = cp_device_check_rank(device, to);

@@ -39,7 +39,8 @@
 extern "C" {
 #endif
 
-/* In C: `cp_am am = {CP_STRUCT(cp_am), .rank = 1};`. In C++, zero the structure and set struct_size. */
+/* In C and from C++20: `cp_am am = {CP_STRUCT(cp_am), .rank = 1};`. Otherwise zero the structure and set struct_size.
+ */
 #define CP_STRUCT(type) .struct_size = sizeof(type)
 
 /* Timeouts are in nanoseconds. */
@@ -114,7 +115,7 @@ CP_API const char *cp_device_name(const cp_device *device);
 CP_API void *cp_device_user_context(const cp_device *device);
 CP_API const cp_params *cp_device_params(const cp_device *device);
 
-#define CP_ENDPOINTS_MAX 255
+#define CP_ENDPOINTS_MAX 255 /* Indices run from 0 to one below this. */
 
 /* Opens the mailbox (own rank, index), which has its own handlers, backlog and order. Local: messages that come for
  * it earlier wait. Endpoint 0 comes with the device unless alloc_default_endpoint is false. */
@@ -125,16 +126,16 @@ CP_API cp_endpoint *cp_device_endpoint(cp_device *device, int index);
 
 /* ---- Progress and waiting ---- */
 
-/* Moves data, runs handlers and callbacks, and sends whatever was held for batching. Never blocks. Returns how much
- * it found to do (0 for nothing), or a negative cp_status. */
+/* Moves data, runs handlers and callbacks, and sends whatever was held for batching. Waits for nothing but another
+ * thread's turn on the device. Returns how much it found to do (0 for nothing), or a negative cp_status. */
 CP_API int cp_progress(cp_device *device);
 
 /* Sends whatever was held for batching, as far as the links take it. Runs no handler. */
 CP_API cp_status cp_flush(cp_device *device);
 
 /* Makes progress until `ready(arg)` is true: spins briefly, yields, then sleeps. `ready` runs as a callback does.
- * Like every wait it may also return CP_ERR_TIMEOUT, or CP_ERR_PEER once for each failure of a rank, after which the
- * caller may wait again. */
+ * Like every wait it may also return CP_ERR_TIMEOUT, or CP_ERR_PEER when a rank fails: to every thread that is waiting
+ * then, or else to the next that waits. The caller may then wait again. */
 CP_API cp_status cp_wait_until(cp_device *device, bool (*ready)(void *arg), void *arg, int64_t timeout);
 
 /* Makes threads in cp_wait_until look again, after a change that no handler or callback of the device made. */
@@ -142,7 +143,7 @@ CP_API cp_status cp_wake(cp_device *device);
 
 /* ---- Failure ---- */
 
-/* Runs once for each rank that fails, after that rank's operations have ended. */
+/* Runs once for each rank that fails, after that rank's operations have ended. Replaces the earlier callback. */
 typedef void cp_failure_fn(int rank, const char *reason, void *arg);
 CP_API cp_status cp_on_failure(cp_device *device, cp_failure_fn *callback, void *arg);
 
@@ -158,6 +159,7 @@ typedef struct cp_event {
     int rank;         /* The peer. */
     size_t size;      /* Payload bytes. */
     void *context;    /* As given to the post. */
+    uint64_t reserved[3];
 } cp_event;
 
 typedef void cp_callback_fn(const cp_event *event, void *arg);
@@ -223,23 +225,27 @@ enum {
     /* More posts follow at once, so this one may be held and travel with them. It leaves with the next post to that
      * rank that lacks the flag, or on any flush, progress, wait or close. */
     CP_MORE = 1 << 0,
-    /* Return CP_RETRY instead of queueing or blocking when the message cannot start to leave now. */
-    CP_TRY = 1 << 1
+    /* Never block, and return CP_RETRY instead of queueing when the message cannot start to leave now. With no
+     * completion, a payload of any size is copied. */
+    CP_TRY = 1 << 1,
+    /* Return CP_POSTED and signal the completion even if the operation is done at once. */
+    CP_SIGNAL = 1 << 2
 };
 
 /* Sends a payload of any size to the endpoint of the same index on `rank`. On CP_OK the buffer is free again.
  *
  * A message that cannot leave at once joins a backlog, which later progress sends. The call blocks while that backlog
- * holds backlog_max bytes, and, for a payload above eager_max, until the payload has been taken. From a handler or
- * callback it never blocks: it copies the payload, and returns CP_RETRY once the backlog is handler_backlog_max bytes
- * over its bound, or if it posts on another device that is in use. */
+ * holds backlog_max bytes, and, for a payload above eager_max, until the payload has been taken. Either may need
+ * the target to have registered the handler, and to make progress on this same device. From a handler or callback it
+ * never blocks: it copies the payload, and returns CP_RETRY once the backlog is handler_backlog_max bytes over its
+ * bound, or if it posts on another device that is in use. */
 CP_API cp_status cp_am_send(cp_endpoint *endpoint, int rank, unsigned handler, const void *payload, size_t size,
                             unsigned flags);
 
 typedef struct cp_am {
     size_t struct_size;
     int rank;
-    int endpoint; /* The target's index. */
+    int endpoint; /* The target's index. Unlike cp_am_send's, it is 0 unless set. */
     unsigned handler;
     unsigned flags;
     unsigned priority;  /* Below num_priorities. A higher one passes a blocked lower one. */
@@ -253,8 +259,11 @@ typedef struct cp_am {
     void *context;
 } cp_am;
 
-/* cp_am_send with every option. */
+/* The general form of cp_am_send. */
 CP_API cp_status cp_am_post(cp_endpoint *endpoint, const cp_am *am);
+
+/* The device's eager_max: the largest reply, and the largest payload that a send never waits for. */
+CP_API size_t cp_eager_max(const cp_endpoint *endpoint);
 
 /* Answers the message whose handler is running, once, with up to eager_max bytes of payload, which are copied. Never
  * blocks or fails for lack of room. The handler of a reply cannot reply. */

@@ -100,6 +100,11 @@ cp_endpoint *cp_device_endpoint(cp_device *device, int index)
     return device->messages->endpoints[index];
 }
 
+size_t cp_eager_max(const cp_endpoint *endpoint)
+{
+    return endpoint->eager_max;
+}
+
 cp_status cp_am_register_placed(cp_endpoint *endpoint, unsigned id, cp_place_fn *place, cp_handler_fn *handler,
                                 void *arg)
 {

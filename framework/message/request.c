@@ -65,8 +65,10 @@ static void loan_returned(cp_task *task)
 {
     send_request *request = CP_CONTAINER(task, send_request, loan.returned);
     cp_completion *completion = request->completion;
-    const cp_event event = {request->loan.status, request->peer->rank, request->header.announcement.size,
-                            request->context};
+    const cp_event event = {.status = request->loan.status,
+                            .rank = request->peer->rank,
+                            .size = request->header.announcement.size,
+                            .context = request->context};
     end_request(request);
     if (completion)
         cp_completion_signal(completion, &event);
@@ -192,7 +194,8 @@ cp_status cp_request_post(cp_messages *messages, cp_peer *peer, cp_record record
     cp_status status = cp_channel_admit(peer, flow, am->flags);
     if (status != CP_OK)
         return status;
-    const bool copied = am->size <= messages->eager_max || (!am->completion && cp_in_callback());
+    const bool copied =
+        am->size <= messages->eager_max || (!am->completion && ((am->flags & CP_TRY) || cp_in_callback()));
     cp_completion *completion = copied ? NULL : am->completion;
     char *copy = copied ? malloc(am->size) : NULL;
     send_request *request = copied && !copy ? NULL : new_request(messages);

@@ -4,7 +4,7 @@
 #include "device/completion.h"
 #include "util/options.h"
 
-enum { KNOWN_FLAGS = CP_MORE | CP_TRY };
+enum { KNOWN_FLAGS = CP_MORE | CP_TRY | CP_SIGNAL };
 
 /* Every link takes a payload of this size in one record, and every eager_max allows it. */
 enum { ALWAYS_EAGER = 64 };
@@ -36,7 +36,7 @@ static cp_status check_message(const cp_device *device, const cp_am *am)
         return CP_ERR_ARGUMENT;
     if (cp_endpoint_check_index(am->endpoint) != CP_OK)
         return CP_ERR_ARGUMENT;
-    if (am->completion && cp_completion_check(device, am->completion) != CP_OK)
+    if (cp_completion_check(device, am->completion, am->flags) != CP_OK)
         return CP_ERR_ARGUMENT;
     if (am->handler >= CP_HANDLERS)
         return cp_fail(CP_ERR_ARGUMENT, "handler id %u is above %d", am->handler, CP_HANDLERS - 1);
@@ -55,6 +55,16 @@ static cp_status check_message(const cp_device *device, const cp_am *am)
     return CP_OK;
 }
 
+static CP_NOINLINE cp_status post_signalling(cp_endpoint *endpoint, const cp_am *am)
+{
+    const cp_status status = cp_completion_promise(am->completion);
+    if (status != CP_OK)
+        return status;
+    const cp_event event = {.rank = am->rank, .size = am->size, .context = am->context};
+    return cp_completion_keep_promise(am->completion, cp_message_post(endpoint, am, CP_LANE_USER + am->priority),
+                                      &event);
+}
+
 static CP_NOINLINE cp_status post(cp_endpoint *endpoint, const cp_am *am)
 {
     if (!endpoint)
@@ -65,7 +75,8 @@ static CP_NOINLINE cp_status post(cp_endpoint *endpoint, const cp_am *am)
         return status;
     status = check_message(device, am);
     if (status == CP_OK)
-        status = cp_message_post(endpoint, am, CP_LANE_USER + am->priority);
+        status = am->flags & CP_SIGNAL ? post_signalling(endpoint, am)
+                                       : cp_message_post(endpoint, am, CP_LANE_USER + am->priority);
     cp_device_leave(device);
     return status;
 }

@@ -1,6 +1,7 @@
 #include "plugin/components.h"
 
 #include "param/registry.h"
+#include "param/text.h"
 #include "plugin/discover.h"
 #include "util/base.h"
 #include "util/error.h"
@@ -36,7 +37,19 @@ static bool next_name(name_list *list)
 
 static bool same_name(const char *whole, const char *name, size_t length)
 {
-    return !strncmp(whole, name, length) && !whole[length];
+    size_t same = 0;
+    while (same < length && whole[same] == cp_ascii_lower(name[same]))
+        same++;
+    return same == length && !whole[length];
+}
+
+/* In any letter case. */
+static bool is_name(const name_list *list)
+{
+    char lower[CP_NAME_MAX] = "";
+    for (size_t i = 0; i < list->length && i < sizeof lower - 1; i++)
+        lower[i] = cp_ascii_lower(list->name[i]);
+    return cp_component_name_valid(lower, list->length);
 }
 
 static bool list_has(name_list list, const char *name)
@@ -152,7 +165,7 @@ static cp_status fail_not_found(const cp_components *components, const name_list
 static cp_status check_name(const cp_components *components, const name_list *list)
 {
     const char *origin = cp_params_find(components->params, "components")->source->origin;
-    if (!cp_component_name_valid(list->name, list->length))
+    if (!is_name(list))
         return cp_fail(CP_ERR_PARAMETER, "%s: \"%.*s\" in components is no component's name%s", origin,
                        (int)list->length, list->name,
                        memchr(list->name, '^', list->length) ? "; ^ negates the whole list, and must come first" : "");
@@ -227,7 +240,7 @@ static cp_status add_missing(cp_components *components)
 {
     cp_status status = CP_OK;
     for (name_list list = listed_names(components->params); status == CP_OK && !list.excludes && next_name(&list);)
-        if (cp_component_name_valid(list.name, list.length) && !same_name("self", list.name, list.length) &&
+        if (is_name(&list) && !same_name("self", list.name, list.length) &&
             !cp_components_named(components, list.name, list.length))
             status = cp_discover_add(components, list.name, list.length);
     return status;

@@ -18,7 +18,7 @@ static cp_status send_next(size_t size, unsigned flags)
     static unsigned char copy[MIB];
     const cp_status status = cp_am_send(here.endpoint, 1, DATA, memcpy(copy, sample_bytes(sent), size), size, flags);
     memset(copy, 0, size);
-    CHECK_OK(status);
+    CHECK(status == CP_OK || status == CP_RETRY);
     sent += status == CP_OK;
     return status;
 }

@@ -142,6 +142,52 @@ static void callbacks_may_post_and_close_waits_for_them(void)
     CHECK_EQUAL(signalled, posted);
 }
 
+static void post_again(const cp_event *event, void *completion)
+{
+    CHECK(event->status == CP_OK && event->rank == here.next && event->context == operations);
+    if (++signalled > POSTS)
+        return;
+    const cp_am am = {CP_STRUCT(cp_am),
+                      .rank = here.next,
+                      .handler = DATA,
+                      .flags = CP_SIGNAL,
+                      .payload = sample_bytes(0),
+                      .size = signalled % 7 ? 8 : 40 * KIB,
+                      .completion = *(cp_completion **)completion,
+                      .context = operations};
+    CHECK_STATUS(cp_am_post(here.endpoint, &am), CP_POSTED);
+}
+
+static void signal_makes_every_post_signal(void)
+{
+    enum { CHAINS = 40 };
+    start();
+    CHECK_OK(cp_am_register(here.endpoint, DATA, count_message, &handled));
+    cp_am am = {CP_STRUCT(cp_am), .rank = here.next, .handler = DATA, .flags = CP_SIGNAL, .context = operations};
+    CHECK_STATUS(cp_am_post(here.endpoint, &am), CP_ERR_ARGUMENT);
+    CHECK_OK(cp_callback_create(here.device, post_again, &am.completion, &am.completion));
+    for (int chain = 0; chain < CHAINS; chain++)
+        CHECK_STATUS(cp_am_post(here.endpoint, &am), CP_POSTED);
+    await_count(&signalled, POSTS + CHAINS);
+    close_device();
+    CHECK_EQUAL(signalled, POSTS + CHAINS);
+    CHECK_EQUAL(handled, POSTS + CHAINS);
+}
+
+/* No handler is registered, so a send that waited for its payload to be taken would never return. */
+static void a_try_of_any_size_returns_at_once(void)
+{
+    start();
+    CHECK_COMPARE(cp_eager_max(here.endpoint), <, MIB);
+    CHECK_OK(cp_barrier(here.device));
+    while (cp_am_send(here.endpoint, here.next, DATA, sample_bytes(0), MIB, CP_TRY) == CP_RETRY)
+        CHECK_OK(cp_progress(here.device));
+    meet_aside();
+    CHECK_OK(cp_am_register(here.endpoint, DATA, count_message, &handled));
+    close_device();
+    CHECK_EQUAL(handled, 1);
+}
+
 int main(void)
 {
     fixture_join(1);
@@ -149,5 +195,7 @@ int main(void)
     CASE(a_counter_adds_one_for_each);
     CASE(a_queue_grows_and_loses_nothing);
     CASE(callbacks_may_post_and_close_waits_for_them);
+    CASE(signal_makes_every_post_signal);
+    TAP_CASE(a_try_of_any_size_returns_at_once);
     return fixture_leave();
 }

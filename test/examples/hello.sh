@@ -13,6 +13,13 @@ greets_around_a_ring() {
     check_equal "$(<greetings)" "$(printf 'rank %d got "hello" from rank %d\n' 0 2 1 0 2 1)"
 }
 
+components_may_be_named_in_capitals() {
+    check commparams_run -n 2 --param components=SHM "$hello"
+    run commparams_run -n 2 --param components=^Shm,UCX,Ofi "$hello"
+    check_status 1
+}
+
 tap_case greets_itself_without_a_launcher
 tap_case greets_around_a_ring
+tap_case components_may_be_named_in_capitals
 tap_done

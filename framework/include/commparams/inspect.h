@@ -22,6 +22,7 @@ typedef struct cp_route {
     char reason[CP_REASON_MAX]; /* Why it lost. Empty for the chosen one. */
     int score;                  /* Negative if it cannot join the two. */
     bool chosen;
+    long long reserved[4];
 } cp_route;
 
 /* ---- The installed components, seen with no job ---- */
@@ -72,6 +73,7 @@ typedef struct cp_probe {
     char fabric[CP_DETAIL_MAX];
     char detail[CP_DETAIL_MAX];
     char nic[CP_NAME_MAX];
+    long long reserved[4];
 } cp_probe;
 
 /* Loads an available component's backend, opens it as a job of one rank, and closes it. Values that it rounds or

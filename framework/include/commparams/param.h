@@ -43,6 +43,7 @@ typedef struct cp_param_spec {
     const char *choices;       /* Comma-separated, for enums and flag lists. */
     const char *synonyms;      /* Comma-separated other names; one in capitals is also a variable. May be NULL. */
     const char *help;
+    const void *reserved[2]; /* NULL. */
 } cp_param_spec;
 
 /* A registry keeps every setting that it is given, and matches them with tables whenever either arrives, so the calls

@@ -8,11 +8,10 @@ extern "C" {
 
 #define CP_API __attribute__((visibility("default")))
 
-/* Errors are negative, so `if (status < 0)` is the whole check. */
+/* Whatever did not happen is negative, so `if (status < 0)` is the whole check. */
 typedef enum cp_status {
     CP_OK = 0,               /* Done. For a post: the buffer is free again and no completion follows. */
     CP_POSTED = 1,           /* Under way. Exactly one completion follows. */
-    CP_RETRY = 2,            /* Nothing happened. Make progress and call again. */
     CP_ERR_ARGUMENT = -1,    /* An argument breaks the call's contract. */
     CP_ERR_PARAMETER = -2,   /* A setting is unknown, malformed, out of range, or differs between ranks. */
     CP_ERR_MEMORY = -3,      /* An allocation failed. */
@@ -24,7 +23,8 @@ typedef enum cp_status {
     CP_ERR_STATE = -9,       /* Not allowed here: blocking in a handler, a second reply, a forked child. */
     CP_ERR_UNSUPPORTED = -10,
     CP_ERR_UNDELIVERED = -11, /* The target could not take a message. */
-    CP_ERR_CANCELLED = -12
+    CP_ERR_CANCELLED = -12,
+    CP_RETRY = -13 /* Nothing happened. Make progress and call again. */
 } cp_status;
 
 /* A short fixed text for a status. Never NULL. */
