@@ -153,8 +153,9 @@ static size_t room_under_bound(const cp_channel *channel, const cp_flow *flow)
 /* Room for a record at the end of the flow, or NULL. Packets grow with the backlog. */
 static char *append(cp_peer *peer, cp_flow *flow, size_t span)
 {
-    cp_source *last = flow->sources.first ? CP_CONTAINER(flow->sources.last, cp_source, node) : NULL;
-    packet *queued = last && last->emit == emit_packet ? CP_CONTAINER(last, packet, source) : NULL;
+    packet *queued = NULL;
+    if (flow->sources.first && CP_CONTAINER(flow->sources.last, cp_source, node)->emit == emit_packet)
+        queued = CP_CONTAINER(flow->sources.last, packet, source.node);
     if (!queued || queued->capacity - queued->used < span) {
         const size_t wanted = queued ? cp_min(2 * queued->capacity, PACKET_MAX) : PACKET_MIN;
         const size_t capacity = cp_max(span, cp_min(wanted, room_under_bound(peer->port->channel, flow)));

@@ -79,7 +79,7 @@ struct cp_device {
 
 /* Takes over `params`, also on failure. */
 cp_status cp_device_create(const cp_device_options *options, cp_params *params, int rank, int size, bool crowded,
-                           cp_device **device);
+                           cp_device **created);
 
 /* Starts polling the selection's transports. The caller closes the selection before the device is destroyed. */
 void cp_device_attach(cp_device *device, cp_selection *selection);

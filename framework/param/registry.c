@@ -206,7 +206,7 @@ static cp_entry *copy_row(const char *owner, const cp_param_spec *row)
     if (!entry)
         return NULL;
     entry->spec = (cp_param_spec){strings[0], row->type,  row->level, row->flags, strings[1], strings[2],
-                                  strings[3], strings[4], strings[5], strings[6], strings[7]};
+                                  strings[3], strings[4], strings[5], strings[6], strings[7], {NULL}};
     entry->info = (cp_param_info){.spec = &entry->spec, .owner = strings[8]};
     entry->built_in.source = (cp_param_source){entry->spec.name, entry->spec.default_value, "default", 0, NULL};
     return entry;

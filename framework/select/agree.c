@@ -77,6 +77,7 @@ static cp_status gather_unless_failed(cp_offers *offers, cp_status local, cp_byt
     record_error(&error, local);
     fields[FIELD_ERROR] = (cp_bytes){error.bytes, error.size};
     cp_status status = cp_exchange_gather(offers->exchange, fields, count, columns);
+    fields[FIELD_ERROR] = (cp_bytes){NULL, 0};
     if (status < 0 && !error.size)
         return status;
     if (status == CP_OK)

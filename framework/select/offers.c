@@ -86,7 +86,7 @@ static cp_status judge_crowding(cp_offers *offers, const cp_column *columns, uin
     }
     if (status == CP_OK && !nearby.count)
         status = cp_fail_malformed();
-    cp_cpu_group *groups = status == CP_OK ? calloc(nearby.count, sizeof *groups) : NULL;
+    cp_cpu_group *groups = status == CP_OK && nearby.count ? calloc(nearby.count, sizeof *groups) : NULL;
     if (groups) {
         for (uint32_t i = 0; i < nearby.count; i++) {
             const cp_bytes set = cp_column_value(&nearby, i);

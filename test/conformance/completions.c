@@ -166,7 +166,7 @@ static void signal_makes_every_post_signal(void)
     cp_am am = {CP_STRUCT(cp_am), .rank = here.next, .handler = DATA, .flags = CP_SIGNAL, .context = operations};
     CHECK_STATUS(cp_am_post(here.endpoint, &am), CP_ERR_ARGUMENT);
     CHECK_OK(cp_callback_create(here.device, post_again, &am.completion, &am.completion));
-    for (int chain = 0; chain < CHAINS; chain++)
+    for (int started = 0; started < CHAINS; started++)
         CHECK_STATUS(cp_am_post(here.endpoint, &am), CP_POSTED);
     await_count(&signalled, POSTS + CHAINS);
     close_device();

@@ -193,7 +193,7 @@ hosts_use_a_network_between_them() {
 
 # crowding EXPECTED PROCESSORS...: one word for each rank.
 crowding() {
-    taskset -c 0 true && taskset -c 1 true || skip 'processors 0 and 1 are not available'
+    { taskset -c 0 true && taskset -c 1 true; } || skip 'processors 0 and 1 are not available'
     local -a wrappers=("${@:2}")
     report_through "${wrappers[@]/#/taskset -c }" --
     check_equal "$(sed -n 's/^\([0-9]\) of . is /\1 /p' <<<"$stdout" | sort | sed 's/^. //; s/at //' | paste -sd,)" "$1"
