@@ -136,7 +136,7 @@ void cp_channel_attach(cp_device *device);
 /* Sends all that is queued and flushes the links. Returns false if the deadline came first. */
 bool cp_channel_drain(cp_device *device, int64_t deadline);
 
-/* For closing after a failure: the first tells each touched peer that this rank is leaving, as far as it can without
+/* For closing after a failure: the first tells every rank that this rank is leaving, as far as it can without
  * waiting. The second finishes that, and serves the peer until it says the same or the deadline comes. */
 void cp_channel_start_parting(cp_device *device);
 void cp_channel_part(cp_device *device, int64_t deadline);

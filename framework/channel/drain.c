@@ -87,6 +87,8 @@ static bool all_parted(void *arg)
 
 void cp_channel_start_parting(cp_device *device)
 {
+    for (int rank = 0; rank < device->size; rank++)
+        cp_channel_peer(device->channel, rank);
     all_parted(device->channel);
 }
 

@@ -10,9 +10,6 @@ void cp_collectives_destroy(cp_device *device);
 /* From now on a collective ends as soon as any failure is known, so it can be the last one. */
 void cp_collectives_begin_closing(cp_device *device);
 
-/* Touches every rank that a collective can make wait for this one, so that parting tells them. */
-void cp_collectives_touch_partners(cp_device *device);
-
 /* cp_allreduce, for arguments that are known to be good. */
 cp_status cp_collective_allreduce(cp_device *device, const void *in, void *out, size_t count, cp_type type, cp_op op);
 

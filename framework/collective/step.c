@@ -157,19 +157,6 @@ void cp_collectives_begin_closing(cp_device *device)
     device->collectives->trouble = device->collectives->failure;
 }
 
-void cp_collectives_touch_partners(cp_device *device)
-{
-    const int64_t rank = device->rank;
-    const int64_t size = device->size;
-    for (int64_t span = 1; span < size; span *= 2) {
-        cp_channel_peer(device->channel, (int)((rank + span) % size));
-        cp_channel_peer(device->channel, (int)((rank + size - span) % size));
-    }
-    for (int64_t stride = 1; stride < size; stride *= device->collectives->radix)
-        for (int64_t i = 1; i < device->collectives->radix && i * stride < size; i++)
-            cp_channel_peer(device->channel, (int)((rank + i * stride) % size));
-}
-
 static bool gives_up(cp_collectives *collectives)
 {
     if (!collectives->closing)

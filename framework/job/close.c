@@ -137,10 +137,8 @@ static cp_status close_devices(cp_job *job)
     if (status != CP_OK) {
         const int64_t deadline = drain_deadline(job);
         drop_unhandled(job);
-        CP_LIST_EACH (node, &job->closing) {
-            cp_collectives_touch_partners(device_at(node));
+        CP_LIST_EACH (node, &job->closing)
             cp_channel_start_parting(device_at(node));
-        }
         CP_LIST_EACH (node, &job->closing)
             cp_channel_part(device_at(node), deadline);
     } else if (dropped) {
