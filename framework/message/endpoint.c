@@ -44,6 +44,7 @@ cp_status cp_messages_create(cp_device *device)
     device->messages = messages;
     cp_receiver_fn **receivers = device->channel->receivers;
     receivers[CP_RECORD_MESSAGE] = cp_message_receive;
+    device->channel->run_receivers[CP_RECORD_MESSAGE] = cp_message_receive_run;
     receivers[CP_RECORD_FIRST] = receivers[CP_RECORD_FRAGMENT] = receivers[CP_RECORD_ANNOUNCE] = cp_stream_receive;
     receivers[CP_RECORD_DATA] = cp_data_receive;
     receivers[CP_RECORD_GRANT] = cp_grant_receive;
@@ -97,6 +98,11 @@ cp_endpoint *cp_device_endpoint(cp_device *device, int index)
     if (index < 0 || index >= CP_ENDPOINTS_MAX || !device || !device->open)
         return NULL;
     return device->messages->endpoints[index];
+}
+
+size_t cp_eager_max(const cp_endpoint *endpoint)
+{
+    return endpoint->eager_max;
 }
 
 cp_status cp_am_register_placed(cp_endpoint *endpoint, unsigned id, cp_place_fn *place, cp_handler_fn *handler,

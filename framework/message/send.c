@@ -4,7 +4,7 @@
 #include "device/completion.h"
 #include "util/options.h"
 
-enum { KNOWN_FLAGS = CP_MORE | CP_TRY };
+enum { KNOWN_FLAGS = CP_MORE | CP_TRY | CP_SIGNAL };
 
 /* Every link takes a payload of this size in one record, and every eager_max allows it. */
 enum { ALWAYS_EAGER = 64 };
@@ -36,7 +36,7 @@ static cp_status check_message(const cp_device *device, const cp_am *am)
         return CP_ERR_ARGUMENT;
     if (cp_endpoint_check_index(am->endpoint) != CP_OK)
         return CP_ERR_ARGUMENT;
-    if (am->completion && cp_completion_check(device, am->completion) != CP_OK)
+    if (cp_completion_check(device, am->completion, am->flags) != CP_OK)
         return CP_ERR_ARGUMENT;
     if (am->handler >= CP_HANDLERS)
         return cp_fail(CP_ERR_ARGUMENT, "handler id %u is above %d", am->handler, CP_HANDLERS - 1);
@@ -55,6 +55,16 @@ static cp_status check_message(const cp_device *device, const cp_am *am)
     return CP_OK;
 }
 
+static CP_NOINLINE cp_status post_signalling(cp_endpoint *endpoint, const cp_am *am)
+{
+    const cp_status status = cp_completion_promise(am->completion);
+    if (status != CP_OK)
+        return status;
+    const cp_event event = {.rank = am->rank, .size = am->size, .context = am->context};
+    return cp_completion_keep_promise(am->completion, cp_message_post(endpoint, am, CP_LANE_USER + am->priority),
+                                      &event);
+}
+
 static CP_NOINLINE cp_status post(cp_endpoint *endpoint, const cp_am *am)
 {
     if (!endpoint)
@@ -65,7 +75,8 @@ static CP_NOINLINE cp_status post(cp_endpoint *endpoint, const cp_am *am)
         return status;
     status = check_message(device, am);
     if (status == CP_OK)
-        status = cp_message_post(endpoint, am, CP_LANE_USER + am->priority);
+        status = am->flags & CP_SIGNAL ? post_signalling(endpoint, am)
+                                       : cp_message_post(endpoint, am, CP_LANE_USER + am->priority);
     cp_device_leave(device);
     return status;
 }
@@ -93,22 +104,46 @@ static CP_NOINLINE cp_status send_in_general(cp_endpoint *endpoint, int rank, un
     return post(endpoint, &am);
 }
 
-cp_status cp_am_send(cp_endpoint *endpoint, int rank, unsigned handler, const void *payload, size_t size,
-                     unsigned flags)
+/* The device is entered and the arguments are good. */
+CP_HOT_INLINE bool put_at_once(cp_endpoint *endpoint, cp_peer *peer, unsigned handler, const void *payload, size_t size,
+                               unsigned flags)
 {
-    cp_device *device = endpoint ? endpoint->device : NULL;
-    if (CP_LIKELY(device && (unsigned)rank < (unsigned)device->size && handler < CP_HANDLERS && flags <= KNOWN_FLAGS &&
-                  size <= ALWAYS_EAGER && (payload || !size) && cp_device_enter(device) == CP_OK)) {
+    const cp_record record = message_record(endpoint, endpoint->index, handler, CP_LANE_USER);
+    if (CP_UNLIKELY(!cp_channel_put(peer, CP_LANE_USER, record, NULL, 0, payload, size, flags)))
+        return false;
+    endpoint->device->stats.messages_sent++;
+    return true;
+}
+
+static CP_NOINLINE cp_status send_small(cp_endpoint *endpoint, int rank, unsigned handler, const void *payload,
+                                        size_t size, unsigned flags)
+{
+    cp_device *device = endpoint->device;
+    if (CP_LIKELY(cp_device_enter(device) == CP_OK)) {
         cp_peer *peer = endpoint->peers[rank];
-        const cp_record record = message_record(endpoint, endpoint->index, handler, CP_LANE_USER);
-        const bool sent = CP_LIKELY(peer && !peer->obstacles) &&
-                          cp_channel_put(peer, CP_LANE_USER, record, NULL, 0, payload, size, flags);
-        device->stats.messages_sent += sent;
+        const bool sent = peer && !peer->obstacles && put_at_once(endpoint, peer, handler, payload, size, flags);
         cp_device_leave(device);
         if (CP_LIKELY(sent))
             return CP_OK;
     }
     return send_in_general(endpoint, rank, handler, payload, size, flags);
+}
+
+cp_status cp_am_send(cp_endpoint *endpoint, int rank, unsigned handler, const void *payload, size_t size,
+                     unsigned flags)
+{
+    const cp_device *device = endpoint ? endpoint->device : NULL;
+    if (CP_UNLIKELY(!device || (unsigned)rank >= (unsigned)device->size || handler >= CP_HANDLERS ||
+                    flags > (CP_MORE | CP_TRY) || size > ALWAYS_EAGER || (size && !payload)))
+        return send_in_general(endpoint, rank, handler, payload, size, flags);
+    /* Adding a word or two to an open batch needs no call, and so saves no registers. */
+    if (flags == CP_MORE && !device->shared && (size == 8 || size == 16)) {
+        cp_peer *peer = endpoint->peers[rank];
+        if (CP_LIKELY(peer && !peer->obstacles && cp_channel_has_room(peer, sizeof(cp_record) + cp_align8(size)) &&
+                      put_at_once(endpoint, peer, handler, payload, size, CP_MORE)))
+            return CP_OK;
+    }
+    return send_small(endpoint, rank, handler, payload, size, flags);
 }
 
 cp_status cp_am_reply(const cp_message *request, unsigned handler, const void *header, size_t header_size,
