@@ -24,7 +24,8 @@ pkgconfig_DATA = commparams.pc
 
 include_HEADERS = framework/include/commparams.h
 pkginclude_HEADERS = framework/include/commparams/component.h framework/include/commparams/inspect.h \
-	framework/include/commparams/param.h framework/include/commparams/status.h
+	framework/include/commparams/param.h framework/include/commparams/rma.h framework/include/commparams/status.h \
+	framework/include/commparams/window.h
 
 lib_LTLIBRARIES = libcommparams.la
 libcommparams_la_SOURCES =
@@ -40,9 +41,12 @@ include framework/plugin/Makefile.inc
 include framework/bootstrap/Makefile.inc
 include framework/select/Makefile.inc
 include framework/device/Makefile.inc
+include framework/memory/Makefile.inc
 include framework/channel/Makefile.inc
 include framework/message/Makefile.inc
+include framework/rma/Makefile.inc
 include framework/collective/Makefile.inc
+include framework/window/Makefile.inc
 include framework/job/Makefile.inc
 
 include components/ofi/Makefile.inc

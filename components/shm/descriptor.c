@@ -85,6 +85,12 @@ static const cp_component_ops ops = {
                  .commit = shm_commit,
                  .transfer_in = shm_transfer_in,
                  .transfer_out = shm_transfer_out},
+    .window = {.allocate = shm_allocate,
+               .deregister = shm_deregister,
+               .pack_key = shm_pack_key,
+               .attach = shm_attach,
+               .detach = shm_detach,
+               .notify = shm_notify},
 };
 
 const cp_component cp_component_descriptor = {

@@ -66,11 +66,15 @@ static bool receive_greeting(const shm_transport *transport, greeting *text, shm
     return false;
 }
 
+bool shm_file_may_grow_to(uint64_t size)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur >= size;
+}
+
 static bool make_segment(shm_transport *transport)
 {
-    /* Growing a file past this limit raises a signal. */
-    struct rlimit file_size;
-    if (getrlimit(RLIMIT_FSIZE, &file_size) == 0 && file_size.rlim_cur < transport->segment_size) {
+    if (!shm_file_may_grow_to(transport->segment_size)) {
         errno = EFBIG;
         return false;
     }
@@ -174,10 +178,20 @@ void shm_domain_leave(shm_transport *transport)
         close(transport->base.wait_fd);
 }
 
+bool shm_file_reserve(const shm_transport *transport, uint64_t offset, uint64_t size)
+{
+    /* A signal undoes the whole call, so a large one might never finish under a profiler's timer. */
+    const uint64_t step = 2 << 20;
+    for (uint64_t done = 0; done < size; done += step)
+        if (TEMP_FAILURE_RETRY(
+                fallocate(transport->segment_fd, 0, (off_t)(offset + done), (off_t)shm_min(step, size - done))) != 0)
+            return false;
+    return true;
+}
+
 bool shm_domain_reserve(const shm_transport *transport, const void *start, size_t size)
 {
-    return TEMP_FAILURE_RETRY(
-               fallocate(transport->segment_fd, 0, (const char *)start - transport->segment, (off_t)size)) == 0;
+    return shm_file_reserve(transport, (uint64_t)((const char *)start - transport->segment), size);
 }
 
 bool shm_member_is_alive(const shm_transport *transport, unsigned member, pid_t *pid)

@@ -36,6 +36,7 @@ typedef struct shm_mailbox {
 
     SHM_APART _Atomic uint64_t ring_tail; /* In slots. A hint: the start of some frame, and never ahead. */
     SHM_APART _Atomic uint64_t ring_head; /* In slots. All before it is consumed. */
+    SHM_APART _Atomic uint64_t allocated; /* The leader's: bytes of the file that members have taken, ever. */
     shm_transfer_slot transfers[SHM_TRANSFERS_MAX];
     _Atomic uint64_t cut[]; /* A bit for each member that has dropped its link to this one. */
 } shm_mailbox;

@@ -131,6 +131,9 @@ cp_status shm_domain_join(shm_transport *transport);
 void shm_domain_leave(shm_transport *transport);
 /* Gives pages to a range of the segment, so that touching it cannot fault. */
 bool shm_domain_reserve(const shm_transport *transport, const void *start, size_t size);
+bool shm_file_reserve(const shm_transport *transport, uint64_t offset, uint64_t size);
+/* Growing a file past the process's limit raises a signal. */
+bool shm_file_may_grow_to(uint64_t size);
 /* Whether the member is alive. `pid` is its id in this process's namespace, or 0 if it has none there. */
 bool shm_member_is_alive(const shm_transport *transport, unsigned member, pid_t *pid);
 
@@ -169,6 +172,14 @@ bool shm_transfers_have_work(const shm_transport *transport);
 /* Stops the link's transfers. They end in later progress, or in shm_transfers_finish. */
 void shm_transfers_cut(shm_link *link);
 void shm_transfers_finish(shm_transport *transport);
+
+/* memory.c */
+cp_status shm_allocate(cp_transport *base, size_t size, void **memory, void **registration);
+void shm_deregister(cp_transport *base, void *registration);
+cp_status shm_pack_key(cp_transport *base, void *registration, void *key, size_t *size);
+cp_status shm_attach(cp_link *base, const void *key, size_t size, void **remote, void **mapped);
+void shm_detach(cp_link *link, void *remote);
+void shm_notify(cp_link *base);
 
 /* sleep.c */
 int64_t shm_arm(cp_transport *base);

@@ -109,6 +109,14 @@ cp_status cp_peer_connect(cp_peer *peer)
     return peer->failed ? cp_peer_error(peer) : CP_OK;
 }
 
+void cp_peer_notify(cp_peer *peer)
+{
+    if (peer->rank == peer->device->rank)
+        cp_device_rouse(peer->device);
+    else if (cp_peer_ready(peer) == CP_OK && peer->port->ops->window.notify)
+        peer->port->ops->window.notify(peer->link);
+}
+
 cp_status cp_peer_error(const cp_peer *peer)
 {
     if (peer->rank < 0)
@@ -166,7 +174,7 @@ cp_status cp_peer_status(cp_device *device, int rank)
     return status;
 }
 
-void cp_channel_shut_down(cp_device *device)
+void cp_channel_disconnect(cp_device *device)
 {
     cp_channel *channel = device->channel;
     channel->closing = true;
@@ -178,6 +186,11 @@ void cp_channel_shut_down(cp_device *device)
             channel->peers[rank] = &channel->lost;
     }
     cp_device_finish_tasks(device);
+}
+
+void cp_channel_shut_down(cp_device *device)
+{
+    cp_channel *channel = device->channel;
     for (int i = 0; i < channel->port_count; i++)
         cp_port_deregister(&channel->ports[i]);
     device->transport_count = 0;

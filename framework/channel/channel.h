@@ -74,6 +74,10 @@ struct cp_peer {
 
     size_t operations; /* Of the layers above, not yet ended. A failure is announced after the last. */
 
+    /* The one-sided layer's: this rank as an origin, and whether a write of the peer's was refused since its flush. */
+    struct cp_target *target;
+    bool write_refused;
+
     /* The message layer's. */
     cp_list streams, announced;
     uint64_t last_token;
@@ -141,7 +145,8 @@ bool cp_channel_drain(cp_device *device, int64_t deadline);
 void cp_channel_start_parting(cp_device *device);
 void cp_channel_part(cp_device *device, int64_t deadline);
 
-/* Ends whatever is still pending, and closes the links and the transports. */
+/* Each ends whatever is still pending. The first closes the links, and the second the transports. */
+void cp_channel_disconnect(cp_device *device);
 void cp_channel_shut_down(cp_device *device);
 void cp_channel_destroy(cp_device *device);
 
@@ -163,6 +168,15 @@ static inline cp_status cp_peer_ready(cp_peer *peer)
 {
     return CP_LIKELY(peer->link && !peer->failed) ? CP_OK : cp_peer_connect(peer);
 }
+
+/* Whether nothing more will come from the peer. */
+static inline bool cp_peer_is_gone(const cp_peer *peer)
+{
+    return peer->failed || peer->heard_farewell;
+}
+
+/* Wakes the rank's waits, after a store to its mapped memory. */
+void cp_peer_notify(cp_peer *peer);
 
 /* Marks the peer as failed. Its operations end in a later task. */
 void cp_peer_fail(cp_peer *peer, const char *reason);

@@ -18,6 +18,9 @@ typedef enum cp_record_kind {
     CP_RECORD_CREDIT,
     CP_RECORD_FAREWELL,
     CP_RECORD_BARRIER,
+    CP_RECORD_ACCESS, /* A one-sided operation, or part of one. */
+    CP_RECORD_ANSWER,
+    CP_RECORD_LOCK,
     CP_RECORD_KINDS = 16
 } cp_record_kind;
 

@@ -38,11 +38,9 @@ cp_receipt cp_barrier_receive(cp_peer *peer, cp_record record, const char *body)
     return CP_CONSUMED;
 }
 
-/* `distance` is between -size and size. */
 static int rank_at(const cp_device *device, int64_t distance)
 {
-    const int64_t rank = device->rank + distance;
-    return (int)(rank < 0 ? rank + device->size : rank >= device->size ? rank - device->size : rank);
+    return cp_group_wrap(&device->collectives->world, device->rank + distance);
 }
 
 static bool round_is_over(void *arg)
@@ -67,11 +65,8 @@ static bool round_is_over(void *arg)
     return true;
 }
 
-cp_status cp_barrier(cp_device *device)
+static cp_status barrier_of_all(cp_device *device)
 {
-    const cp_status status = cp_collective_enter(device, "cp_barrier");
-    if (status != CP_OK)
-        return status;
     cp_collectives *collectives = device->collectives;
     collectives->barriers++;
     round_wait wait = {.collectives = collectives};
@@ -88,5 +83,29 @@ cp_status cp_barrier(cp_device *device)
         wait.first_slot += wait.count;
     }
     cp_collective_wait_until_sent(collectives);
-    return cp_collective_leave(device, cp_collective_result(collectives));
+    return cp_collective_result(collectives);
+}
+
+/* Any other group has no slots, and uses empty messages. */
+cp_status cp_collective_barrier(cp_group *group)
+{
+    if (!group->ranks)
+        return barrier_of_all(group->device);
+    cp_collectives *collectives = cp_step_begin(group, CP_BARRIER, 0);
+    for (int64_t span = 1; span < group->size; span *= 2) {
+        cp_step_send(collectives, cp_group_wrap(group, group->member + span), NULL, 0);
+        cp_step_receive(collectives, cp_group_wrap(group, group->member - span), NULL, 0);
+    }
+    return cp_step_end(collectives);
+}
+
+cp_status cp_group_barrier(cp_group *group)
+{
+    const cp_status status = cp_collective_enter(group, "a barrier");
+    return status == CP_OK ? cp_collective_leave(group->device, cp_collective_barrier(group)) : status;
+}
+
+cp_status cp_barrier(cp_device *device)
+{
+    return cp_group_barrier(cp_device_group(device));
 }

@@ -2,6 +2,7 @@
 #ifndef CP_COLLECTIVE_COLLECTIVE_H
 #define CP_COLLECTIVE_COLLECTIVE_H
 
+#include "collective/group.h"
 #include "message/message.h"
 
 cp_status cp_collectives_create(cp_device *device);
@@ -10,7 +11,13 @@ void cp_collectives_destroy(cp_device *device);
 /* From now on a collective ends as soon as any failure is known, so it can be the last one. */
 void cp_collectives_begin_closing(cp_device *device);
 
-/* cp_allreduce, for arguments that are known to be good. */
-cp_status cp_collective_allreduce(cp_device *device, const void *in, void *out, size_t count, cp_type type, cp_op op);
+/* Takes the device's lock for a public collective on the group, and gives it back with the result. */
+cp_status cp_collective_enter(cp_group *group, const char *call);
+cp_status cp_collective_leave(cp_device *device, cp_status status);
+
+/* The public ones, for arguments that are known to be good. */
+cp_status cp_collective_barrier(cp_group *group);
+cp_status cp_collective_allgather(cp_group *group, const void *mine, void *gathered, size_t size);
+cp_status cp_collective_allreduce(cp_group *group, const void *in, void *out, size_t count, cp_type type, cp_op op);
 
 #endif

@@ -5,11 +5,6 @@
 
 #include <stdlib.h>
 
-static int wrapped(const cp_device *device, int64_t rank)
-{
-    return (int)((rank + device->size) % device->size);
-}
-
 static cp_status check_buffer(const void *buffer, size_t count, size_t element_size)
 {
     if (count && element_size > PTRDIFF_MAX / count)
@@ -20,46 +15,48 @@ static cp_status check_buffer(const void *buffer, size_t count, size_t element_s
 }
 
 /* Down a binomial tree. */
-static cp_status broadcast(cp_device *device, void *buffer, size_t size, int root)
+static cp_status broadcast(cp_group *group, void *buffer, size_t size, int root)
 {
-    cp_collectives *collectives = device->collectives;
-    const int64_t position = wrapped(device, (int64_t)device->rank - root);
-    cp_step_begin(collectives, CP_BROADCAST, (unsigned)root);
+    cp_collectives *collectives = group->device->collectives;
+    const int64_t position = cp_group_wrap(group, (int64_t)group->member - root);
+    cp_step_begin(group, CP_BROADCAST, (unsigned)root);
     int64_t span = 1;
-    while (span < device->size && !(position & span))
+    while (span < group->size && !(position & span))
         span *= 2;
     if (position)
-        cp_step_receive(collectives, wrapped(device, device->rank - span), buffer, size);
+        cp_step_receive(collectives, cp_group_wrap(group, group->member - span), buffer, size);
     for (span /= 2; span > 0; span /= 2)
-        if (position + span < device->size)
-            cp_step_send(collectives, wrapped(device, device->rank + span), buffer, size);
+        if (position + span < group->size)
+            cp_step_send(collectives, cp_group_wrap(group, group->member + span), buffer, size);
     return cp_step_end(collectives);
 }
 
-cp_status cp_broadcast(cp_device *device, void *buffer, size_t size, int root)
+cp_status cp_group_broadcast(cp_group *group, void *buffer, size_t size, int root)
 {
-    cp_status status = cp_collective_enter(device, "cp_broadcast");
+    cp_status status = cp_collective_enter(group, "a broadcast");
     if (status != CP_OK)
         return status;
-    status = cp_device_check_rank(device, root);
-    if (status == CP_OK)
+    if (root < 0 || root >= group->size)
+        status = cp_fail(CP_ERR_ARGUMENT, "there is no rank %d among %d to be the root", root, group->size);
+    else
         status = check_buffer(buffer, 1, size);
-    return cp_collective_leave(device, status == CP_OK ? broadcast(device, buffer, size, root) : status);
+    return cp_collective_leave(group->device, status == CP_OK ? broadcast(group, buffer, size, root) : status);
 }
 
 /* Each step doubles the run of parts that a rank has, starting with its own. A run that passes the last rank goes in
  * two messages, which spares a rotation at the end. */
-static cp_status allgather(cp_device *device, const void *mine, char *all, size_t size)
+cp_status cp_collective_allgather(cp_group *group, const void *mine, void *gathered, size_t size)
 {
-    cp_collectives *collectives = device->collectives;
-    const size_t ranks = (size_t)device->size;
-    const size_t rank = (size_t)device->rank;
+    char *all = gathered;
+    cp_collectives *collectives = group->device->collectives;
+    const size_t ranks = (size_t)group->size;
+    const size_t rank = (size_t)group->member;
     char nothing;
     if (size)
         memmove(all + rank * size, mine, size);
     else
         all = &nothing;
-    cp_step_begin(collectives, CP_ALLGATHER, 0);
+    cp_step_begin(group, CP_ALLGATHER, 0);
     for (size_t have = 1; have < ranks; have *= 2) {
         const size_t count = cp_min(have, ranks - have);
         const size_t to = (rank + ranks - have) % ranks;
@@ -76,15 +73,16 @@ static cp_status allgather(cp_device *device, const void *mine, char *all, size_
     return cp_step_end(collectives);
 }
 
-cp_status cp_allgather(cp_device *device, const void *mine, void *all, size_t size)
+cp_status cp_group_allgather(cp_group *group, const void *mine, void *all, size_t size)
 {
-    cp_status status = cp_collective_enter(device, "cp_allgather");
+    cp_status status = cp_collective_enter(group, "an allgather");
     if (status != CP_OK)
         return status;
     status = check_buffer(mine, 1, size);
     if (status == CP_OK)
-        status = check_buffer(all, (size_t)device->size, size);
-    return cp_collective_leave(device, status == CP_OK ? allgather(device, mine, all, size) : status);
+        status = check_buffer(all, (size_t)group->size, size);
+    return cp_collective_leave(group->device,
+                               status == CP_OK ? cp_collective_allgather(group, mine, all, size) : status);
 }
 
 typedef struct reduction {
@@ -104,24 +102,24 @@ static void combine_with(reduction *work, int partner)
     cp_step_wait_for_sends(collectives);
     if (collectives->trouble.status != CP_OK)
         return;
-    const bool lower = collectives->device->rank < partner;
+    const bool lower = collectives->group->member < partner;
     cp_reduce(work->out, lower ? work->mine : work->theirs, lower ? work->theirs : work->mine, work->count, work->type,
               work->op);
     work->mine = work->out;
 }
 
 /* Recursive doubling among the largest power of two of ranks, each of which stands in for one of the rest. */
-cp_status cp_collective_allreduce(cp_device *device, const void *in, void *out, size_t count, cp_type type, cp_op op)
+cp_status cp_collective_allreduce(cp_group *group, const void *in, void *out, size_t count, cp_type type, cp_op op)
 {
-    cp_collectives *collectives = device->collectives;
+    cp_collectives *collectives = group->device->collectives;
     char small[256];
     reduction work = {collectives, in, out, small, count, count * cp_type_size(type), type, op};
-    const int rank = device->rank;
+    const int rank = group->member;
     int core = 1;
-    while (core <= device->size / 2)
+    while (core <= group->size / 2)
         core *= 2;
-    cp_step_begin(collectives, CP_ALLREDUCE, (unsigned)type << 8 | op);
-    if (device->size == 1 && work.size)
+    cp_step_begin(group, CP_ALLREDUCE, (unsigned)type << 8 | op);
+    if (group->size == 1 && work.size)
         memmove(out, in, work.size);
     if (rank >= core) {
         cp_step_send(collectives, rank - core, in, work.size);
@@ -133,8 +131,8 @@ cp_status cp_collective_allreduce(cp_device *device, const void *in, void *out, 
     if (large)
         work.theirs = large;
     else if (work.size > sizeof small)
-        cp_collective_trouble(collectives, CP_ERR_MEMORY, rank);
-    const bool stands_in = rank < device->size - core;
+        cp_collective_trouble(collectives, CP_ERR_MEMORY, group->device->rank);
+    const bool stands_in = rank < group->size - core;
     if (stands_in)
         combine_with(&work, rank + core);
     for (int bit = 1; bit < core; bit *= 2) {
@@ -147,16 +145,31 @@ cp_status cp_collective_allreduce(cp_device *device, const void *in, void *out, 
     return cp_step_end(collectives);
 }
 
-cp_status cp_allreduce(cp_device *device, const void *in, void *out, size_t count, cp_type type, cp_op op)
+cp_status cp_group_allreduce(cp_group *group, const void *in, void *out, size_t count, cp_type type, cp_op op)
 {
-    cp_status status = cp_collective_enter(device, "cp_allreduce");
+    cp_status status = cp_collective_enter(group, "an allreduce");
     if (status != CP_OK)
         return status;
-    status = cp_reduce_check(type, op);
+    status = cp_reduce_check(type, op, CP_XOR);
     if (status == CP_OK)
         status = check_buffer(in, count, cp_type_size(type));
     if (status == CP_OK)
         status = check_buffer(out, count, cp_type_size(type));
-    return cp_collective_leave(device,
-                               status == CP_OK ? cp_collective_allreduce(device, in, out, count, type, op) : status);
+    return cp_collective_leave(group->device,
+                               status == CP_OK ? cp_collective_allreduce(group, in, out, count, type, op) : status);
+}
+
+cp_status cp_broadcast(cp_device *device, void *buffer, size_t size, int root)
+{
+    return cp_group_broadcast(cp_device_group(device), buffer, size, root);
+}
+
+cp_status cp_allgather(cp_device *device, const void *mine, void *all, size_t size)
+{
+    return cp_group_allgather(cp_device_group(device), mine, all, size);
+}
+
+cp_status cp_allreduce(cp_device *device, const void *in, void *out, size_t count, cp_type type, cp_op op)
+{
+    return cp_group_allreduce(cp_device_group(device), in, out, count, type, op);
 }

@@ -7,7 +7,7 @@
 
 #include "collective/collective.h"
 
-typedef enum cp_collective_kind { CP_BROADCAST, CP_ALLGATHER, CP_ALLREDUCE } cp_collective_kind;
+typedef enum cp_collective_kind { CP_BROADCAST, CP_ALLGATHER, CP_ALLREDUCE, CP_BARRIER } cp_collective_kind;
 
 /* What has gone wrong so far, and on which rank. */
 typedef struct cp_trouble {
@@ -26,7 +26,11 @@ typedef struct cp_collectives {
     bool busy;    /* A thread is in a collective. */
     bool closing; /* After a failure, nothing waits for a live rank. */
 
-    uint32_t signature; /* Of the running collective and its arguments, to notice ranks that disagree. */
+    cp_group world;
+    cp_chain *groups;
+
+    const cp_group *group; /* Of the running collective. */
+    uint32_t signature;    /* Of the running collective and its arguments, to notice ranks that disagree. */
     cp_trouble trouble;
     cp_trouble failure; /* The first that ended a collective with CP_ERR_PEER. */
     cp_completion *send_callback;
@@ -44,10 +48,6 @@ typedef struct cp_collectives {
     cp_barrier_slot slots[];
 } cp_collectives;
 
-/* Takes the device's lock for a public collective, and gives it back with the result. */
-cp_status cp_collective_enter(cp_device *device, const char *call);
-cp_status cp_collective_leave(cp_device *device, cp_status status);
-
 /* Notes a trouble unless there is one already. */
 void cp_collective_trouble(cp_collectives *collectives, cp_status status, int rank);
 
@@ -57,16 +57,11 @@ cp_status cp_collective_result(cp_collectives *collectives);
 /* Other ranks wait for what this one has sent, which must not lie in a backlog while the caller goes off to compute. */
 void cp_collective_wait_until_sent(cp_collectives *collectives);
 
-/* Whether nothing more will come from the peer. */
-static inline bool cp_peer_is_gone(const cp_peer *peer)
-{
-    return peer->failed || peer->heard_farewell;
-}
-
-void cp_step_begin(cp_collectives *collectives, cp_collective_kind kind, unsigned detail);
+/* Steps name ranks by their position in the group. */
+cp_collectives *cp_step_begin(const cp_group *group, cp_collective_kind kind, unsigned detail);
 /* The data stays untouched until cp_step_wait_for_sends. */
-void cp_step_send(cp_collectives *collectives, int rank, const void *data, size_t size);
-void cp_step_receive(cp_collectives *collectives, int rank, void *buffer, size_t size);
+void cp_step_send(cp_collectives *collectives, int member, const void *data, size_t size);
+void cp_step_receive(cp_collectives *collectives, int member, void *buffer, size_t size);
 void cp_step_wait_for_sends(cp_collectives *collectives);
 cp_status cp_step_end(cp_collectives *collectives);
 

@@ -4,8 +4,6 @@
 
 #include <stdlib.h>
 
-enum { WORLD_HANDLER = 0 };
-
 typedef struct step_header {
     uint32_t signature;
     cp_trouble trouble;
@@ -64,6 +62,7 @@ cp_status cp_collectives_create(cp_device *device)
     if (!collectives)
         return cp_fail_memory("collectives");
     collectives->device = device;
+    collectives->world = (cp_group){.device = device, .size = device->size, .member = device->rank, .holders = 1};
     collectives->radix = radix;
     collectives->slot_count = slot_count;
     device->collectives = collectives;
@@ -71,17 +70,22 @@ cp_status cp_collectives_create(cp_device *device)
     const cp_status status = cp_callback_create(device, sent, collectives, &collectives->send_callback);
     if (status != CP_OK)
         return status;
-    return cp_am_register_placed(device->messages->endpoints[CP_INTERNAL_ENDPOINT], WORLD_HANDLER, place, received,
-                                 collectives);
+    return cp_am_register_placed(device->messages->endpoints[CP_INTERNAL_ENDPOINT], CP_HANDLER_COLLECTIVE, place,
+                                 received, collectives);
 }
 
 void cp_collectives_destroy(cp_device *device)
 {
+    if (device->collectives)
+        cp_groups_destroy(device);
     free(device->collectives);
 }
 
-cp_status cp_collective_enter(cp_device *device, const char *call)
+cp_status cp_collective_enter(cp_group *group, const char *call)
 {
+    cp_device *device = group ? group->device : NULL;
+    if (group && group->member < 0)
+        return cp_fail(CP_ERR_ARGUMENT, "%s was called by a rank that is not in the group", call);
     const cp_status status = cp_device_enter_to_block(device, call);
     if (status != CP_OK)
         return status;
@@ -121,19 +125,23 @@ cp_status cp_collective_result(cp_collectives *collectives)
                    cp_status_text((cp_status)trouble.status));
 }
 
-void cp_step_begin(cp_collectives *collectives, cp_collective_kind kind, unsigned detail)
+cp_collectives *cp_step_begin(const cp_group *group, cp_collective_kind kind, unsigned detail)
 {
-    collectives->signature = detail << 2 | kind;
+    cp_collectives *collectives = group->device->collectives;
+    collectives->group = group;
+    collectives->signature = group->signature ^ (detail << 2 | kind);
+    return collectives;
 }
 
-void cp_step_send(cp_collectives *collectives, int rank, const void *data, size_t size)
+void cp_step_send(cp_collectives *collectives, int member, const void *data, size_t size)
 {
+    const int rank = cp_group_rank_at(collectives->group, member);
     cp_device *device = collectives->device;
     const step_header header = {collectives->signature, collectives->trouble};
     const cp_am am = {
         .rank = rank,
         .endpoint = CP_INTERNAL_ENDPOINT,
-        .handler = WORLD_HANDLER,
+        .handler = CP_HANDLER_COLLECTIVE,
         .header = &header,
         .header_size = sizeof header,
         .payload = data,
@@ -177,8 +185,9 @@ static bool receive_is_over(void *arg)
     return cp_peer_is_gone(collectives->receive.peer) && !collectives->device->messages->resume_pending;
 }
 
-void cp_step_receive(cp_collectives *collectives, int rank, void *buffer, size_t size)
+void cp_step_receive(cp_collectives *collectives, int member, void *buffer, size_t size)
 {
+    const int rank = cp_group_rank_at(collectives->group, member);
     cp_device *device = collectives->device;
     cp_peer *peer = cp_channel_peer(device->channel, rank);
     /* A link lets the component notice the peer's death. A failure shows in `peer`. */

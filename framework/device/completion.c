@@ -14,8 +14,7 @@ struct cp_completion {
     cp_device *device;
     completion_kind kind;
     size_t expected;
-    /* In the device's list. `link` is the pointer that points here, so that leaving takes constant time. */
-    cp_completion *next, **link;
+    cp_chain chain;
     /* Operations that were done at once, and are signalled by the task. */
     event_ring promised;
     size_t open_promises;
@@ -49,11 +48,7 @@ static cp_status create(cp_device *device, const cp_completion *model, cp_comple
     if (completion) {
         memcpy(completion, model, sizeof *completion);
         completion->device = device;
-        completion->link = &device->completions;
-        completion->next = device->completions;
-        if (completion->next)
-            completion->next->link = &completion->next;
-        device->completions = completion;
+        cp_chain_add(&device->completions, &completion->chain);
         *created = completion;
     }
     cp_device_leave(device);
@@ -87,11 +82,8 @@ static void free_completion(cp_completion *completion)
 
 void cp_completions_free(cp_device *device)
 {
-    while (device->completions) {
-        cp_completion *completion = device->completions;
-        device->completions = completion->next;
-        free_completion(completion);
-    }
+    CP_CHAIN_EACH (member, device->completions)
+        free_completion(CP_CONTAINER(member, cp_completion, chain));
 }
 
 cp_status cp_completion_destroy(cp_completion *completion)
@@ -105,9 +97,7 @@ cp_status cp_completion_destroy(cp_completion *completion)
     if (completion->expected) {
         status = cp_fail(CP_ERR_STATE, "%zu operations are still to signal this completion", completion->expected);
     } else {
-        *completion->link = completion->next;
-        if (completion->next)
-            completion->next->link = completion->link;
+        cp_chain_remove(&completion->chain);
         free_completion(completion);
     }
     cp_device_leave(device);

@@ -42,14 +42,18 @@ struct cp_device {
     int transport_count;
     cp_polled transports[CP_TRANSPORTS_MAX];
 
+    struct cp_memory *memory;
     struct cp_channel *channel;
     struct cp_messages *messages;
+    struct cp_one_sided *one_sided;
     struct cp_collectives *collectives;
+    cp_chain *windows;
     cp_stats stats;
 
     /* Waiting. One sleeper polls the descriptors, and any others sleep on wake_epoch. */
     int64_t spin_time, yield_time, polls_max;
     bool may_sleep, has_poller;
+    unsigned followers; /* The sleepers on wake_epoch. */
     atomic_uint sleepers, wake_epoch;
     int wake_fd;
     /* If set, a wait calls this whenever it is idle, and sleeps only briefly. */
@@ -66,7 +70,7 @@ struct cp_device {
     cp_failure_fn *on_failure;
     void *on_failure_arg;
 
-    cp_completion *completions;
+    cp_chain *completions;
     uint64_t uid;
     char *name;
     void *user_context;
@@ -75,6 +79,8 @@ struct cp_device {
     cp_logger logger;
     cp_job *job;
     cp_node job_node;
+    struct cp_poller *poller; /* The progress thread that serves it, if any. */
+    cp_node poller_node;
 };
 
 /* Takes over `params`, also on failure. */

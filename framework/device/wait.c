@@ -68,13 +68,16 @@ static void poll_descriptors(cp_device *device, const struct timespec *timeout)
         descriptors[i + 1] = (struct pollfd){.fd = device->transports[i].transport->wait_fd, .events = POLLIN};
     device->has_poller = true;
     release(device);
-    ppoll(descriptors, (nfds_t)count + 1, timeout, NULL);
+    const int readable = ppoll(descriptors, (nfds_t)count + 1, timeout, NULL);
     if (descriptors[0].revents) {
         eventfd_t ignored;
         eventfd_read(device->wake_fd, &ignored);
     }
     reacquire(device);
     device->has_poller = false;
+    /* A peer may have changed mapped memory that another thread waits on, which no poll would find. */
+    if (device->followers && readable > (descriptors[0].revents != 0))
+        cp_device_wake_sleepers(device);
 }
 
 static void sleep_once(cp_device *device, cp_ready_fn *ready, void *arg, int64_t longest)
@@ -97,18 +100,22 @@ static void sleep_once(cp_device *device, cp_ready_fn *ready, void *arg, int64_t
         poll_descriptors(device, &timeout);
         return;
     }
+    device->followers++;
     release(device);
     syscall(SYS_futex, &device->wake_epoch, FUTEX_WAIT_PRIVATE, epoch, &timeout, NULL, 0);
     reacquire(device);
+    device->followers--;
 }
 
 static void rest(cp_device *device, cp_ready_fn *ready, void *arg, int64_t idle_time, int64_t time_left)
 {
     if (device->while_idle)
         device->while_idle(device->while_idle_arg);
-    if (idle_time < device->spin_time)
+    /* A progress thread may share its core with a thread that computes, which a yield would hand a whole time slice. */
+    const bool eager_to_sleep = cp_this_thread.is_background;
+    if (idle_time < device->spin_time && !eager_to_sleep)
         return;
-    if (device->may_sleep && idle_time - device->spin_time >= device->yield_time) {
+    if (device->may_sleep && (eager_to_sleep || idle_time - device->spin_time >= device->yield_time)) {
         sleep_once(device, ready, arg, time_left);
         return;
     }

@@ -1,4 +1,5 @@
-/* commparams: active messages between the processes of a parallel job.
+/* commparams: active messages between the processes of a parallel job. One-sided access is in commparams/rma.h and
+ * commparams/window.h.
  *
  *     static void greet(const cp_message *message, void *arg)
  *     {
@@ -16,7 +17,8 @@
  *
  * Rules for every call:
  * - Progress. Nothing moves unless some thread calls the device. Handlers and callbacks run only inside cp_progress
- *   and inside calls that are said to block.
+ *   and inside calls that are said to block. With progress_thread, a thread of the library's also does both for each
+ *   device that is not CP_DEVICE_SINGLE_THREADED.
  * - Handlers and callbacks never block or nest: a blocking call made from one returns CP_ERR_STATE. They may post.
  * - Threads. Any thread may make any call, except that a device opened with CP_DEVICE_SINGLE_THREADED is used by one
  *   thread at a time, and that nothing is used while it is being closed. A device runs one handler at a time.
@@ -50,6 +52,7 @@ typedef struct cp_job cp_job;
 typedef struct cp_device cp_device;
 typedef struct cp_endpoint cp_endpoint;
 typedef struct cp_completion cp_completion;
+typedef struct cp_group cp_group;
 
 /* The library's version, such as "0.1.0". */
 CP_API const char *cp_version(void);
@@ -287,8 +290,9 @@ typedef enum cp_type {
     CP_DOUBLE
 } cp_type;
 
-/* Integer sums and products wrap. CP_AND, CP_OR and CP_XOR are bitwise and take integers only. */
-typedef enum cp_op { CP_SUM, CP_PROD, CP_MIN, CP_MAX, CP_AND, CP_OR, CP_XOR } cp_op;
+/* Integer sums and products wrap. CP_AND, CP_OR and CP_XOR are bitwise and take integers only. CP_REPLACE and CP_NO_OP
+ * are for one-sided access only. */
+typedef enum cp_op { CP_SUM, CP_PROD, CP_MIN, CP_MAX, CP_AND, CP_OR, CP_XOR, CP_REPLACE, CP_NO_OP } cp_op;
 
 CP_API cp_status cp_barrier(cp_device *device);
 CP_API cp_status cp_broadcast(cp_device *device, void *buffer, size_t size, int root);
@@ -298,6 +302,28 @@ CP_API cp_status cp_allgather(cp_device *device, const void *mine, void *all, si
 
 /* Every rank gets the same bits, in floating point too. `in` may equal `out`. */
 CP_API cp_status cp_allreduce(cp_device *device, const void *in, void *out, size_t count, cp_type type, cp_op op);
+
+/* ---- Groups ----
+ * An ordered list of distinct ranks, whose positions are its members. Making one is local, and it need not hold the
+ * caller. Its collectives count among the device's: any two ranks call those that they share in the same order. */
+
+/* All ranks, in order. The device owns it. */
+CP_API cp_group *cp_device_group(cp_device *device);
+
+CP_API cp_status cp_group_create(cp_device *device, const int *ranks, int count, cp_group **group);
+
+/* A window or an epoch that uses the group keeps it. Closing the device frees its groups. Takes NULL. */
+CP_API cp_status cp_group_free(cp_group *group);
+
+CP_API int cp_group_size(const cp_group *group);
+CP_API int cp_group_rank(const cp_group *group, int member); /* The job's rank at that position, or -1. */
+CP_API int cp_group_member(const cp_group *group, int rank); /* The position of that rank of the job, or -1. */
+
+/* As the collectives above, with members in the place of ranks. The caller is a member. */
+CP_API cp_status cp_group_barrier(cp_group *group);
+CP_API cp_status cp_group_broadcast(cp_group *group, void *buffer, size_t size, int root);
+CP_API cp_status cp_group_allgather(cp_group *group, const void *mine, void *all, size_t size);
+CP_API cp_status cp_group_allreduce(cp_group *group, const void *in, void *out, size_t count, cp_type type, cp_op op);
 
 /* ---- Looking inside ---- */
 

@@ -1,1 +1,1 @@
-libcommparams_la_SOURCES += %D%/close.c %D%/job.h %D%/open.c %D%/session.c %D%/session.h
+libcommparams_la_SOURCES += %D%/close.c %D%/job.h %D%/open.c %D%/poller.c %D%/poller.h %D%/session.c %D%/session.h

@@ -2,7 +2,9 @@
 #include "job/job.h"
 
 #include "collective/collective.h"
+#include "job/poller.h"
 #include "param/registry.h"
+#include "rma/rma.h"
 #include "util/clock.h"
 #include "util/pages.h"
 
@@ -66,15 +68,16 @@ static cp_status wait_until_all_is_handled(const cp_job *job, uint64_t *dropped)
         CP_LIST_EACH (node, &job->closing)
             cp_device_poll(device_at(node));
         CP_LIST_EACH (node, &job->closing) {
-            const cp_device *device = device_at(node);
+            cp_device *device = device_at(node);
             totals[SENT] += device->stats.messages_sent;
             totals[SETTLED] += device->stats.messages_handled + device->stats.messages_dropped;
-            totals[OPEN_REQUESTS] += device->messages->open_requests;
+            totals[OPEN_REQUESTS] += device->messages->open_requests + cp_one_sided_unfinished(device);
             totals[DROPPED] += device->stats.messages_dropped;
             totals[GRANTED] += cp_messages_granted(device->messages);
             totals[BYTES_IN_PARTS] += device->messages->bytes_in_parts;
         }
-        const cp_status status = cp_collective_allreduce(leader, totals, totals, TOTALS, CP_UINT64, CP_SUM);
+        const cp_status status =
+            cp_collective_allreduce(cp_device_group(leader), totals, totals, TOTALS, CP_UINT64, CP_SUM);
         if (status != CP_OK)
             return status;
         *dropped = totals[DROPPED];
@@ -122,6 +125,8 @@ static void describe_dropped(const cp_job *job, uint64_t dropped, char *text, si
 /* Closes the devices in job->closing. No other thread uses them any more, but their locks are held as ever. */
 static cp_status close_devices(cp_job *job)
 {
+    CP_LIST_EACH (node, &job->closing)
+        cp_pollers_remove(job, device_at(node));
     CP_LIST_EACH (node, &job->closing) {
         cp_device *device = device_at(node);
         cp_device_enter(device);
@@ -146,7 +151,12 @@ static cp_status close_devices(cp_job *job)
         describe_dropped(job, dropped, cause, sizeof cause);
     }
     CP_LIST_EACH (node, &job->closing)
+        cp_channel_disconnect(device_at(node));
+    CP_LIST_EACH (node, &job->closing) {
+        cp_one_sided_detach(device_at(node));
+        cp_memory_withdraw(device_at(node));
         cp_channel_shut_down(device_at(node));
+    }
     for (cp_node *node; (node = cp_list_pop(&job->closing));)
         cp_job_free_device(device_at(node));
     job->trouble_since = 0;

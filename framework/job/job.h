@@ -8,7 +8,7 @@
 struct cp_job {
     bool open; /* False in a forked child. */
     cp_session session;
-    cp_list devices;
+    cp_list devices, pollers;
     /* The devices that are being closed, and when one of them first saw that a rank will not reach the last fence. */
     cp_list closing;
     int64_t trouble_since;

@@ -2,8 +2,11 @@
 #include "job/job.h"
 
 #include "collective/collective.h"
+#include "job/poller.h"
+#include "rma/rma.h"
 #include "util/options.h"
 #include "util/pages.h"
+#include "window/window.h"
 
 const char *cp_version(void)
 {
@@ -60,9 +63,12 @@ cp_status cp_job_check(const cp_job *job, const char *call)
 
 void cp_job_free_device(cp_device *device)
 {
+    cp_windows_destroy(device);
     cp_collectives_destroy(device);
+    cp_one_sided_destroy(device);
     cp_messages_destroy(device);
     cp_channel_destroy(device);
+    cp_memory_destroy(device);
     cp_device_destroy(device);
 }
 
@@ -81,11 +87,17 @@ static cp_status build_device(cp_job *job, const cp_device_options *given, cp_de
         status = cp_device_create(&options, params, session->rank, session->size, cp_offers_crowded(session->offers),
                                   device);
     if (status == CP_OK)
+        status = cp_memory_create(*device);
+    if (status == CP_OK)
         status = cp_channel_create(*device);
     if (status == CP_OK)
         status = cp_messages_create(*device);
     if (status == CP_OK)
+        status = cp_one_sided_create(*device);
+    if (status == CP_OK)
         status = cp_collectives_create(*device);
+    if (status == CP_OK)
+        cp_windows_setup(*device);
     return status;
 }
 
@@ -100,10 +112,18 @@ cp_status cp_device_open(cp_job *job, const cp_device_options *options, cp_devic
     cp_device *device = NULL;
     cp_selection *selection = NULL;
     status = build_device(job, options, &device);
+    /* The thread starts while a failure can still reach all ranks, and waits for the lock until the device is whole. */
+    const bool entered = status == CP_OK && cp_device_enter(device) == CP_OK;
+    if (entered)
+        status = cp_pollers_add(job, device);
     const cp_selection_owner owner = cp_channel_owner(device);
     status =
         cp_selection_open(job->session.offers, status == CP_OK ? device->params : NULL, status, &owner, &selection);
     if (status != CP_OK || !device) {
+        if (entered) {
+            cp_device_leave(device);
+            cp_pollers_remove(job, device);
+        }
         if (device)
             cp_job_free_device(device);
         return status;
@@ -112,6 +132,7 @@ cp_status cp_device_open(cp_job *job, const cp_device_options *options, cp_devic
     cp_channel_attach(device);
     device->job = job;
     cp_list_push(&job->devices, &device->job_node);
+    cp_device_leave(device);
     *opened = device;
     return CP_OK;
 }

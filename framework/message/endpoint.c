@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-char cp_place_later;
+char cp_place_later, cp_place_nowhere;
 
 static cp_status open_endpoint(cp_messages *messages, unsigned index)
 {

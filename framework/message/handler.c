@@ -18,6 +18,8 @@ CP_HOT_INLINE bool deliver(cp_peer *peer, cp_record record, const char *body)
         void *buffer = handler.place(&message, handler.arg);
         if (buffer == &cp_place_later)
             return false;
+        if (buffer == &cp_place_nowhere)
+            return true;
         if (buffer) {
             cp_copy(buffer, payload, message.size);
             payload = buffer;

@@ -6,8 +6,12 @@
 
 #define CP_HANDLERS 65536
 
-/* The endpoint that collectives use. Each of its handler ids has an order of its own. */
+/* The endpoint that the layers above use. Each of its handler ids has an order of its own. */
 #define CP_INTERNAL_ENDPOINT CP_ENDPOINTS_MAX
+enum { CP_HANDLER_COLLECTIVE, CP_HANDLER_LARGE_PUT, CP_HANDLER_LARGE_GOT };
+
+/* A flag for cp_message_post with a completion: go by rendezvous, with no copy and whatever the backlog holds. */
+enum { CP_POST_LARGE = 1 << 16 };
 
 typedef struct cp_handler {
     cp_handler_fn *function;
@@ -64,6 +68,9 @@ void cp_messages_drop_unhandled(cp_messages *messages);
 /* What the `place` of the internal endpoint returns to keep a message waiting until cp_messages_resume. That `place`
  * is asked about empty payloads too. */
 extern char cp_place_later;
+
+/* What it returns to refuse a CP_POST_LARGE payload, whose sender then gets CP_ERR_UNDELIVERED. */
+extern char cp_place_nowhere;
 
 /* cp_am_post, on any lane, for arguments that are known to be good. */
 cp_status cp_message_post(cp_endpoint *endpoint, const cp_am *am, unsigned lane);

@@ -142,7 +142,8 @@ static void start(send_request *request, cp_record record, const cp_am *am)
 {
     cp_peer *peer = request->peer;
     cp_stats *stats = &peer->device->stats;
-    const cp_record_kind way = choose_way(request->messages, peer, am->size);
+    const cp_record_kind way =
+        am->flags & CP_POST_LARGE ? CP_RECORD_ANNOUNCE : choose_way(request->messages, peer, am->size);
     request->source = (cp_source){.emit = emit, .retire = retire};
     request->loan = (cp_loan){.returned.run = loan_returned, .holders = 2};
     request->charge = sizeof *request + (request->copy ? am->size : 0);
@@ -191,11 +192,12 @@ cp_status cp_request_post(cp_messages *messages, cp_peer *peer, cp_record record
     cp_flow *flow = cp_channel_flow(peer, cp_record_lane(record), cp_record_source(record));
     if (!flow)
         return cp_fail_memory("a backlog");
-    cp_status status = cp_channel_admit(peer, flow, am->flags);
+    const bool large = am->flags & CP_POST_LARGE;
+    cp_status status = large ? CP_OK : cp_channel_admit(peer, flow, am->flags);
     if (status != CP_OK)
         return status;
     const bool copied =
-        am->size <= messages->eager_max || (!am->completion && ((am->flags & CP_TRY) || cp_in_callback()));
+        !large && (am->size <= messages->eager_max || (!am->completion && ((am->flags & CP_TRY) || cp_in_callback())));
     cp_completion *completion = copied ? NULL : am->completion;
     char *copy = copied ? malloc(am->size) : NULL;
     send_request *request = copied && !copy ? NULL : new_request(messages);

@@ -22,7 +22,7 @@ cp_status cp_message_post(cp_endpoint *endpoint, const cp_am *am, unsigned lane)
     if (status != CP_OK)
         return status;
     const cp_record record = message_record(endpoint, (unsigned)am->endpoint, am->handler, lane);
-    if (am->size > endpoint->eager_max || am->size > peer->fragment_max)
+    if (am->size > endpoint->eager_max || am->size > peer->fragment_max || (am->flags & CP_POST_LARGE))
         return cp_request_post(device->messages, peer, record, am);
     const cp_status posted =
         cp_channel_post(peer, record, am->header, am->header_size, am->payload, am->size, am->flags);

@@ -257,11 +257,15 @@ static cp_receipt begin_message(stream *in, cp_record record, const char *body)
     in->buffer = in->handler.place ? in->handler.place(&in->message, in->handler.arg) : NULL;
     if (in->buffer == &cp_place_later)
         return CP_KEPT;
+    if (in->buffer == &cp_place_nowhere) {
+        in->buffer = NULL;
+        in->handler.function = NULL;
+    }
     if (is_rendezvous(in)) {
         begin_rendezvous(in);
         return CP_CONSUMED;
     }
-    if (!in->buffer && handler)
+    if (!in->buffer && in->handler.function)
         allocate_buffer(in);
     in->state = AWAITING_FRAGMENTS;
     return take_data(in, record, body);

@@ -66,6 +66,7 @@ static cp_status exchange_offers(cp_selection *selection, cp_status local)
     status = drawn.size == sizeof identity ? cp_table_build(&selection->table, &columns[FIELD_OFFER], &offers->places)
                                            : cp_fail_malformed();
     cp_columns_free(columns, FIELD_COUNT);
+    selection->public_id = identity.public_id;
 
     for (int i = 0; i < selection->candidate_count && status == CP_OK; i++) {
         cp_candidate *candidate = &selection->candidates[i];

@@ -121,6 +121,11 @@ cp_status cp_selection_open(cp_offers *offers, cp_params *params, cp_status loca
     return CP_OK;
 }
 
+uint64_t cp_selection_id(const cp_selection *selection)
+{
+    return selection->public_id;
+}
+
 void cp_selection_retire(cp_selection *selection)
 {
     cp_addresses_retire(selection->addresses);

@@ -31,6 +31,7 @@ struct cp_selection {
     cp_services services;
     cp_logger logger;
     cp_table table;
+    uint64_t public_id;
     cp_addresses *addresses;
     cp_candidate candidates[CP_TRANSPORTS_MAX];
     int candidate_count;

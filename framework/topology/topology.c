@@ -1,6 +1,5 @@
 #include "topology/topology.h"
 
-#include "topology/cpus.h"
 #include "util/base.h"
 #include "util/error.h"
 
@@ -59,6 +58,29 @@ cp_status cp_topology_nic_distance(cp_topology *topology, const char *nic, cp_ni
     if (!holds_any(home, &allowed)) {
         hwloc_obj_t package = hwloc_get_ancestor_obj_by_type(topology->hwloc, HWLOC_OBJ_PACKAGE, home);
         *distance = package && holds_any(package, &allowed) ? CP_NIC_SAME_PACKAGE : CP_NIC_OTHER_PACKAGE;
+    }
+    return CP_OK;
+}
+
+cp_status cp_topology_core_from_end(cp_topology *topology, unsigned index, cp_cpus *cpus)
+{
+    cp_status status = cp_cpus_allowed(cpus);
+    if (status == CP_OK && !topology->hwloc)
+        status = load(topology);
+    if (status != CP_OK)
+        return status;
+    const int depth = hwloc_get_type_or_below_depth(topology->hwloc, HWLOC_OBJ_CORE);
+    unsigned usable = 0;
+    for (hwloc_obj_t core = NULL; (core = hwloc_get_next_obj_by_depth(topology->hwloc, depth, core));)
+        usable += holds_any(core, cpus);
+    unsigned before = usable ? usable - 1 - index % usable : 0;
+    for (hwloc_obj_t core = NULL; (core = hwloc_get_next_obj_by_depth(topology->hwloc, depth, core));) {
+        if (!holds_any(core, cpus) || before-- != 0)
+            continue;
+        for (unsigned cpu = 0; cpu < CP_CPUS_MAX; cpu++)
+            if (!hwloc_bitmap_isset(core->cpuset, cpu))
+                CPU_CLR_S(cpu, sizeof cpus->set, cpus->set);
+        break;
     }
     return CP_OK;
 }

@@ -2,7 +2,7 @@
 #ifndef CP_TOPOLOGY_TOPOLOGY_H
 #define CP_TOPOLOGY_TOPOLOGY_H
 
-#include <commparams/status.h>
+#include "topology/cpus.h"
 
 typedef enum cp_nic_distance { CP_NIC_NEAR, CP_NIC_SAME_PACKAGE, CP_NIC_OTHER_PACKAGE } cp_nic_distance;
 
@@ -14,6 +14,10 @@ typedef struct cp_topology {
 /* From the nearest processor that this thread may run on to an interface such as "eth0", "mlx5_0" or "mlx5_0:1". One
  * that is no hardware, such as loopback, is near. */
 cp_status cp_topology_nic_distance(cp_topology *topology, const char *nic, cp_nic_distance *distance);
+
+/* The processors that this thread may run on of one core, counted from the last such core and round again. Programs
+ * fill cores from the first. */
+cp_status cp_topology_core_from_end(cp_topology *topology, unsigned index, cp_cpus *cpus);
 
 void cp_topology_free(cp_topology *topology);
 

@@ -32,6 +32,10 @@ const char *cp_status_text(cp_status status)
         return "done";
     case CP_POSTED:
         return "posted";
+    case CP_ABANDONED:
+        return "lock abandoned by a failed rank";
+    case CP_ERR_STALE:
+        return "memory no longer exposed";
     case CP_RETRY:
         return "try again";
     case CP_ERR_ARGUMENT:

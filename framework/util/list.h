@@ -63,4 +63,28 @@ static inline cp_list cp_list_take(cp_list *list)
     return taken;
 }
 
+/* An unordered set that any member leaves in constant time. The set is a pointer to its first member. */
+typedef struct cp_chain {
+    struct cp_chain *next, **place;
+} cp_chain;
+
+static inline void cp_chain_add(cp_chain **set, cp_chain *member)
+{
+    *member = (cp_chain){.next = *set, .place = set};
+    if (member->next)
+        member->next->place = &member->next;
+    *set = member;
+}
+
+static inline void cp_chain_remove(cp_chain *member)
+{
+    *member->place = member->next;
+    if (member->next)
+        member->next->place = member->place;
+}
+
+/* The member in hand may leave. */
+#define CP_CHAIN_EACH(member, set)                                                                                     \
+    for (cp_chain * (member) = (set), *following; (member) && (following = (member)->next, true); (member) = following)
+
 #endif

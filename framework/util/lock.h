@@ -8,6 +8,7 @@
 
 typedef struct cp_thread {
     const void *dispatching; /* The device whose handlers and callbacks this thread is running, or NULL. */
+    bool is_background;      /* A progress thread of the library's. */
 } cp_thread;
 
 /* Initial-exec, because the general model costs a call on every post. */

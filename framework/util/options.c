@@ -20,3 +20,13 @@ cp_status cp_options_read(void *ours, size_t our_size, const void *theirs, const
     memcpy(ours, theirs, cp_min(our_size, their_size));
     return CP_OK;
 }
+
+cp_status cp_options_write(void *theirs, const void *ours, size_t our_size, const char *type_name)
+{
+    const size_t size = theirs ? *(const size_t *)theirs : 0;
+    if (size < sizeof size || size > STRUCT_SIZE_MAX)
+        return cp_fail(CP_ERR_ARGUMENT, "there is no %s with its struct_size set; start it with CP_STRUCT", type_name);
+    memset((char *)theirs + sizeof size, 0, size - sizeof size);
+    memcpy((char *)theirs + sizeof size, (const char *)ours + sizeof size, cp_min(size, our_size) - sizeof size);
+    return CP_OK;
+}

@@ -10,4 +10,7 @@
  * so does everything if `theirs` is NULL. Fields that we do not know must be zero. */
 cp_status cp_options_read(void *ours, size_t our_size, const void *theirs, const char *type_name);
 
+/* The other way: fills as much of a caller's structure as it knows, and zeroes the rest. */
+cp_status cp_options_write(void *theirs, const void *ours, size_t our_size, const char *type_name);
+
 #endif

@@ -78,11 +78,11 @@ size_t cp_type_size(cp_type type)
     return (size_t)type < CP_COUNT(types) ? types[type].size : 0;
 }
 
-cp_status cp_reduce_check(cp_type type, cp_op op)
+cp_status cp_reduce_check(cp_type type, cp_op op, cp_op last)
 {
     if (!cp_type_size(type))
         return cp_fail(CP_ERR_ARGUMENT, "%d is not a cp_type", (int)type);
-    if ((unsigned)op > CP_XOR)
+    if ((unsigned)op > last)
         return cp_fail(CP_ERR_ARGUMENT, "%d is not an operation to reduce with", (int)op);
     if (is_bitwise(op) && (type == CP_FLOAT || type == CP_DOUBLE))
         return cp_fail(CP_ERR_ARGUMENT, "CP_AND, CP_OR and CP_XOR take integers only");

@@ -185,7 +185,7 @@ typedef struct cp_endpoint_ops {
 
 /* One-sided access. Whatever is missing or returns CP_ERR_UNSUPPORTED, the core can do with frames. */
 typedef struct cp_window_ops {
-    /* Zeroed, registered memory that the component reaches better than other memory. deregister frees it. */
+    /* Zeroed, page-aligned, registered memory that peers can map. deregister frees it. */
     cp_status (*allocate)(cp_transport *transport, size_t size, void **base, void **registration);
     cp_status (*register_memory)(cp_transport *transport, void *base, size_t size, void **registration);
     void (*deregister)(cp_transport *transport, void *registration);
@@ -193,7 +193,10 @@ typedef struct cp_window_ops {
     cp_status (*pack_key)(cp_transport *transport, void *registration, void *key, size_t *size);
     /* Sets `mapped` to where the range now lies in this process, or to NULL. */
     cp_status (*attach)(cp_link *link, const void *key, size_t size, void **remote, void **mapped);
+    /* Comes before the link's disconnect, unless the range is mapped: that may outlive the link, which is then NULL. */
     void (*detach)(cp_link *link, void *remote);
+    /* Wakes the peer if it sleeps, after a store to its mapped memory. */
+    void (*notify)(cp_link *link);
     /* A put completes when its buffer is free again, a get when the data is there. */
     cp_status (*put)(cp_link *link, cp_access *access);
     cp_status (*get)(cp_link *link, cp_access *access);

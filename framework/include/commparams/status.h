@@ -12,6 +12,7 @@ extern "C" {
 typedef enum cp_status {
     CP_OK = 0,               /* Done. For a post: the buffer is free again and no completion follows. */
     CP_POSTED = 1,           /* Under way. Exactly one completion follows. */
+    CP_ABANDONED = 2,        /* A lock is held, but its last exclusive holder failed. */
     CP_ERR_ARGUMENT = -1,    /* An argument breaks the call's contract. */
     CP_ERR_PARAMETER = -2,   /* A setting is unknown, malformed, out of range, or differs between ranks. */
     CP_ERR_MEMORY = -3,      /* An allocation failed. */
@@ -24,7 +25,8 @@ typedef enum cp_status {
     CP_ERR_UNSUPPORTED = -10,
     CP_ERR_UNDELIVERED = -11, /* The target could not take a message. */
     CP_ERR_CANCELLED = -12,
-    CP_RETRY = -13 /* Nothing happened. Make progress and call again. */
+    CP_RETRY = -13,    /* Nothing happened. Make progress and call again. */
+    CP_ERR_STALE = -14 /* The target no longer exposes that memory. */
 } cp_status;
 
 /* A short fixed text for a status. Never NULL. */

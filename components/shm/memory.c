@@ -1,0 +1,110 @@
+/* Memory that peers map: ranges of the domain's file, beyond the segment.
+ *
+ * No range is ever handed out twice, so a store through a stale mapping reaches nobody's data. */
+#include "shm.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+typedef struct file_range {
+    uint64_t offset, size;
+} file_range;
+
+typedef struct mapping {
+    file_range range;
+    void *base;
+} mapping;
+
+static cp_status map(const shm_transport *transport, file_range range, int flags, void **base, void **handle)
+{
+    mapping *made = malloc(sizeof *made);
+    void *mapped = made ? mmap(NULL, range.size, PROT_READ | PROT_WRITE, MAP_SHARED | flags, transport->segment_fd,
+                               (off_t)range.offset)
+                        : MAP_FAILED;
+    if (mapped == MAP_FAILED) {
+        free(made);
+        return transport->context->services->fail(CP_ERR_MEMORY, "cannot map %zu bytes of shared memory: %m",
+                                                  (size_t)range.size);
+    }
+    (void)madvise(mapped, range.size, MADV_DONTFORK);
+    *made = (mapping){range, mapped};
+    *base = mapped;
+    *handle = made;
+    return CP_OK;
+}
+
+static void give_back(const shm_transport *transport, file_range range)
+{
+    (void)fallocate(transport->segment_fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)range.offset,
+                    (off_t)range.size);
+}
+
+/* The kernel would rather kill a process than refuse it pages of a memfd. */
+static bool exceeds_machine(size_t size)
+{
+    struct sysinfo machine;
+    return sysinfo(&machine) == 0 && size / machine.mem_unit > machine.totalram + machine.totalswap;
+}
+
+cp_status shm_allocate(cp_transport *base, size_t size, void **memory, void **registration)
+{
+    shm_transport *transport = (shm_transport *)base;
+    const cp_services *services = transport->context->services;
+    if (exceeds_machine(size))
+        return services->fail(CP_ERR_MEMORY, "cannot allocate %zu bytes, which is more than this host has", size);
+    file_range range = {.size = shm_round_up(size, (size_t)sysconf(_SC_PAGESIZE))};
+    range.offset = transport->segment_size + atomic_fetch_add(&shm_mailbox_of(transport, 0)->allocated, range.size);
+    if (!shm_file_may_grow_to(range.offset + range.size))
+        return CP_ERR_UNSUPPORTED;
+    const cp_status status = shm_file_reserve(transport, range.offset, range.size)
+                                 ? map(transport, range, MAP_POPULATE, memory, registration)
+                                 : services->fail(CP_ERR_MEMORY, "cannot reserve %zu bytes of shared memory: %m", size);
+    if (status != CP_OK)
+        give_back(transport, range);
+    return status;
+}
+
+void shm_detach(cp_link *link, void *remote)
+{
+    (void)link;
+    mapping *made = remote;
+    munmap(made->base, made->range.size);
+    free(made);
+}
+
+void shm_deregister(cp_transport *base, void *registration)
+{
+    give_back((shm_transport *)base, ((const mapping *)registration)->range);
+    shm_detach(NULL, registration);
+}
+
+cp_status shm_pack_key(cp_transport *base, void *registration, void *key, size_t *size)
+{
+    (void)base;
+    *size = sizeof(file_range);
+    memcpy(key, &((const mapping *)registration)->range, *size);
+    return CP_OK;
+}
+
+cp_status shm_attach(cp_link *base, const void *key, size_t size, void **remote, void **mapped)
+{
+    const shm_transport *transport = ((const shm_link *)base)->transport;
+    file_range range = {0};
+    struct stat file;
+    if (size == sizeof range)
+        memcpy(&range, key, size);
+    if (fstat(transport->segment_fd, &file) != 0 || range.offset < transport->segment_size ||
+        range.offset > (uint64_t)file.st_size || range.size > (uint64_t)file.st_size - range.offset)
+        return transport->context->services->fail(CP_ERR_ARGUMENT, "these %zu bytes are not a key of shm", size);
+    return map(transport, range, 0, mapped, remote);
+}
+
+void shm_notify(cp_link *base)
+{
+    shm_wake((shm_link *)base);
+}

@@ -1,0 +1,1 @@
+libcommparams_la_SOURCES += %D%/binding.c %D%/key.c %D%/memory.h %D%/region.c

@@ -1,0 +1,147 @@
+/* The target's side of ACCESS records: checking, executing and answering them. */
+#include "rma/internal.h"
+
+#include "util/reduce.h"
+
+static void answer(cp_peer *peer, unsigned id, uint64_t count, const void *data, size_t size)
+{
+    if (cp_peer_ready(peer) == CP_OK && cp_channel_post(peer, cp_record_make(CP_RECORD_ANSWER, CP_LANE_EXPRESS, id),
+                                                        &count, id ? sizeof count : 0, data, size, 0) != CP_OK)
+        cp_peer_fail(peer, cp_last_error());
+}
+
+static char *locate(const cp_device *device, uint64_t name, uint64_t offset, uint64_t size, size_t alignment)
+{
+    const cp_region *region = cp_region_named(device->memory, name);
+    char *there = region ? cp_region_at(region, offset, size) : NULL;
+    return (uintptr_t)there & (alignment - 1) ? NULL : there;
+}
+
+static bool count_outcome(cp_device *device, bool served)
+{
+    device->stats.rma_served += served;
+    device->stats.rma_refused += !served;
+    return served;
+}
+
+static void conclude_write(cp_peer *peer, unsigned id, bool served)
+{
+    peer->write_refused |= !count_outcome(peer->device, served);
+    if (id & CP_ACCESS_REPORT)
+        answer(peer, served ? 0 : CP_ANSWER_REFUSED, 0, NULL, 0);
+}
+
+/* `data` is NULL to refuse. */
+static void conclude_fetch(cp_peer *peer, const char *data, size_t size)
+{
+    if (count_outcome(peer->device, data != NULL))
+        answer(peer, 0, 0, data, size);
+    else
+        answer(peer, CP_ANSWER_REFUSED, size, NULL, 0);
+    peer->until_return[CP_LANE_ONE_SIDED] -= (int64_t)size;
+}
+
+static bool put(const cp_device *device, const cp_access_header *header, const char *data, size_t size)
+{
+    char *there = size ? locate(device, header->region, header->offset, size, 1) : NULL;
+    char *word = header->signal.region
+                     ? locate(device, header->signal.region, header->signal.offset, sizeof(uint64_t), sizeof(uint64_t))
+                     : NULL;
+    if ((size && !there) || (header->signal.region && !word))
+        return false;
+    if (there)
+        cp_copy(there, data, size);
+    if (word)
+        cp_atomic_signal(word, header->signal.value, (cp_op)header->signal.op);
+    return true;
+}
+
+static CP_NOINLINE cp_receipt serve_atomic(cp_peer *peer, unsigned id, const cp_access_header *header, const char *data,
+                                           uint64_t size)
+{
+    const bool swaps = (id & CP_ACCESS_KIND_MASK) == CP_ACCESS_COMPARE_SWAP;
+    const bool fetches = id & CP_ACCESS_FETCH;
+    const cp_type type = (cp_type)(id >> CP_ACCESS_TYPE_SHIFT & 15);
+    const cp_op op = (cp_op)(id >> CP_ACCESS_OP_SHIFT);
+    const size_t width = cp_type_size(type);
+    if (op == CP_NO_OP)
+        size = header->extra;
+    if (cp_reduce_check(type, op, CP_NO_OP) != CP_OK || !size || (size & (width - 1)) ||
+        (swaps && (size != width || !fetches || op == CP_NO_OP)) ||
+        ((fetches || op == CP_NO_OP) && size > cp_min(CP_ATOMIC_FETCH_MAX, peer->fragment_max)))
+        return CP_MALFORMED;
+    char old[CP_ATOMIC_FETCH_MAX];
+    char *there = locate(peer->device, header->region, header->offset, size, width);
+    if (there && swaps)
+        cp_atomic_compare_swap(there, (const char *)&header->extra, data, old, size);
+    else if (there)
+        cp_atomic_apply(there, data, fetches ? old : NULL, size, type, op);
+    if (fetches)
+        conclude_fetch(peer, there ? old : NULL, size);
+    else
+        conclude_write(peer, id, there != NULL);
+    return CP_CONSUMED;
+}
+
+static cp_receipt serve_large_get(cp_peer *peer, const cp_access_header *header)
+{
+    if (!header->extra)
+        return CP_MALFORMED;
+    const char *there = locate(peer->device, header->region, header->offset, header->extra, 1);
+    count_outcome(peer->device, there != NULL);
+    cp_large_serve_get(peer, cp_region_named(peer->device->memory, header->region), there, header->extra);
+    return CP_CONSUMED;
+}
+
+static CP_NOINLINE cp_receipt serve(cp_peer *peer, cp_record record, const char *body)
+{
+    const unsigned id = cp_record_id(record);
+    const size_t header_size = cp_record_header_size(record);
+    const char *data = body + cp_record_payload_offset(record);
+    cp_access_header header = {0};
+    if (header_size > sizeof header || cp_record_lane(record) != CP_LANE_ONE_SIDED)
+        return CP_MALFORMED;
+    cp_copy(&header, body, header_size);
+    const cp_access_kind kind = (cp_access_kind)(id & CP_ACCESS_KIND_MASK);
+    /* Answers are measured against the link. */
+    if (kind != CP_ACCESS_PUT && cp_peer_ready(peer) != CP_OK)
+        return CP_CONSUMED;
+    switch (kind) {
+    case CP_ACCESS_PUT:
+        conclude_write(peer, id, put(peer->device, &header, data, cp_record_size(record)));
+        return CP_CONSUMED;
+    case CP_ACCESS_GET:
+        if (!header.extra || header.extra > peer->fragment_max)
+            return CP_MALFORMED;
+        conclude_fetch(peer, locate(peer->device, header.region, header.offset, header.extra, 1), header.extra);
+        return CP_CONSUMED;
+    case CP_ACCESS_ACCUMULATE:
+    case CP_ACCESS_COMPARE_SWAP:
+        return serve_atomic(peer, id, &header, data, cp_record_size(record));
+    case CP_ACCESS_LARGE_GET:
+        return serve_large_get(peer, &header);
+    case CP_ACCESS_FLUSH:
+        /* The origin may tell a third rank, which may read the memory through a mapping. */
+        atomic_thread_fence(memory_order_release);
+        answer(peer, CP_ANSWER_FLUSHED | (peer->write_refused ? CP_ANSWER_REFUSED : 0), header.region, NULL, 0);
+        peer->write_refused = false;
+        return CP_CONSUMED;
+    }
+    return CP_MALFORMED;
+}
+
+cp_receipt cp_access_receive(cp_peer *peer, cp_record record, const char *body)
+{
+    const size_t size = cp_record_size(record);
+    if (record - size == cp_record_sized(cp_access_record(CP_ACCESS_PUT), CP_ACCESS_SHORT, 0) && size) {
+        uint64_t header[2];
+        memcpy(header, body, sizeof header);
+        char *there = locate(peer->device, header[0], header[1], size, 1);
+        if (CP_LIKELY(there)) {
+            cp_copy(there, body + sizeof header, size);
+            peer->device->stats.rma_served++;
+            return CP_CONSUMED;
+        }
+    }
+    return serve(peer, record, body);
+}

@@ -1,0 +1,176 @@
+/* Operations on a window: the check of epoch and range, then the one-sided layer. */
+#include "window/internal.h"
+
+#include "util/options.h"
+#include "util/reduce.h"
+
+#include <inttypes.h>
+
+/* Up to this size a copy through a mapping is made under the device's lock. */
+enum { BRIEF_COPY_MAX = 4096 };
+
+static cp_status enter_epoch(cp_window *window, int member, cp_window_target **target)
+{
+    const cp_status status = cp_window_target_of(window, member, target);
+    if (status != CP_OK || (*target)->access != CP_EPOCH_NONE)
+        return status;
+    if (window->locked_all)
+        return cp_window_lock_lazily(window, *target);
+    if (!window->fenced)
+        return cp_fail(CP_ERR_STATE, "an operation on member %d is outside any epoch that covers it", member);
+    window->fence_used = true;
+    return CP_OK;
+}
+
+static inline bool locate(const cp_window_target *target, uint64_t displacement, uint64_t extent, uint64_t *offset)
+{
+    return !__builtin_mul_overflow(displacement, target->part.disp_unit, offset) &&
+           cp_range_fits(*offset, extent, target->part.size);
+}
+
+static CP_NOINLINE cp_status access_in_general(cp_window *window, int member, uint64_t displacement, cp_rma *rma)
+{
+    cp_status status = cp_window_enter(window);
+    if (status != CP_OK || !window)
+        return cp_window_raise(window, status);
+    cp_window_target *target = NULL;
+    uint64_t extent = 0;
+    status = cp_rma_prepare(rma, window->device, &extent);
+    if (status == CP_OK)
+        status = enter_epoch(window, member, &target);
+    if (status != CP_OK || !target)
+        return cp_window_leave(window, status);
+    if (!locate(target, displacement, extent, &rma->offset))
+        return cp_window_leave(window,
+                               cp_fail(CP_ERR_ARGUMENT,
+                                       "%" PRIu64 " bytes at displacement %" PRIu64 ", in units of %" PRIu64
+                                       ", overflow the %" PRIu64 " bytes of member %d",
+                                       extent, displacement, target->part.disp_unit, target->part.size, member));
+    rma->remote = target->data;
+    rma->offset += target->part.start;
+    if (cp_rma_is_direct(rma)) {
+        cp_device_leave(window->device);
+        return cp_window_result(window, cp_rma_run_direct(rma));
+    }
+    status = cp_rma_submit(rma);
+    cp_flush_set_add(&window->used, &target->entry);
+    return cp_window_leave(window, status);
+}
+
+/* The short way. If it returns a target, the device is entered, the epoch covers it and the range is good. */
+CP_HOT_INLINE cp_window_target *aim(cp_window *window, int member, uint64_t displacement, const void *buffer,
+                                    size_t size, uint64_t *offset)
+{
+    if (CP_UNLIKELY(!window || !buffer || size > BRIEF_COPY_MAX || (unsigned)member >= (unsigned)window->members ||
+                    cp_device_enter(window->device) != CP_OK))
+        return NULL;
+    cp_window_target *target = window->targets[member];
+    if (CP_LIKELY(target && (target->access != CP_EPOCH_NONE || window->fenced) &&
+                  locate(target, displacement, size, offset))) {
+        window->fence_used = window->fenced;
+        return target;
+    }
+    cp_device_leave(window->device);
+    return NULL;
+}
+
+static CP_NOINLINE cp_status put_in_general(cp_window *window, int member, uint64_t displacement, const void *source,
+                                            size_t size)
+{
+    return access_in_general(window, member, displacement,
+                             &(cp_rma){.kind = CP_PUT, .flags = CP_MORE, .source = source, .size = size});
+}
+
+cp_status cp_window_put(cp_window *window, int member, uint64_t displacement, const void *source, size_t size)
+{
+    uint64_t offset;
+    cp_window_target *target = aim(window, member, displacement, source, size, &offset);
+    if (CP_LIKELY(target)) {
+        bool done = true;
+        if (target->mapped) {
+            cp_move(target->mapped + offset, source, size);
+        } else {
+            done = cp_put_at_once(target->data, offset, source, size, CP_MORE);
+            cp_flush_set_add(&window->used, &target->entry);
+        }
+        cp_device_leave(window->device);
+        if (CP_LIKELY(done))
+            return CP_OK;
+    }
+    return put_in_general(window, member, displacement, source, size);
+}
+
+static CP_NOINLINE cp_status get_in_general(cp_window *window, int member, uint64_t displacement, void *result,
+                                            size_t size)
+{
+    return access_in_general(window, member, displacement,
+                             &(cp_rma){.kind = CP_GET, .flags = CP_MORE, .result = result, .size = size});
+}
+
+cp_status cp_window_get(cp_window *window, int member, uint64_t displacement, void *result, size_t size)
+{
+    uint64_t offset;
+    const cp_window_target *target = aim(window, member, displacement, result, size, &offset);
+    if (CP_LIKELY(target)) {
+        if (target->mapped)
+            cp_move(result, target->mapped + offset, size);
+        cp_device_leave(window->device);
+        if (target->mapped)
+            return CP_OK;
+    }
+    return get_in_general(window, member, displacement, result, size);
+}
+
+CP_NOINLINE cp_status cp_window_accumulate(cp_window *window, int member, uint64_t displacement, const void *source,
+                                           void *result, size_t count, cp_type type, cp_op op)
+{
+    return access_in_general(window, member, displacement,
+                             &(cp_rma){.kind = CP_ACCUMULATE,
+                                       .flags = CP_MORE,
+                                       .source = source,
+                                       .result = result,
+                                       .size = count ? cp_type_size(type) : 0,
+                                       .blocks = count,
+                                       .type = type,
+                                       .op = op});
+}
+
+cp_status cp_window_fetch_op(cp_window *window, int member, uint64_t displacement, const void *operand, void *result,
+                             cp_type type, cp_op op)
+{
+    uint64_t offset;
+    const cp_window_target *target =
+        cp_is_word_sum(type, op) ? aim(window, member, displacement, operand, sizeof(uint64_t), &offset) : NULL;
+    if (CP_LIKELY(target)) {
+        const bool direct = target->mapped && (uintptr_t)(target->mapped + offset) % sizeof(uint64_t) == 0;
+        if (direct)
+            cp_atomic_add_word(target->mapped + offset, operand, result);
+        cp_device_leave(window->device);
+        if (direct)
+            return CP_OK;
+    }
+    return cp_window_accumulate(window, member, displacement, operand, result, 1, type, op);
+}
+
+cp_status cp_window_compare_swap(cp_window *window, int member, uint64_t displacement, const void *compare,
+                                 const void *value, void *result, cp_type type)
+{
+    return access_in_general(window, member, displacement,
+                             &(cp_rma){.kind = CP_COMPARE_SWAP,
+                                       .flags = CP_MORE,
+                                       .source = value,
+                                       .result = result,
+                                       .size = cp_type_size(type),
+                                       .type = type,
+                                       .compare = compare});
+}
+
+cp_status cp_window_access(cp_window *window, int member, uint64_t displacement, const cp_rma *rma)
+{
+    cp_rma complete;
+    cp_status status = cp_options_read(&complete, sizeof complete, rma, "cp_rma");
+    if (status == CP_OK && (!rma || complete.remote || complete.offset || complete.signal.remote))
+        status = cp_fail(CP_ERR_ARGUMENT, "cp_window_access needs an operation with no remote, offset or signal");
+    return status == CP_OK ? access_in_general(window, member, displacement, &complete)
+                           : cp_window_raise(window, status);
+}

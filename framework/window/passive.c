@@ -1,0 +1,316 @@
+/* Epochs in which the target takes no part: locks and flushes, from the origin's side. */
+#include "window/internal.h"
+
+#include "util/clock.h"
+
+/* Lock-all takes its locks in any order, so two ranks could each wait behind a writer that waits for the other. After
+ * this long, a lock of theirs therefore joins the readers that are ahead of the writers. */
+#define PATIENCE_WITH_WRITERS (20 * CP_MILLISECOND)
+
+typedef struct lock_wait {
+    cp_window *window;
+    cp_window_target *target;
+    cp_claim claim;
+} lock_wait;
+
+static cp_lock_header header_for(const cp_window *window, const cp_window_target *target)
+{
+    return (cp_lock_header){target->control->name, window->control_region->name, 0};
+}
+
+static void tell(const cp_window *window, const cp_window_target *target, cp_lock_word word)
+{
+    const cp_lock_header header = header_for(window, target);
+    cp_channel_control(target->peer, CP_RECORD_LOCK, word, &header, sizeof header);
+}
+
+cp_receipt cp_lock_receive(cp_peer *peer, cp_record record, const char *body)
+{
+    cp_lock_header header;
+    if (cp_record_header_size(record) != sizeof header || cp_record_id(record) > CP_LOCK_GRANT)
+        return CP_MALFORMED;
+    memcpy(&header, body, sizeof header);
+    const cp_region *region = cp_region_named(peer->device->memory, header.receivers_window);
+    cp_window *window = region ? region->owner : NULL;
+    if (cp_record_id(record) != CP_LOCK_GRANT) {
+        cp_proxy_receive(window, peer, (cp_lock_word)cp_record_id(record), &header);
+        return CP_CONSUMED;
+    }
+    const int member = window ? cp_group_member(window->group, peer->rank) : -1;
+    if (member >= 0 && window->targets[member])
+        window->targets[member]->grant = (cp_status)header.status;
+    return CP_CONSUMED;
+}
+
+static bool lock_wait_is_over(void *arg)
+{
+    const lock_wait *wait = arg;
+    cp_window_target *target = wait->target;
+    if (target->seat && target->grant == CP_RETRY && cp_claims_grant(target->lock, wait->claim, wait->window->device)) {
+        atomic_store_explicit(&target->seat->claim, wait->claim | CP_CLAIM_HELD, memory_order_relaxed);
+        target->grant = cp_claims_take_abandoned(target->lock) ? CP_ABANDONED : CP_OK;
+    }
+    return target->grant != CP_RETRY || target->peer->failed;
+}
+
+static CP_NOINLINE void await_grant(lock_wait *wait, bool may_join)
+{
+    cp_window_target *target = wait->target;
+    cp_device *device = wait->window->device;
+    for (;;) {
+        /* Whoever saw this claim while it was changing waits for its last form. */
+        if (target->seat)
+            cp_claims_wake(target->lock, target->seat, device);
+        if (cp_device_wait(device, lock_wait_is_over, wait, may_join ? cp_now() + PATIENCE_WITH_WRITERS : INT64_MAX))
+            return;
+        device->stats.locks_joined++;
+        if (target->seat)
+            wait->claim = cp_claims_join(target->lock, target->seat, wait->claim);
+        else
+            tell(wait->window, target, CP_LOCK_JOIN);
+    }
+}
+
+static void leave_seat(cp_window *window, const cp_window_target *target)
+{
+    atomic_store(&target->seat->claim, 0);
+    cp_claims_wake(target->lock, target->seat, window->device);
+}
+
+static cp_status acquire(cp_window *window, cp_window_target *target, cp_lock_mode mode, bool may_join)
+{
+    cp_device *device = window->device;
+    if (CP_UNLIKELY(target->lock && !target->seat)) {
+        target->seat = cp_claims_take_seat(target->lock, device->rank);
+        target->lock = target->seat ? target->lock : NULL;
+    }
+    lock_wait wait = {window, target, 0};
+    target->lock_state = CP_LOCKING;
+    target->grant = CP_RETRY;
+    if (target->seat) {
+        device->stats.locks_direct++;
+        wait.claim = cp_claims_draw(target->lock, target->seat, mode == CP_LOCK_EXCLUSIVE);
+    } else {
+        device->stats.locks_requested++;
+        tell(window, target, (cp_lock_word)mode);
+    }
+    if (!lock_wait_is_over(&wait))
+        await_grant(&wait, may_join);
+    if (CP_LIKELY(target->grant >= 0 && !target->peer->failed)) {
+        target->lock_state = CP_LOCKED;
+        return target->grant;
+    }
+    if (target->seat)
+        leave_seat(window, target);
+    target->lock_state = CP_UNLOCKED;
+    return target->peer->failed ? cp_peer_error(target->peer)
+                                : cp_fail(CP_ERR_STALE, "rank %d has closed the window", target->peer->rank);
+}
+
+/* Letting go has two halves: before the operations are flushed to the end, and after. */
+static void send_unlock(cp_window *window, cp_window_target *target)
+{
+    if (target->lock_state != CP_LOCKED || target->seat)
+        return;
+    const cp_lock_header header = header_for(window, target);
+    if (cp_target_post(target->entry.target, cp_record_make(CP_RECORD_LOCK, CP_LANE_ONE_SIDED, CP_LOCK_UNLOCK), &header,
+                       sizeof header) != CP_OK)
+        cp_peer_fail(target->peer, cp_last_error());
+    cp_flush_set_add(&window->used, &target->entry);
+}
+
+static void end_lock(cp_window *window, cp_window_target *target)
+{
+    if (target->lock_state == CP_LOCKED && target->seat)
+        leave_seat(window, target);
+    target->lock_state = CP_UNLOCKED;
+    target->access = CP_EPOCH_NONE;
+}
+
+static cp_status begin_locking(cp_window *window, unsigned asserts)
+{
+    if (window->no_locks)
+        return cp_fail(CP_ERR_STATE, "the window has the hint no_locks");
+    if (window->started || window->locked_all)
+        return cp_fail(CP_ERR_STATE, "an access epoch is open already");
+    return cp_window_begin_epoch(window, asserts, CP_NO_CHECK);
+}
+
+static cp_status lock(cp_window *window, int member, cp_lock_mode mode, unsigned asserts)
+{
+    if ((unsigned)mode > CP_LOCK_EXCLUSIVE)
+        return cp_fail(CP_ERR_ARGUMENT, "%d is not a cp_lock_mode", (int)mode);
+    cp_window_target *target;
+    cp_status status = cp_window_target_of(window, member, &target);
+    if (status == CP_OK)
+        status = begin_locking(window, asserts);
+    if (status != CP_OK)
+        return status;
+    if (target->lock_state != CP_UNLOCKED)
+        return cp_fail(CP_ERR_STATE, "this rank has locked member %d already", member);
+    window->locks++;
+    if (asserts & CP_NO_CHECK)
+        target->lock_state = CP_LOCK_ASSUMED;
+    else
+        status = acquire(window, target, mode, false);
+    if (status < 0)
+        window->locks--;
+    else
+        target->access = mode == CP_LOCK_EXCLUSIVE ? CP_EPOCH_EXCLUSIVE : CP_EPOCH_SHARED;
+    return status;
+}
+
+cp_status cp_window_lock(cp_window *window, int member, cp_lock_mode mode, unsigned asserts)
+{
+    CP_WINDOW_RETURN_BLOCKING(window, lock(window, member, mode, asserts));
+}
+
+static inline cp_window_target *locked_target(const cp_window *window, int member)
+{
+    cp_window_target *target = (unsigned)member < (unsigned)window->members ? window->targets[member] : NULL;
+    return target && target->access >= CP_EPOCH_SHARED ? target : NULL;
+}
+
+static cp_status fail_not_locked(const cp_window *window, int member)
+{
+    const cp_status status = cp_window_check_member(window, member);
+    return status == CP_OK ? cp_fail(CP_ERR_STATE, "this rank holds no such lock on member %d", member) : status;
+}
+
+static cp_status unlock(cp_window *window, int member)
+{
+    cp_window_target *target = locked_target(window, member);
+    if (!target || window->locked_all)
+        return fail_not_locked(window, member);
+    cp_target *rma = target->entry.target;
+    cp_status status = CP_OK;
+    if (!target->seat) {
+        status = cp_target_flush(rma, CP_FLUSH_ORDERED);
+        send_unlock(window, target);
+    }
+    /* Leaving a seat is a fence too. */
+    const bool is_fenced = target->seat && target->lock_state == CP_LOCKED && cp_target_is_clean(rma);
+    const cp_status flushed = cp_target_flush(rma, is_fenced ? CP_FLUSH_LOCAL : CP_FLUSH_REMOTE);
+    end_lock(window, target);
+    window->locks--;
+    return flushed == CP_OK ? status : flushed;
+}
+
+cp_status cp_window_unlock(cp_window *window, int member)
+{
+    CP_WINDOW_RETURN_BLOCKING(window, unlock(window, member));
+}
+
+static bool is_not_locking(void *arg)
+{
+    const cp_window_target *target = arg;
+    return target->lock_state != CP_LOCKING;
+}
+
+cp_status cp_window_lock_lazily(cp_window *window, cp_window_target *target)
+{
+    if (window->assumes_all) {
+        target->lock_state = CP_LOCK_ASSUMED;
+    } else {
+        if (cp_in_callback())
+            return cp_fail(CP_ERR_STATE, "a handler or callback cannot wait for the lock on member %d", target->member);
+        cp_device_wait(window->device, is_not_locking, target, INT64_MAX);
+        if (target->access != CP_EPOCH_NONE)
+            return CP_OK;
+        const cp_status status = acquire(window, target, CP_LOCK_SHARED, window->locked.first != NULL);
+        cp_device_rouse(window->device);
+        if (status < 0)
+            return status;
+        window->abandoned |= status == CP_ABANDONED;
+    }
+    target->access = CP_EPOCH_LOCK_ALL;
+    cp_list_push(&window->locked, &target->locked_node);
+    return CP_OK;
+}
+
+static cp_status unlock_all(cp_window *window)
+{
+    if (!window->locked_all)
+        return cp_fail(CP_ERR_STATE, "cp_window_unlock_all has no cp_window_lock_all before it");
+    const cp_status ordered = cp_flush_set_flush(window->device, &window->used, CP_FLUSH_ORDERED);
+    CP_LIST_EACH (node, &window->locked)
+        send_unlock(window, CP_CONTAINER(node, cp_window_target, locked_node));
+    const cp_status flushed = cp_flush_set_flush(window->device, &window->used, CP_FLUSH_REMOTE);
+    for (cp_node *node; (node = cp_list_pop(&window->locked));)
+        end_lock(window, CP_CONTAINER(node, cp_window_target, locked_node));
+    window->locked_all = false;
+    return flushed != CP_OK ? flushed : ordered != CP_OK ? ordered : window->abandoned ? CP_ABANDONED : CP_OK;
+}
+
+cp_status cp_window_unlock_all(cp_window *window)
+{
+    CP_WINDOW_RETURN_BLOCKING(window, unlock_all(window));
+}
+
+static cp_status lock_all(cp_window *window, unsigned asserts)
+{
+    cp_status status =
+        window->locks ? cp_fail(CP_ERR_STATE, "this rank holds a lock already") : begin_locking(window, asserts);
+    if (status != CP_OK)
+        return status;
+    window->locked_all = true;
+    window->assumes_all = asserts & CP_NO_CHECK;
+    window->abandoned = false;
+    /* Loads and stores make no call in which a lock could be taken. */
+    const bool all_now = window->flavor == CP_WINDOW_SHARED;
+    const int last = all_now ? window->members - 1 : window->group->member;
+    for (int member = all_now ? 0 : last; member <= last && status == CP_OK; member++) {
+        cp_window_target *target;
+        status = cp_window_target_of(window, member, &target);
+        if (status == CP_OK)
+            status = cp_window_lock_lazily(window, target);
+    }
+    if (status != CP_OK)
+        unlock_all(window);
+    return status;
+}
+
+cp_status cp_window_lock_all(cp_window *window, unsigned asserts)
+{
+    CP_WINDOW_RETURN_BLOCKING(window, lock_all(window, asserts));
+}
+
+CP_HOT_INLINE cp_status flush(cp_window *window, int member, cp_flush_depth depth)
+{
+    cp_window_target *target = locked_target(window, member);
+    cp_status status;
+    if (CP_LIKELY(target))
+        status = cp_target_flush(target->entry.target, depth);
+    else if (member == CP_ALL_RANKS ? window->locked_all || window->locks
+                                    : window->locked_all && cp_window_check_member(window, member) == CP_OK)
+        status = cp_flush_set_flush(window->device, member == CP_ALL_RANKS ? &window->used : &(cp_flush_set){0}, depth);
+    else if (member == CP_ALL_RANKS)
+        status = cp_fail(CP_ERR_STATE, "a flush needs a lock");
+    else
+        status = fail_not_locked(window, member);
+    cp_device_flush(window->device);
+    return status;
+}
+
+cp_status cp_window_flush(cp_window *window, int member)
+{
+    CP_WINDOW_RETURN_BLOCKING(window, flush(window, member, CP_FLUSH_REMOTE));
+}
+
+cp_status cp_window_flush_local(cp_window *window, int member)
+{
+    CP_WINDOW_RETURN_BLOCKING(window, flush(window, member, CP_FLUSH_LOCAL));
+}
+
+static cp_status synchronise(cp_window *window)
+{
+    cp_device_poll(window->device);
+    cp_device_rouse(window->device);
+    atomic_thread_fence(memory_order_seq_cst);
+    return CP_OK;
+}
+
+cp_status cp_window_sync(cp_window *window)
+{
+    CP_WINDOW_RETURN_BLOCKING(window, synchronise(window));
+}
