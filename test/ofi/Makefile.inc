@@ -1,6 +1,7 @@
-if HAVE_OFI
 SHELL_TESTS += %D%/particular.sh %D%/shm.sh %D%/strict.sh %D%/tcp.sh
+EXTRA_DIST += %D%/common.sh
 
+if HAVE_OFI
 check_PROGRAMS += %D%/guest
 %C%_guest_LDADD = $(CONFORMANCE_LIBS)
 
@@ -15,4 +16,3 @@ check_PROGRAMS += %D%/demanding
 %C%_demanding_CPPFLAGS = $(test_conformance_window_table_CPPFLAGS) $(OFI_CFLAGS)
 %C%_demanding_LDFLAGS = -export-dynamic
 endif
-EXTRA_DIST += %D%/common.sh

@@ -2,6 +2,7 @@
 # What the tests of ofi share. Their jobs lie in one network namespace, so the component keeps to loopback.
 . "$TEST_SOURCE_DIR/test/conformance/suite.sh"
 
+[[ -e $TEST_LIBDIR/commparams/commparams_ofi.so ]] || skip "this build has no libfabric"
 unset "${!FI_@}"
 
 # wordcount_agrees_with_one_rank NAME
