@@ -114,6 +114,8 @@ struct cp_channel {
     cp_run_receiver_fn *run_receivers[CP_RECORD_KINDS]; /* Each may be NULL. */
     cp_list touched, watchers;
     size_t staged_frames;
+    bool in_collective;
+    cp_list awaited_frames; /* In flight, with a record of that collective. */
     size_t backlog_max, handler_backlog_max;
     int64_t credit_initial, credit_max, credit_budget;
     bool closing;       /* All is handled, so a rank that goes now has not failed the user. */
@@ -218,6 +220,9 @@ void cp_channel_control(cp_peer *peer, cp_record_kind kind, unsigned id, const v
 
 /* Whether a record of that lane or a higher one is still waiting to leave for a live peer. */
 bool cp_peer_has_queued(const cp_peer *peer, unsigned lowest_lane);
+
+/* Whether a component still has to send a frame of a collective to a live peer, which may take further progress. */
+bool cp_channel_has_awaited_frames(const cp_channel *channel);
 
 /* NULL if memory runs out. */
 cp_flow *cp_channel_flow(cp_peer *peer, unsigned lane, unsigned endpoint);

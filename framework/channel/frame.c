@@ -22,6 +22,7 @@ typedef struct cp_frame {
     struct iovec pieces[CP_GATHER_MAX];
     int piece_count;
     bool urgent;
+    bool awaited; /* In the channel's list. */
     _Alignas(64) char bytes[CP_FRAME_MAX];
 } cp_frame;
 
@@ -69,6 +70,8 @@ static void recycle(cp_frame *frame, cp_status status)
 static void frame_completed(cp_operation *operation, cp_status status)
 {
     cp_frame *frame = CP_CONTAINER(operation, cp_frame, operation);
+    if (frame->awaited)
+        cp_list_remove(&frame->peer->port->channel->awaited_frames, &frame->node);
     frame->peer->in_flight--;
     frame->peer->port->in_flight[frame->urgent]--;
     if (status != CP_OK)
@@ -193,6 +196,14 @@ bool cp_peer_has_queued(const cp_peer *peer, unsigned lowest_lane)
     return !peer->failed && holds_lane(peer, peer->refused, lowest_lane);
 }
 
+bool cp_channel_has_awaited_frames(const cp_channel *channel)
+{
+    CP_LIST_EACH (node, &channel->awaited_frames)
+        if (!CP_CONTAINER(node, cp_frame, node)->peer->failed)
+            return true;
+    return false;
+}
+
 /* A peer's share shrinks with the free slots, so that peers that take nothing do not use them all up. */
 static bool has_slot(const cp_peer *peer, bool urgent)
 {
@@ -217,6 +228,9 @@ static bool offer(cp_peer *peer, cp_frame *frame)
         return false;
     stats->frames_sent++;
     if (status == CP_POSTED) {
+        frame->awaited = port->channel->in_collective && holds_lane(peer, frame, CP_LANE_COLLECTIVE);
+        if (frame->awaited)
+            cp_list_push(&port->channel->awaited_frames, &frame->node);
         peer->in_flight++;
         port->in_flight[frame->urgent]++;
         cp_stat_raise(&stats->frames_in_flight_peak, port->in_flight[false] + port->in_flight[true]);

@@ -23,7 +23,6 @@ typedef struct cp_barrier_slot {
 
 typedef struct cp_collectives {
     cp_device *device;
-    bool busy;    /* A thread is in a collective. */
     bool closing; /* After a failure, nothing waits for a live rank. */
 
     uint32_t signature; /* Of the running collective and its arguments, to notice ranks that disagree. */

@@ -85,17 +85,17 @@ cp_status cp_collective_enter(cp_device *device, const char *call)
     const cp_status status = cp_device_enter_to_block(device, call);
     if (status != CP_OK)
         return status;
-    if (device->collectives->busy) {
+    if (device->channel->in_collective) {
         cp_device_leave(device);
         return cp_fail(CP_ERR_STATE, "%s was called while another thread is in a collective on the same device", call);
     }
-    device->collectives->busy = true;
+    device->channel->in_collective = true;
     return CP_OK;
 }
 
 cp_status cp_collective_leave(cp_device *device, cp_status status)
 {
-    device->collectives->busy = false;
+    device->channel->in_collective = false;
     cp_device_leave(device);
     return status;
 }
@@ -220,11 +220,11 @@ static bool nothing_is_queued(void *arg)
     CP_LIST_EACH (node, &device->unsent)
         if (cp_peer_has_queued(CP_CONTAINER(node, cp_peer, unsent_node), CP_LANE_COLLECTIVE))
             return false;
-    return true;
+    return !cp_channel_has_awaited_frames(device->channel);
 }
 
 void cp_collective_wait_until_sent(cp_collectives *collectives)
 {
-    if (collectives->device->unsent.first)
+    if (collectives->device->unsent.first || collectives->device->channel->awaited_frames.first)
         cp_device_wait(collectives->device, nothing_is_queued, collectives->device, INT64_MAX);
 }

@@ -160,6 +160,20 @@ static void collectives_pass_messages_that_wait(void)
     CHECK_EQUAL(sum_aside(handled), sum_aside(sent + 1));
 }
 
+/* Rank 0's signal queues behind more than a link holds, while the signals that it waits for come at once. */
+static void a_barrier_needs_no_progress_after_it_returns(void)
+{
+    open_connected_device(SETTINGS("credit_initial=8M"));
+    uint64_t handled = 0;
+    CHECK_OK(cp_am_register(here.endpoint, REQUEST, count_message, &handled));
+    const uint64_t sent = here.rank == 0 && here.ranks > 1 ? send_until_refused(1, REQUEST, 4 * KIB) : 0;
+    meet_aside();
+    CHECK_OK(cp_barrier(here.device));
+    meet_aside();
+    close_device();
+    CHECK_EQUAL(sum_aside(handled), sum_aside(sent));
+}
+
 int main(void)
 {
     fixture_join(1);
@@ -171,5 +185,6 @@ int main(void)
     TAP_CASE(collectives_need_no_endpoint);
     CASE(handlers_run_inside_each_collective);
     TAP_CASE(collectives_pass_messages_that_wait);
+    TAP_CASE(a_barrier_needs_no_progress_after_it_returns);
     return fixture_leave();
 }
