@@ -1,2 +1,2 @@
-SHELL_TESTS += %D%/launchers.sh
+SHELL_TESTS += %D%/launchers.sh %D%/networks.sh
 EXTRA_DIST += %D%/rig.sh
