@@ -45,7 +45,7 @@ AS_CASE([$with_pmix],
 AS_CASE([$with_pmix:$have_pmix], [no:*|check:*|*:yes], [],
         [AC_MSG_ERROR([--with-pmix=$with_pmix: PMIx 4 or later is missing (Debian: libpmix-dev)])])
 # PMIx's headers do not pass the strict warnings.
-PMIX_CFLAGS=$(echo " $PMIX_CFLAGS" | sed 's/ -I/ -isystem /g')
+PMIX_CFLAGS=$(echo " $PMIX_CFLAGS" | sed 's/ -I/ -isystem/g')
 AM_CONDITIONAL([HAVE_PMIX], [test "$have_pmix" = yes])
 
 AC_ARG_WITH([ofi], [AS_HELP_STRING([--with-ofi@<:@=PREFIX@:>@], [build the ofi component (default: if libfabric is found)])],
