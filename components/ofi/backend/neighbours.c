@@ -60,7 +60,7 @@ static cp_status exchange_greetings(ofi_transport *self, int64_t began)
         ofi_link *link;
         LIST_FOREACH (link, &self->links, node) {
             const cp_status status = ofi_greet(link);
-            if (status < 0)
+            if (status != CP_OK && status != CP_RETRY)
                 return status;
             done &= status == CP_OK;
         }
