@@ -129,10 +129,10 @@ cp_status cp_rma_signal(cp_remote *remote, uint64_t offset, uint64_t value);
 /* Posts a record of another layer's in the flow, as if it were a write. May block. */
 cp_status cp_target_post(cp_target *target, cp_record record, const void *header, size_t header_size);
 
-/* Whether all that was posted has been handed to the link, or never will be. */
+/* Whether all that was posted has left, or never will. */
 static inline bool cp_target_is_sent(const cp_target *target)
 {
-    return target->peer->failed || (!target->flow->sources.first && !target->peer->refused);
+    return target->peer->failed || (!target->flow->sources.first && !target->peer->refused && !target->peer->in_flight);
 }
 
 static inline void cp_flush_set_add(cp_flush_set *set, cp_flush_entry *entry)

@@ -40,12 +40,15 @@ double bench_measure(bench_step_fn *step, size_t size);
 void bench_prepare(size_t size);
 void bench_verify(const char *row, size_t size);
 
+unsigned char *bench_allocate_buffer(void); /* Of BENCH_SIZE_MAX bytes. Never NULL. */
+
 /* Each prints one row on rank 0, given the seconds that one operation took. */
 void bench_report_time(const char *row, const char *description, double seconds);
 void bench_report_rate(const char *row, const char *description, double seconds);
 void bench_report_bandwidth(const char *row, const char *description, double seconds, size_t size);
 
 void bench_messages(void);
+void bench_windows(void);
 void bench_barrier(void);
 void bench_init(void);
 

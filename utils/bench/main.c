@@ -18,6 +18,7 @@ typedef struct suite {
 
 static const suite suites[] = {
     {"msg", bench_messages, true, "latency, rate and bandwidth of active messages"},
+    {"rma", bench_windows, true, "put, get, atomics, locks and fences on windows"},
     {"barrier", bench_barrier, false, "the time of a barrier"},
     {"init", bench_init, false, "start, one barrier, and close"},
 };

@@ -46,7 +46,7 @@ static unsigned char pattern_byte(int rank, size_t offset)
     return (unsigned char)(1 + (offset + 2 * (size_t)rows_prepared + (size_t)rank) % 251);
 }
 
-static unsigned char *allocate_buffer(void)
+unsigned char *bench_allocate_buffer(void)
 {
     unsigned char *buffer = aligned_alloc(BUFFER_ALIGNMENT, BENCH_SIZE_MAX);
     if (!buffer)
@@ -57,8 +57,8 @@ static unsigned char *allocate_buffer(void)
 void bench_prepare(size_t size)
 {
     if (!bench.outgoing) {
-        bench.outgoing = allocate_buffer();
-        bench.incoming = allocate_buffer();
+        bench.outgoing = bench_allocate_buffer();
+        bench.incoming = bench_allocate_buffer();
     }
     rows_prepared++;
     for (size_t offset = 0; offset < size; offset++)
@@ -80,7 +80,7 @@ static void report(const char *row, const char *description, double value, const
     if (bench.brief)
         printf("%s %.4g %s\n", row, value, unit);
     else
-        printf("%-12s %12.1f %-5s %s\n", row, value, unit, description);
+        printf("%-18s %12.1f %-5s %s\n", row, value, unit, description);
     if (fflush(stdout) != 0)
         err(EXIT_FAILURE, "standard output");
 }
