@@ -25,7 +25,7 @@ pkgconfig_DATA = commparams.pc
 include_HEADERS = framework/include/commparams.h
 pkginclude_HEADERS = framework/include/commparams/component.h framework/include/commparams/inspect.h \
 	framework/include/commparams/param.h framework/include/commparams/rma.h framework/include/commparams/status.h \
-	framework/include/commparams/window.h
+	framework/include/commparams/prepared.h framework/include/commparams/tag.h framework/include/commparams/window.h
 
 lib_LTLIBRARIES = libcommparams.la
 libcommparams_la_SOURCES =
@@ -45,6 +45,8 @@ include framework/memory/Makefile.inc
 include framework/channel/Makefile.inc
 include framework/message/Makefile.inc
 include framework/rma/Makefile.inc
+include framework/compose/Makefile.inc
+include framework/tag/Makefile.inc
 include framework/collective/Makefile.inc
 include framework/window/Makefile.inc
 include framework/job/Makefile.inc

@@ -66,24 +66,19 @@ static bool has_room(void *arg)
     return wait->flow->bytes < wait->peer->port->channel->backlog_max || wait->peer->failed;
 }
 
-static bool is_clear(const cp_peer *peer, const cp_flow *flow)
-{
-    return !flow->sources.first && !peer->refused && peer->credit[flow->lane] > 0;
-}
-
 static cp_status refuse(cp_peer *peer)
 {
-    peer->device->stats.retries++;
+    peer->stats.retries++;
     return CP_RETRY;
 }
 
 cp_status cp_channel_admit(cp_peer *peer, cp_flow *flow, unsigned flags)
 {
     const cp_channel *channel = peer->port->channel;
-    if (flow->lane == CP_LANE_EXPRESS)
+    if (flow->lane == CP_LANE_EXPRESS || (flags & CP_POST_ADMITTED))
         return CP_OK;
     room_wait wait = {peer, flow};
-    if ((flags & CP_TRY) && !(is_clear(peer, flow) && has_room(&wait)))
+    if ((flags & CP_TRY) && !(cp_flow_is_clear(peer, flow) && has_room(&wait)))
         return refuse(peer);
     if (cp_in_callback() && flow->bytes < channel->backlog_max + channel->handler_backlog_max)
         return CP_OK;
@@ -91,13 +86,34 @@ cp_status cp_channel_admit(cp_peer *peer, cp_flow *flow, unsigned flags)
         return cp_fail(refuse(peer), "posts from handlers have filled the backlog to rank %d by handler_backlog_max",
                        peer->rank);
     /* Credit comes only through a poll, which a loop of sends would otherwise not reach before the backlog is full. */
-    if (!is_clear(peer, flow) && !((flags & CP_MORE) && flow->sources.first)) {
+    if (!cp_flow_is_clear(peer, flow) && !((flags & CP_MORE) && flow->sources.first)) {
         cp_device_poll(peer->device);
         cp_device_rouse(peer->device);
     }
     if (!has_room(&wait))
         cp_device_wait(peer->device, has_room, &wait, INT64_MAX);
     return peer->failed ? cp_peer_error(peer) : CP_OK;
+}
+
+static bool is_under_limit(void *arg)
+{
+    const cp_device *device = arg;
+    return device->outstanding < device->outstanding_max;
+}
+
+cp_status cp_channel_admit_operation(cp_peer *peer, cp_flow *flow, unsigned flags)
+{
+    for (;;) {
+        const cp_status status = cp_channel_admit(peer, flow, flags);
+        if (status != CP_OK || is_under_limit(peer->device) || flow->lane >= CP_LANE_COLLECTIVE ||
+            (flags & CP_POST_ADMITTED))
+            return status;
+        if ((flags & CP_TRY) || cp_in_callback())
+            return cp_fail(refuse(peer), "the device has outstanding_reqs_limit operations pending");
+        cp_device_wait(peer->device, is_under_limit, peer->device, INT64_MAX);
+        if (peer->failed)
+            return cp_peer_error(peer);
+    }
 }
 
 static void enqueue(cp_peer *peer, cp_flow *flow, cp_source *source)
@@ -137,8 +153,9 @@ static bool emit_packet(cp_source *source, cp_peer *peer)
 
 static void retire_packet(cp_source *source, cp_peer *peer, cp_status status)
 {
-    (void)peer, (void)status;
+    (void)status;
     packet *queued = CP_CONTAINER(source, packet, source);
+    peer->device->stats.borrowed_packets--;
     queued->flow->bytes -= sizeof *queued + queued->capacity;
     free(queued);
 }
@@ -165,6 +182,7 @@ static char *append(cp_peer *peer, cp_flow *flow, size_t span)
         *queued =
             (packet){.source = {.emit = emit_packet, .retire = retire_packet}, .flow = flow, .capacity = capacity};
         cp_channel_charge(peer, flow, sizeof *queued + capacity);
+        peer->device->stats.borrowed_packets++;
         enqueue(peer, flow, &queued->source);
     }
     peer->device->stats.backlog_entries++;
@@ -181,8 +199,8 @@ cp_status cp_channel_post(cp_peer *peer, cp_record record, const void *header, s
     cp_flow *flow = cp_channel_flow(peer, lane, cp_record_source(record));
     if (!flow)
         return cp_fail_memory("a backlog");
-    const cp_status status = is_clear(peer, flow) ? CP_OK : cp_channel_admit(peer, flow, flags);
-    if (status == CP_OK && !peer->failed && is_clear(peer, flow) &&
+    const cp_status status = cp_flow_is_clear(peer, flow) ? CP_OK : cp_channel_admit(peer, flow, flags);
+    if (status == CP_OK && !peer->failed && cp_flow_is_clear(peer, flow) &&
         cp_channel_put(peer, lane, record, header, header_size, payload, size, flags))
         return CP_OK;
     if (peer->failed)
@@ -192,7 +210,7 @@ cp_status cp_channel_post(cp_peer *peer, cp_record record, const void *header, s
         cp_channel_send_frame(peer);
     if (status != CP_OK)
         return status;
-    if (flags & CP_TRY)
+    if ((flags & CP_TRY) && !(flags & CP_POST_ADMITTED))
         return refuse(peer);
     record = cp_record_sized(record, header_size, size);
     char *room = append(peer, flow, cp_record_span(record));
@@ -242,7 +260,7 @@ static void empty_flows(cp_peer *peer)
 
 int cp_backlog_send_unsent(cp_device *device)
 {
-    const uint64_t frames_before = device->stats.frames_sent;
+    const uint64_t frames_before = device->channel->frames_sent;
     cp_list due = cp_list_take(&device->unsent);
     for (cp_node *node; (node = cp_list_pop(&due));) {
         cp_peer *peer = CP_CONTAINER(node, cp_peer, unsent_node);
@@ -255,7 +273,7 @@ int cp_backlog_send_unsent(cp_device *device)
         if (peer->obstacles && !peer->failed)
             cp_peer_mark_unsent(peer);
     }
-    return (int)cp_min(device->stats.frames_sent - frames_before, UINT16_MAX);
+    return (int)cp_min(device->channel->frames_sent - frames_before, UINT16_MAX);
 }
 
 void cp_backlog_abandon(cp_peer *peer)

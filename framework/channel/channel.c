@@ -30,6 +30,7 @@ cp_status cp_channel_create(cp_device *device)
         return cp_fail_memory("a channel");
     channel->backlog_max = (size_t)cp_param_number(device->params, "backlog_max");
     channel->handler_backlog_max = (size_t)cp_param_number(device->params, "handler_backlog_max");
+    channel->held_max = (size_t)cp_param_number(device->params, "held_max");
     channel->credit_initial = cp_param_number(device->params, "credit_initial");
     channel->credit_max = cp_param_number(device->params, "credit_max");
     channel->credit_budget = cp_param_number(device->params, "credit_budget");

@@ -55,6 +55,7 @@ struct cp_peer {
     size_t obstacles;
     /* A record may leave while its lane's credit is positive, so no record is too large for the credit. */
     int64_t credit[CP_LANES];
+    cp_peer_counts stats;
     char *frame_start;
     struct cp_frame *staged;  /* The frame being built, unless the component lent the memory. */
     struct cp_frame *refused; /* A sealed frame that the link has not taken yet. */
@@ -71,6 +72,7 @@ struct cp_peer {
     /* For each lane: the charge still to be consumed before credit goes back, and the sender's whole allowance. */
     int64_t until_return[CP_LANES];
     uint32_t window[CP_LANES];
+    int64_t withheld[CP_LANES];
 
     size_t operations; /* Of the layers above, not yet ended. A failure is announced after the last. */
 
@@ -79,7 +81,10 @@ struct cp_peer {
     bool write_refused;
 
     /* The message layer's. */
-    cp_list streams, announced;
+    cp_list streams, announced, receipts;
+    cp_chain *tagged_sends;
+    cp_list tagged_receives;
+    struct cp_receive *receiving; /* The tagged receive whose buffer has been handed out. */
     uint64_t last_token;
 
     cp_list flows;       /* Highest lane first. */
@@ -118,6 +123,8 @@ struct cp_channel {
     cp_run_receiver_fn *run_receivers[CP_RECORD_KINDS]; /* Each may be NULL. */
     cp_list touched, watchers;
     size_t staged_frames;
+    uint64_t frames_sent;
+    size_t held_max;
     bool in_collective;
     cp_list awaited_frames; /* In flight, with a record of that collective. */
     size_t backlog_max, handler_backlog_max;
@@ -151,6 +158,11 @@ void cp_channel_part(cp_device *device, int64_t deadline);
 void cp_channel_disconnect(cp_device *device);
 void cp_channel_shut_down(cp_device *device);
 void cp_channel_destroy(cp_device *device);
+
+cp_peer_counts cp_channel_sum(const cp_channel *channel);
+
+/* As print_stats asks. */
+void cp_channel_print_stats(cp_device *device);
 
 /* ---- Peers ---- */
 
@@ -241,7 +253,18 @@ bool cp_channel_has_awaited_frames(const cp_channel *channel);
 /* NULL if memory runs out. */
 cp_flow *cp_channel_flow(cp_peer *peer, unsigned lane, unsigned endpoint);
 
-/* Waits until the flow may take another entry, or returns CP_RETRY or an error. */
+/* A flag for a post whose room has been seen to already. It neither blocks nor gets retry. */
+enum { CP_POST_ADMITTED = 1 << 16 };
+
+/* Whether a record of that flow would go straight into a frame. */
+static inline bool cp_flow_is_clear(const cp_peer *peer, const cp_flow *flow)
+{
+    return !flow->sources.first && !peer->refused && peer->credit[flow->lane] > 0;
+}
+
+/* Each waits until the flow may take another entry, or returns CP_RETRY or an error. The first is for one that will
+ * count as outstanding. */
+cp_status cp_channel_admit_operation(cp_peer *peer, cp_flow *flow, unsigned flags);
 cp_status cp_channel_admit(cp_peer *peer, cp_flow *flow, unsigned flags);
 void cp_channel_charge(cp_peer *peer, cp_flow *flow, size_t bytes);
 
@@ -251,6 +274,12 @@ void cp_channel_submit(cp_peer *peer, cp_flow *flow, cp_source *source, unsigned
 /* For a source: emits one record, whose payload may be read until the loan is returned. */
 bool cp_channel_emit(cp_peer *peer, cp_record record, const void *header, size_t header_size, const void *payload,
                      size_t size, cp_loan *loan);
+
+/* A frame in which one record is built at leisure: its header and payload go at `*body`. NULL if the link gains nothing
+ * by that. It goes back by the second call, or by the third, which returns false if it cannot leave now. */
+struct cp_frame *cp_channel_lend_frame(cp_peer *peer, char **body);
+void cp_channel_return_frame(struct cp_frame *frame);
+bool cp_channel_send_lent(struct cp_frame *frame, cp_record record);
 
 static inline void cp_loan_release(cp_device *device, cp_loan *loan, cp_status status)
 {
@@ -263,6 +292,19 @@ static inline void cp_loan_release(cp_device *device, cp_loan *loan, cp_status s
 /* ---- Receiving ---- */
 
 void cp_channel_return_credit(cp_peer *peer, unsigned lane);
+
+/* Memory that is kept for the user, after its record has been consumed. Past held_max it is charged to its sender. */
+typedef struct cp_hold {
+    size_t bytes;
+    unsigned lane;
+    bool charged;
+} cp_hold;
+
+cp_hold cp_channel_hold(cp_peer *peer, unsigned lane, size_t bytes);
+void cp_channel_unhold(cp_peer *peer, cp_hold hold);
+
+/* Gives back what has been charged so, and charges no more. */
+void cp_channel_stop_charging(cp_channel *channel);
 
 CP_HOT_INLINE void cp_channel_consumed(cp_peer *peer, cp_record record, size_t count)
 {

@@ -52,3 +52,39 @@ cp_receipt cp_credit_receive(cp_peer *peer, cp_record record, const char *body)
     peer->credit[lane] += amount;
     return CP_CONSUMED;
 }
+
+cp_hold cp_channel_hold(cp_peer *peer, unsigned lane, size_t bytes)
+{
+    uint64_t *held = &peer->device->stats.held_bytes;
+    *held += bytes;
+    const cp_hold hold = {bytes, lane, *held > peer->port->channel->held_max && needs_credit(lane)};
+    if (hold.charged) {
+        peer->withheld[lane] += (int64_t)bytes;
+        peer->until_return[lane] += (int64_t)bytes;
+    }
+    return hold;
+}
+
+static void give_back(cp_peer *peer, unsigned lane, size_t bytes)
+{
+    const int64_t amount = (int64_t)cp_min(bytes, (size_t)peer->withheld[lane]);
+    peer->withheld[lane] -= amount;
+    peer->until_return[lane] -= amount;
+    if (peer->until_return[lane] <= 0)
+        cp_channel_return_credit(peer, lane);
+}
+
+void cp_channel_unhold(cp_peer *peer, cp_hold hold)
+{
+    peer->device->stats.held_bytes -= hold.bytes;
+    if (hold.charged)
+        give_back(peer, hold.lane, hold.bytes);
+}
+
+void cp_channel_stop_charging(cp_channel *channel)
+{
+    channel->held_max = SIZE_MAX;
+    CP_LIST_EACH (node, &channel->touched)
+        for (unsigned lane = 0; lane < CP_LANES; lane++)
+            give_back(CP_CONTAINER(node, cp_peer, node), lane, SIZE_MAX);
+}

@@ -98,23 +98,36 @@ static cp_frame *new_frame(cp_port *port)
     return frame;
 }
 
-static CP_NOINLINE bool stage_frame(cp_peer *peer, size_t size)
+static cp_frame *take_frame(cp_peer *peer)
 {
     cp_node *spare = cp_list_pop(&peer->port->spare_frames);
     cp_frame *frame = spare ? CP_CONTAINER(spare, cp_frame, node) : new_frame(peer->port);
-    if (!frame) {
-        cp_peer_fail(peer, cp_last_error());
-        return false;
+    if (frame) {
+        frame->peer = peer;
+        frame->loan = NULL;
+        frame->piece_count = 1;
     }
-    frame->peer = peer;
-    frame->loan = NULL;
-    frame->piece_count = 1;
+    return frame;
+}
+
+static void stage(cp_frame *frame, size_t size)
+{
+    cp_peer *peer = frame->peer;
     peer->port->channel->staged_frames++;
     peer->staged = frame;
     peer->frame_start = frame->bytes;
     peer->cursor = frame->bytes + peer->port->envelope_size;
     peer->limit = frame->bytes + size;
-    return true;
+}
+
+static CP_NOINLINE bool stage_frame(cp_peer *peer, size_t size)
+{
+    cp_frame *frame = take_frame(peer);
+    if (frame)
+        stage(frame, size);
+    else
+        cp_peer_fail(peer, cp_last_error());
+    return frame != NULL;
 }
 
 static CP_NOINLINE void send_oldest_held(cp_device *device)
@@ -140,6 +153,7 @@ bool cp_channel_open_frame(cp_peer *peer, size_t span, bool hold)
         /* Each write to memory that another core has read waits for that core, so a batch is built apart and goes in
          * one copy. What a handler sends is more often one small answer. */
         may_borrow = may_borrow && peer->device->dispatching && size == peer->link->batch_max;
+        peer->stats.batches++;
         cp_peer_mark_unsent(peer);
     }
     char *lent = may_borrow ? peer->ops->reserve(peer->link, size) : NULL;
@@ -213,6 +227,12 @@ static bool has_slot(const cp_peer *peer, bool urgent)
     return urgent ? free_slots > 0 : free_slots > 2 * peer->in_flight;
 }
 
+static void count_frame(cp_peer *peer)
+{
+    peer->stats.frames_sent++;
+    peer->port->channel->frames_sent++;
+}
+
 static bool offer(cp_peer *peer, cp_frame *frame)
 {
     cp_port *port = peer->port;
@@ -226,7 +246,7 @@ static bool offer(cp_peer *peer, cp_frame *frame)
     const cp_status status = peer->ops->send(peer->link, frame->pieces, frame->piece_count, &frame->operation);
     if (status == CP_RETRY)
         return false;
-    stats->frames_sent++;
+    count_frame(peer);
     if (status == CP_POSTED) {
         frame->awaited = port->channel->in_collective && holds_lane(peer, frame, CP_LANE_COLLECTIVE);
         if (frame->awaited)
@@ -273,7 +293,7 @@ void cp_channel_send_frame(cp_peer *peer)
     }
     if (CP_UNLIKELY(peer->port->envelope_size))
         seal(peer, &(struct iovec){peer->frame_start, size}, 1);
-    peer->device->stats.frames_sent++;
+    count_frame(peer);
     peer->ops->commit(peer->link, size);
 }
 
@@ -318,6 +338,46 @@ bool cp_channel_emit(cp_peer *peer, cp_record record, const void *header, size_t
     if (size && size >= peer->link->gather_min && !(peer->port->transport->flags & CP_TRANSPORT_REGISTERED))
         return emit_gathered(peer, cp_record_sized(record, header_size, size), header, payload, loan);
     return cp_channel_put(peer, cp_record_lane(record), record, header, header_size, payload, size, CP_MORE);
+}
+
+cp_frame *cp_channel_lend_frame(cp_peer *peer, char **body)
+{
+    const cp_port *port = peer->port;
+    uint64_t *lent = &peer->device->stats.borrowed_frames;
+    cp_frame *frame =
+        (port->transport->flags & CP_TRANSPORT_NETWORK) && *lent < port->total_in_flight_max ? take_frame(peer) : NULL;
+    if (frame) {
+        ++*lent;
+        *body = frame->bytes + port->envelope_size + sizeof(cp_record);
+    }
+    return frame;
+}
+
+void cp_channel_return_frame(cp_frame *frame)
+{
+    frame->peer->device->stats.borrowed_frames--;
+    recycle(frame, CP_OK);
+}
+
+bool cp_channel_send_lent(cp_frame *frame, cp_record record)
+{
+    cp_peer *peer = frame->peer;
+    const unsigned lane = cp_record_lane(record);
+    if (!peer->obstacles)
+        cp_channel_send_frame(peer);
+    if (peer->obstacles || peer->credit[lane] <= 0)
+        return false;
+    peer->device->stats.borrowed_frames--;
+    stage(frame, sizeof frame->bytes);
+    char *body = mempcpy(peer->cursor, &record, sizeof record);
+    char *payload = body + cp_record_payload_offset(record);
+    const size_t size = cp_record_size(record);
+    memset(body + cp_record_header_size(record), 0, cp_record_payload_offset(record) - cp_record_header_size(record));
+    memset(payload + size, 0, cp_align8(size) - size);
+    peer->cursor += cp_record_span(record);
+    peer->credit[lane] -= (int64_t)(cp_record_span(record) + CP_RECORD_CHARGE);
+    cp_channel_send_frame(peer);
+    return true;
 }
 
 void cp_frames_abandon(cp_peer *peer)

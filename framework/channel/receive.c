@@ -30,7 +30,7 @@ void cp_channel_read_records(cp_peer *peer, const char *records, size_t size)
     if (CP_UNLIKELY(peer->failed))
         return;
     cp_receiver_fn *const *receivers = peer->port->channel->receivers;
-    peer->device->stats.frames_received++;
+    peer->stats.frames_received++;
     while (size >= sizeof(cp_record)) {
         const cp_record record = cp_record_read(records);
         const size_t span = cp_record_span(record);

@@ -21,6 +21,8 @@ typedef enum cp_record_kind {
     CP_RECORD_ACCESS, /* A one-sided operation, or part of one. */
     CP_RECORD_ANSWER,
     CP_RECORD_LOCK,
+    CP_RECORD_MARK, /* About the next message of its order, or the receipt for one. */
+    CP_RECORD_TAG,
     CP_RECORD_KINDS = 16
 } cp_record_kind;
 
@@ -28,7 +30,8 @@ typedef enum cp_record_kind {
 typedef enum cp_lane {
     CP_LANE_GRANTED, /* Data that the receiver asked for. Needs no credit, and queues at its message's priority. */
     CP_LANE_ONE_SIDED,
-    CP_LANE_USER, /* Priority 0. The others follow. */
+    CP_LANE_USER,                        /* Priority 0. The others follow. */
+    CP_LANE_PROGRESS = CP_LANE_USER + 3, /* For alloc_progress_endpoint, and the fourth priority. */
     CP_LANE_COLLECTIVE = CP_LANE_USER + 4,
     CP_LANE_EXPRESS, /* Replies and control. Needs no credit. */
     CP_LANES

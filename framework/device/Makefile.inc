@@ -1,2 +1,2 @@
-libcommparams_la_SOURCES += %D%/completion.c %D%/completion.h %D%/device.c %D%/device.h %D%/stats.c %D%/stats.h \
+libcommparams_la_SOURCES += %D%/completion.c %D%/completion.h %D%/device.c %D%/device.h %D%/host_loop.c %D%/stats.h \
 	%D%/wait.c

@@ -148,6 +148,17 @@ cp_status cp_completion_expect(cp_completion *completion)
     return status;
 }
 
+cp_status cp_completions_expect(cp_completion *first, cp_completion *second)
+{
+    cp_status status = first ? cp_completion_expect(first) : CP_OK;
+    if (status != CP_OK || !second)
+        return status;
+    status = cp_completion_expect(second);
+    if (status != CP_OK && first)
+        cp_completion_forget(first);
+    return status;
+}
+
 /* The task is pending while the ring holds anything. The last callback may destroy the completion. */
 static void keep_promises(cp_task *task)
 {

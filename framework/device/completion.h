@@ -10,6 +10,9 @@ cp_status cp_completion_check(const cp_device *device, const cp_completion *comp
 /* Notes an operation that will signal the completion, and makes sure that signalling cannot fail. */
 cp_status cp_completion_expect(cp_completion *completion);
 
+/* The same for two, each of which may be NULL. */
+cp_status cp_completions_expect(cp_completion *first, cp_completion *second);
+
 /* Takes that back, for an operation that ended inside its post. */
 void cp_completion_forget(cp_completion *completion);
 

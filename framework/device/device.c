@@ -30,6 +30,10 @@ cp_status cp_device_create(const cp_device_options *options, cp_params *params, 
     device->yield_time = cp_param_number(params, "wait_yield");
     device->polls_max = cp_param_number(params, "prog_itr_max");
     device->may_sleep = cp_param_number(params, "use_wakeup");
+    device->outstanding_max = (size_t)cp_param_number(params, "outstanding_reqs_limit");
+    device->consumer_attempts = 1;
+    device->backoffs_max = (unsigned)cp_param_number(params, "prog_boff_max");
+    device->host.set = device->host.wake = device->host.timer = -1;
     device->name = strdup(options->name ? options->name : "");
     device->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (device->wake_fd < 0 || !device->name) {
@@ -49,12 +53,14 @@ void cp_device_attach(cp_device *device, cp_selection *selection)
     for (int i = 0; i < device->transport_count; i++) {
         const cp_opened *opened = cp_selection_at(selection, i);
         device->transports[i] = (cp_polled){opened->transport, opened->ops->device.progress, opened->ops->device.arm};
+        device->consumer_attempts = (unsigned)cp_max(device->consumer_attempts, opened->transport->consumer_attempts);
     }
 }
 
 void cp_device_destroy(cp_device *device)
 {
     cp_completions_free(device);
+    cp_device_close_host_descriptors(device);
     if (device->wake_fd >= 0)
         close(device->wake_fd);
     free(device->name);
@@ -132,11 +138,36 @@ cp_status cp_on_failure(cp_device *device, cp_failure_fn *callback, void *arg)
     return CP_OK;
 }
 
+/* Takes a shared device's lock, unless progress should step aside this time. */
+static bool take_turn(cp_device *device)
+{
+    const unsigned attempts = atomic_load_explicit(&device->consumer_attempts, memory_order_relaxed);
+    unsigned failed = 0;
+    while (failed < attempts && (cp_lock_is_wanted(&device->lock) || !cp_lock_try(&device->lock)))
+        failed++;
+    if (CP_UNLIKELY(failed))
+        atomic_fetch_add_explicit(&device->failed_tries, failed, memory_order_relaxed);
+    if (CP_UNLIKELY(failed == attempts)) {
+        if (atomic_fetch_add_explicit(&device->backoffs_running, 1, memory_order_relaxed) < device->backoffs_max) {
+            atomic_fetch_add_explicit(&device->backoffs, 1, memory_order_relaxed);
+            return false;
+        }
+        cp_lock_acquire(&device->lock);
+    }
+    atomic_store_explicit(&device->backoffs_running, 0, memory_order_relaxed);
+    return true;
+}
+
 int cp_progress(cp_device *device)
 {
-    const cp_status status = cp_device_enter_to_block(device, "cp_progress");
-    if (status != CP_OK)
-        return status;
+    if (device && device->shared && !cp_in_callback()) {
+        if (!take_turn(device))
+            return 0;
+    } else {
+        const cp_status status = cp_device_enter_to_block(device, "cp_progress");
+        if (status != CP_OK || !device)
+            return status;
+    }
     int total = 0;
     for (int64_t polls = 0; polls < device->polls_max && total < INT32_MAX / 2; polls++) {
         const int work = cp_device_poll(device);

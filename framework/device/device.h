@@ -48,7 +48,15 @@ struct cp_device {
     struct cp_one_sided *one_sided;
     struct cp_collectives *collectives;
     cp_chain *windows;
+    struct cp_composer *composer;
+    struct cp_tags *tags;
     cp_stats stats;
+    size_t outstanding, outstanding_max; /* The user's sends and one-sided operations that have not ended. */
+
+    /* How cp_progress gives way to other threads. It has no lock when it counts. */
+    unsigned backoffs_max;
+    atomic_uint consumer_attempts, backoffs_running;
+    _Atomic uint64_t failed_tries, backoffs;
 
     /* Waiting. One sleeper polls the descriptors, and any others sleep on wake_epoch. */
     int64_t spin_time, yield_time, polls_max;
@@ -56,6 +64,11 @@ struct cp_device {
     unsigned followers; /* The sleepers on wake_epoch. */
     atomic_uint sleepers, wake_epoch;
     int wake_fd;
+    /* For a host's own loop: an epoll descriptor, and the two of ours in it. */
+    struct {
+        int set, wake, timer;
+        atomic_bool armed;
+    } host;
     /* If set, a wait calls this whenever it is idle, and sleeps only briefly. */
     void (*while_idle)(void *arg);
     void *while_idle_arg;
@@ -135,6 +148,15 @@ static inline void cp_device_rouse(cp_device *device)
     if (CP_UNLIKELY(atomic_load_explicit(&device->sleepers, memory_order_relaxed)))
         cp_device_wake_sleepers(device);
 }
+
+static inline void cp_device_count_outstanding(cp_device *device)
+{
+    cp_stat_raise(&device->stats.outstanding_peak, ++device->outstanding);
+}
+
+/* Arms the transports, and returns for how long a sleep may last: at most `longest`, and 0 if there is work. */
+int64_t cp_device_arm_transports(cp_device *device, int64_t longest);
+void cp_device_close_host_descriptors(cp_device *device);
 
 /* Runs the task once, in this poll or the next. It must not be pending already. */
 static inline void cp_device_defer(cp_device *device, cp_task *task)

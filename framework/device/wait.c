@@ -48,6 +48,8 @@ void cp_device_wake_sleepers(cp_device *device)
         return;
     atomic_fetch_add(&device->wake_epoch, 1);
     eventfd_write(device->wake_fd, 1);
+    if (atomic_exchange(&device->host.armed, false))
+        eventfd_write(device->host.wake, 1);
     if (device->shared)
         syscall(SYS_futex, &device->wake_epoch, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
@@ -80,13 +82,19 @@ static void poll_descriptors(cp_device *device, const struct timespec *timeout)
         cp_device_wake_sleepers(device);
 }
 
-static void sleep_once(cp_device *device, cp_ready_fn *ready, void *arg, int64_t longest)
+int64_t cp_device_arm_transports(cp_device *device, int64_t longest)
 {
     if (device->tasks.first)
-        return;
+        return 0;
     longest = earlier(longest, device->retries.first || device->while_idle ? BRIEF_SLEEP : LONGEST_SLEEP);
     for (int i = 0; i < device->transport_count && longest > 0; i++)
         longest = earlier(longest, device->transports[i].arm(device->transports[i].transport));
+    return longest;
+}
+
+static void sleep_once(cp_device *device, cp_ready_fn *ready, void *arg, int64_t longest)
+{
+    longest = cp_device_arm_transports(device, longest);
     if (longest <= 0)
         return;
     /* A waker changes the condition and then exchanges `sleepers`, so either it sees us or we see its change. */

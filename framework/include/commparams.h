@@ -1,5 +1,5 @@
-/* commparams: active messages between the processes of a parallel job. One-sided access is in commparams/rma.h and
- * commparams/window.h.
+/* commparams: active messages between the processes of a parallel job. The headers prepared.h, tag.h, rma.h
+ * and window.h, in commparams/, add to it.
  *
  *     static void greet(const cp_message *message, void *arg)
  *     {
@@ -36,6 +36,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/uio.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -53,6 +54,7 @@ typedef struct cp_device cp_device;
 typedef struct cp_endpoint cp_endpoint;
 typedef struct cp_completion cp_completion;
 typedef struct cp_group cp_group;
+typedef struct cp_remote cp_remote; /* A region of any rank's, as an origin sees it. See commparams/rma.h. */
 
 /* The library's version, such as "0.1.0". */
 CP_API const char *cp_version(void);
@@ -127,10 +129,14 @@ CP_API cp_status cp_endpoint_open(cp_device *device, int index, cp_endpoint **en
 /* The open endpoint of that index, or NULL. */
 CP_API cp_endpoint *cp_device_endpoint(cp_device *device, int index);
 
+/* While this is on, every message that the endpoint sends is as if it had CP_MORE. */
+CP_API cp_status cp_endpoint_aggregate(cp_endpoint *endpoint, bool aggregating);
+
 /* ---- Progress and waiting ---- */
 
-/* Moves data, runs handlers and callbacks, and sends whatever was held for batching. Waits for nothing but another
- * thread's turn on the device. Returns how much it found to do (0 for nothing), or a negative cp_status. */
+/* Moves data, runs handlers and callbacks, and sends whatever was held for batching. Returns how much it found to do
+ * (0 for nothing), or a negative cp_status. If another thread is using the device it returns 0 at once, but after
+ * prog_boff_max times running it waits for its turn. It waits for nothing else. */
 CP_API int cp_progress(cp_device *device);
 
 /* Sends whatever was held for batching, as far as the links take it. Runs no handler. */
@@ -143,6 +149,16 @@ CP_API cp_status cp_wait_until(cp_device *device, bool (*ready)(void *arg), void
 
 /* Makes threads in cp_wait_until look again, after a change that no handler or callback of the device made. */
 CP_API cp_status cp_wake(cp_device *device);
+
+/* For a host's own event loop:
+ *
+ *     while (cp_progress(device) > 0) continue;
+ *     if (cp_device_arm(device) == CP_OK && !my_condition()) epoll_wait(...);
+ *
+ * After CP_OK the descriptor becomes readable when the device has work, when another thread posts on it or wakes it,
+ * and now and then for no reason. CP_RETRY: there is work already. The device owns the descriptor; do not read it. */
+CP_API cp_status cp_device_descriptor(cp_device *device, int *descriptor);
+CP_API cp_status cp_device_arm(cp_device *device);
 
 /* ---- Failure ---- */
 
@@ -162,7 +178,9 @@ typedef struct cp_event {
     int rank;         /* The peer. */
     size_t size;      /* Payload bytes. */
     void *context;    /* As given to the post. */
-    uint64_t reserved[3];
+    uint64_t tag;     /* Of a tagged receive, as is the next. */
+    int source_endpoint;
+    int reserved[3];
 } cp_event;
 
 typedef void cp_callback_fn(const cp_event *event, void *arg);
@@ -190,7 +208,8 @@ CP_API cp_status cp_queue_wait(cp_completion *queue, cp_event *event, int64_t ti
 /* ---- Active messages ----
  * A message runs a handler on its target, which may be the sender. Handlers run in posting order for each (source
  * endpoint, target endpoint, priority), at every size. A message that comes before its handler is registered waits,
- * and those behind it wait too. Replies keep order among themselves, and may pass other messages. */
+ * and those behind it wait too. Replies keep order among themselves, and may pass other messages. With
+ * alloc_progress_endpoint, so do the messages that handlers and callbacks send. */
 
 #define CP_HEADER_MAX 192
 
@@ -232,7 +251,9 @@ enum {
      * completion, a payload of any size is copied. */
     CP_TRY = 1 << 1,
     /* Return CP_POSTED and signal the completion even if the operation is done at once. */
-    CP_SIGNAL = 1 << 2
+    CP_SIGNAL = 1 << 2,
+    /* An active message need not keep its order. Up to priority_size_max bytes, it then takes the top priority. */
+    CP_UNORDERED = 1 << 3
 };
 
 /* Sends a payload of any size to the endpoint of the same index on `rank`. On CP_OK the buffer is free again.
@@ -260,10 +281,34 @@ typedef struct cp_am {
      * then stays untouched until the completion is signalled. */
     cp_completion *completion;
     void *context;
+
+    /* Signalled once the handler has returned, or the message has been dropped. The post then returns CP_POSTED, and
+     * `completion`, if there is one, is signalled first. */
+    cp_completion *remote_completion;
+
+    /* A payload that is not contiguous is packed before the call returns. Either it is `blocks` blocks of `size` bytes
+     * that start `stride` bytes apart, or it is these pieces, and `payload` and `size` are left zero. */
+    size_t blocks, stride;
+    const struct iovec *pieces;
+    size_t piece_count;
+
+    /* The payload lands in this region of the target's, where the handler finds it, by the way that am_wra_mode
+     * names. It may be written before earlier handlers have run. If the region has been freed, the message is dropped.
+     */
+    cp_remote *destination;
+    uint64_t destination_offset;
 } cp_am;
 
 /* The general form of cp_am_send. */
 CP_API cp_status cp_am_post(cp_endpoint *endpoint, const cp_am *am);
+
+/* Posts one message to each of the ranks, instead of `am->rank`, with no destination. Each completion is signalled
+ * once, for all. A rank that has failed makes the result an error, and the others still get the message. */
+CP_API cp_status cp_am_multicast(cp_endpoint *endpoint, const cp_am *am, const int *ranks, int count);
+
+/* The largest payload with which this message would now leave with no waiting and no fragments; with a destination,
+ * a size that is efficient. 0 while the backlog is full or the device is at outstanding_reqs_limit. */
+CP_API cp_status cp_am_size_hint(cp_endpoint *endpoint, const cp_am *am, size_t *size);
 
 /* The device's eager_max: the largest reply, and the largest payload that a send never waits for. */
 CP_API size_t cp_eager_max(const cp_endpoint *endpoint);
@@ -272,6 +317,21 @@ CP_API size_t cp_eager_max(const cp_endpoint *endpoint);
  * blocks or fails for lack of room. The handler of a reply cannot reply. */
 CP_API cp_status cp_am_reply(const cp_message *request, unsigned handler, const void *header, size_t header_size,
                              const void *payload, size_t size);
+
+/* Called by a running handler, to have its message after it returns: `*kept` holds until cp_message_release, or until
+ * the device closes. A large payload is not copied. Past held_max bytes of kept messages, their senders wait. */
+CP_API cp_status cp_message_keep(const cp_message *message, const cp_message **kept);
+CP_API cp_status cp_message_release(const cp_message *kept);
+
+/* For detecting quiescence: the job is quiet once the sums of `sent` and `settled` over all ranks are equal, and the
+ * same twice running. They count active and tagged messages, replies included. */
+typedef struct cp_totals {
+    uint64_t sent;
+    uint64_t settled; /* Handled, received or dropped. */
+    uint64_t pending; /* This rank's sends and one-sided operations that have not ended. */
+} cp_totals;
+
+CP_API cp_status cp_device_totals(cp_device *device, cp_totals *totals);
 
 /* ---- Collectives ----
  * Over all ranks of the job. They block and keep handlers running. They do not wait for earlier messages to be handled.
@@ -331,6 +391,10 @@ CP_API cp_status cp_group_allreduce(cp_group *group, const void *in, void *out, 
 typedef void cp_stat_fn(const char *name, uint64_t value, void *arg);
 CP_API cp_status cp_device_stats(cp_device *device, cp_stat_fn *visit, void *arg);
 CP_API cp_status cp_device_stat(cp_device *device, const char *name, uint64_t *value);
+
+/* The same for the counters that are kept for each rank. */
+CP_API cp_status cp_peer_stats(cp_device *device, int rank, cp_stat_fn *visit, void *arg);
+CP_API cp_status cp_peer_stat(cp_device *device, int rank, const char *name, uint64_t *value);
 
 /* How `from` reaches `to`, for any two ranks: one entry for each component that either offers, the chosen one first.
  * Fills at most `capacity` entries and returns how many there are, or a negative cp_status. Local. */

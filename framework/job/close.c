@@ -5,6 +5,7 @@
 #include "job/poller.h"
 #include "param/registry.h"
 #include "rma/rma.h"
+#include "tag/tag.h"
 #include "util/clock.h"
 #include "util/pages.h"
 
@@ -69,9 +70,10 @@ static cp_status wait_until_all_is_handled(const cp_job *job, uint64_t *dropped)
             cp_device_poll(device_at(node));
         CP_LIST_EACH (node, &job->closing) {
             cp_device *device = device_at(node);
-            totals[SENT] += device->stats.messages_sent;
-            totals[SETTLED] += device->stats.messages_handled + device->stats.messages_dropped;
-            totals[OPEN_REQUESTS] += device->messages->open_requests + cp_one_sided_unfinished(device);
+            const cp_totals own = cp_messages_totals(device);
+            totals[SENT] += own.sent;
+            totals[SETTLED] += own.settled;
+            totals[OPEN_REQUESTS] += own.pending + cp_one_sided_unfinished(device);
             totals[DROPPED] += device->stats.messages_dropped;
             totals[GRANTED] += cp_messages_granted(device->messages);
             totals[BYTES_IN_PARTS] += device->messages->bytes_in_parts;
@@ -117,9 +119,8 @@ static void describe_dropped(const cp_job *job, uint64_t dropped, char *text, si
     CP_LIST_EACH (node, &job->closing)
         if (!*example)
             example = device_at(node)->messages->unhandled.first_dropped;
-    snprintf(text, size,
-             "%" PRIu64 " messages of the job were dropped: their handler was never registered, or memory ran out%s%s",
-             dropped, *example ? "; " : "", example);
+    snprintf(text, size, "%" PRIu64 " messages of the job were dropped%s%s", dropped,
+             *example ? "; " : ", for want of a handler, a receive, their destination or memory", example);
 }
 
 /* Closes the devices in job->closing. No other thread uses them any more, but their locks are held as ever. */
@@ -150,9 +151,12 @@ static cp_status close_devices(cp_job *job)
         status = CP_ERR_UNDELIVERED;
         describe_dropped(job, dropped, cause, sizeof cause);
     }
-    CP_LIST_EACH (node, &job->closing)
-        cp_channel_disconnect(device_at(node));
     CP_LIST_EACH (node, &job->closing) {
+        cp_channel_print_stats(device_at(node));
+        cp_channel_disconnect(device_at(node));
+    }
+    CP_LIST_EACH (node, &job->closing) {
+        cp_tags_cancel_all(device_at(node));
         cp_one_sided_detach(device_at(node));
         cp_memory_withdraw(device_at(node));
         cp_channel_shut_down(device_at(node));

@@ -2,8 +2,10 @@
 #include "job/job.h"
 
 #include "collective/collective.h"
+#include "compose/compose.h"
 #include "job/poller.h"
 #include "rma/rma.h"
+#include "tag/tag.h"
 #include "util/options.h"
 #include "util/pages.h"
 #include "window/window.h"
@@ -65,6 +67,8 @@ void cp_job_free_device(cp_device *device)
 {
     cp_windows_destroy(device);
     cp_collectives_destroy(device);
+    cp_tags_destroy(device);
+    cp_composer_destroy(device);
     cp_one_sided_destroy(device);
     cp_messages_destroy(device);
     cp_channel_destroy(device);
@@ -94,6 +98,10 @@ static cp_status build_device(cp_job *job, const cp_device_options *given, cp_de
         status = cp_messages_create(*device);
     if (status == CP_OK)
         status = cp_one_sided_create(*device);
+    if (status == CP_OK)
+        status = cp_composer_create(*device);
+    if (status == CP_OK)
+        status = cp_tags_create(*device);
     if (status == CP_OK)
         status = cp_collectives_create(*device);
     if (status == CP_OK)

@@ -1,1 +1,1 @@
-libcommparams_la_SOURCES += %D%/binding.c %D%/key.c %D%/memory.h %D%/region.c
+libcommparams_la_SOURCES += %D%/binding.c %D%/key.c %D%/memory.h %D%/pool.c %D%/pool.h %D%/region.c

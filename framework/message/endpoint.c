@@ -16,6 +16,7 @@ static cp_status open_endpoint(cp_messages *messages, unsigned index)
     endpoint->device = messages->device;
     endpoint->peers = messages->device->channel->peers;
     endpoint->index = index;
+    endpoint->short_limit = messages->has_progress_lane ? 0 : CP_ALWAYS_EAGER + 1;
     endpoint->eager_max = messages->eager_max;
     messages->endpoints[index] = endpoint;
     return CP_OK;
@@ -38,14 +39,20 @@ cp_status cp_messages_create(cp_device *device)
         .rendezvous_min = (size_t)cp_param_number(device->params, "rendezvous_min"),
         .priorities = (unsigned)cp_param_number(device->params, "num_priorities"),
         .buffered_max = (size_t)cp_param_number(device->params, "rendezvous_buffer_max"),
+        .priority_size_max = (size_t)cp_param_number(device->params, "priority_size_max"),
+        .has_progress_lane = cp_param_number(device->params, "alloc_progress_endpoint"),
+        .releases_max = (size_t)cp_param_number(device->params, "rdesc_rel_max"),
+        .hand_back.run = cp_kept_hand_back,
         .resume.run = cp_streams_resume,
         .watcher.failed = peer_failed,
     };
+    messages->unrequested_max = cp_min(messages->eager_max, (size_t)cp_param_number(device->params, "fp_max"));
     device->messages = messages;
     cp_receiver_fn **receivers = device->channel->receivers;
     receivers[CP_RECORD_MESSAGE] = cp_message_receive;
     device->channel->run_receivers[CP_RECORD_MESSAGE] = cp_message_receive_run;
     receivers[CP_RECORD_FIRST] = receivers[CP_RECORD_FRAGMENT] = receivers[CP_RECORD_ANNOUNCE] = cp_stream_receive;
+    receivers[CP_RECORD_MARK] = cp_mark_receive;
     receivers[CP_RECORD_DATA] = cp_data_receive;
     receivers[CP_RECORD_GRANT] = cp_grant_receive;
     receivers[CP_RECORD_FINISH] = cp_finish_receive;
@@ -64,6 +71,7 @@ void cp_messages_destroy(cp_device *device)
     for (size_t i = 0; i < CP_COUNT(messages->endpoints); i++)
         cp_pages_free(messages->endpoints[i], sizeof(cp_endpoint));
     cp_requests_free_spares(messages);
+    cp_kept_free_all(messages);
     free(messages);
 }
 
@@ -98,6 +106,40 @@ cp_endpoint *cp_device_endpoint(cp_device *device, int index)
     if (index < 0 || index >= CP_ENDPOINTS_MAX || !device || !device->open)
         return NULL;
     return device->messages->endpoints[index];
+}
+
+cp_status cp_endpoint_aggregate(cp_endpoint *endpoint, bool aggregating)
+{
+    if (!endpoint)
+        return cp_fail(CP_ERR_ARGUMENT, "the endpoint is NULL");
+    const cp_status status = cp_device_enter(endpoint->device);
+    if (status != CP_OK)
+        return status;
+    endpoint->implied_flags = aggregating ? CP_MORE : 0;
+    cp_device_leave(endpoint->device);
+    return CP_OK;
+}
+
+cp_totals cp_messages_totals(const cp_device *device)
+{
+    cp_totals totals = {.settled = device->stats.messages_dropped, .pending = device->outstanding};
+    CP_LIST_EACH (node, &device->channel->touched) {
+        totals.sent += CP_CONTAINER(node, cp_peer, node)->stats.messages_sent;
+        totals.settled += CP_CONTAINER(node, cp_peer, node)->stats.messages_handled;
+    }
+    return totals;
+}
+
+cp_status cp_device_totals(cp_device *device, cp_totals *totals)
+{
+    if (!totals)
+        return cp_fail(CP_ERR_ARGUMENT, "cp_device_totals needs a place for the totals");
+    const cp_status status = cp_device_enter(device);
+    if (status != CP_OK)
+        return status;
+    *totals = cp_messages_totals(device);
+    cp_device_leave(device);
+    return CP_OK;
 }
 
 size_t cp_eager_max(const cp_endpoint *endpoint)

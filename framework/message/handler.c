@@ -26,7 +26,11 @@ CP_HOT_INLINE bool deliver(cp_peer *peer, cp_record record, const char *body)
         }
     }
     message.payload = payload;
+    if (cp_is_counted(record))
+        cp_count_handled(peer, message.size);
+    messages->delivery = (cp_delivery){&message, record, payload == body + cp_record_payload_offset(record), NULL};
     cp_handler_run(messages, handler.function, handler.arg, &message, record);
+    messages->delivery.message = NULL;
     return true;
 }
 
@@ -54,11 +58,14 @@ size_t cp_message_receive_run(cp_peer *peer, cp_record record, const char *body,
     message.header_size = cp_record_header_size(record);
     message.size = cp_record_size(record);
     size_t done = 0;
+    messages->delivery = (cp_delivery){&message, record, true, NULL};
     /* A handler may change its own registration. */
     for (; done < count && handler->function && !handler->place; done++, body += span) {
         message.header = body;
         message.payload = body + payload_offset;
+        cp_count_handled(peer, cp_record_size(record));
         cp_handler_run(messages, handler->function, handler->arg, &message, record);
     }
+    messages->delivery.message = NULL;
     return done;
 }

@@ -29,13 +29,6 @@ typedef struct cp_grant {
 _Static_assert(sizeof(cp_envelope) + sizeof(cp_record) + sizeof(cp_announcement) + CP_HEADER_MAX <= CP_RECORD_OVERHEAD,
                "a record's headers fit the room kept for them");
 
-static inline cp_status cp_endpoint_check_index(int index)
-{
-    if (index < 0 || index >= CP_ENDPOINTS_MAX)
-        return cp_fail(CP_ERR_ARGUMENT, "endpoint %d is not from 0 to %d", index, CP_ENDPOINTS_MAX - 1);
-    return CP_OK;
-}
-
 /* unhandled.c: whether a record that has no handler is to be dropped now, rather than kept. */
 bool cp_unhandled_is_dropped(cp_messages *messages, const cp_peer *peer, cp_record record);
 void cp_unhandled_reconsider(cp_messages *messages);
@@ -49,6 +42,7 @@ void cp_requests_free_spares(cp_messages *messages);
 
 /* stream.c: messages that cannot be handled on arrival. */
 cp_receipt cp_stream_receive(cp_peer *peer, cp_record record, const char *body);
+cp_receipt cp_mark_receive(cp_peer *peer, cp_record record, const char *body);
 cp_receipt cp_data_receive(cp_peer *peer, cp_record record, const char *body);
 void cp_streams_resume(cp_task *task);
 void cp_streams_abandon(cp_peer *peer);
@@ -85,13 +79,17 @@ static inline bool cp_is_counted(cp_record record)
     return cp_record_target(record) != CP_INTERNAL_ENDPOINT;
 }
 
+/* The caller has set messages->delivery, and clears its `message` afterwards. */
 CP_HOT_INLINE void cp_handler_run(cp_messages *messages, cp_handler_fn *function, void *arg, const cp_message *message,
                                   cp_record record)
 {
     messages->answerable = cp_record_lane(record) == CP_LANE_EXPRESS ? NULL : message;
-    messages->device->stats.messages_handled += cp_is_counted(record);
     function(message, arg);
     messages->answerable = NULL;
 }
+
+/* keep.c */
+void cp_kept_hand_back(cp_task *task);
+void cp_kept_free_all(cp_messages *messages);
 
 #endif

@@ -8,10 +8,27 @@
 
 /* The endpoint that the layers above use. Each of its handler ids has an order of its own. */
 #define CP_INTERNAL_ENDPOINT CP_ENDPOINTS_MAX
-enum { CP_HANDLER_COLLECTIVE, CP_HANDLER_LARGE_PUT, CP_HANDLER_LARGE_GOT };
+enum { CP_HANDLER_COLLECTIVE, CP_HANDLER_LARGE_PUT, CP_HANDLER_LARGE_GOT, CP_HANDLER_TAGGED_PAYLOAD };
 
-/* A flag for cp_message_post with a completion: go by rendezvous, with no copy and whatever the backlog holds. */
-enum { CP_POST_LARGE = 1 << 16 };
+/* Flags for cp_message_post. */
+enum {
+    CP_POST_RENDEZVOUS = 1 << 17, /* At any size above 0, and with no copy. Needs a completion. */
+    CP_POST_AT_ONCE = 1 << 18,    /* Never by rendezvous. */
+    CP_POST_LARGE = CP_POST_RENDEZVOUS | CP_POST_ADMITTED
+};
+
+/* The header of a MARK record whose id is CP_MARK_NEXT, which stands just before its message in the flow. The answer,
+ * CP_MARK_RECEIPT, has the token and a status. */
+enum { CP_MARK_NEXT, CP_MARK_RECEIPT };
+typedef struct cp_mark {
+    uint64_t token; /* Not 0 to ask for a receipt once the handler has returned. */
+    int64_t status;
+    uint64_t region, offset; /* The payload's destination, if `region` is not 0. */
+    uint64_t size_there;     /* Not 0 if it has been put there already. */
+} cp_mark;
+
+/* Every link takes a payload of this size in one record, and every eager_max and fp_max allows it. */
+enum { CP_ALWAYS_EAGER = 64 };
 
 typedef struct cp_handler {
     cp_handler_fn *function;
@@ -23,17 +40,28 @@ struct cp_endpoint {
     cp_device *device; /* NULL in a forked child. */
     cp_peer **peers;
     unsigned index;
+    unsigned implied_flags;
+    size_t short_limit; /* Payloads under this size may take cp_am_send's short way. */
     size_t eager_max;
     cp_handler handlers[CP_HANDLERS]; /* Pages that hold no handler are never touched. */
 };
 
+/* The message whose handler is running. */
+typedef struct cp_delivery {
+    const cp_message *message;
+    cp_record record;
+    bool in_frame; /* Its payload goes with the frame. */
+    char **buffer; /* Or, if this is set, is the library's; a keeper takes it. */
+} cp_delivery;
+
 typedef struct cp_messages {
     cp_device *device;
     const cp_message *answerable; /* The message whose handler is running and may still reply. */
+    cp_delivery delivery;
     cp_endpoint *_Atomic endpoints[CP_INTERNAL_ENDPOINT + 1]; /* Atomic, so that a look-up takes no lock. */
-    size_t eager_max, rendezvous_min;
+    size_t eager_max, rendezvous_min, unrequested_max, priority_size_max;
+    bool has_progress_lane;
     unsigned priorities;
-    size_t open_requests; /* Sends whose payload is still needed, or whose completion is still to be signalled. */
     cp_list spare_requests;
     size_t spare_request_count;
 
@@ -45,13 +73,31 @@ typedef struct cp_messages {
     struct {
         enum { CP_UNHANDLED_KEPT, CP_UNHANDLED_KEPT_A_WHILE, CP_UNHANDLED_DROPPED } fate;
         cp_task patience_ended;
-        char first_dropped[96]; /* For people. */
+        char first_dropped[128]; /* For people. */
     } unhandled;
     cp_peer_watcher watcher;
+
+    cp_chain *kept;
+    cp_list released;
+    size_t releases_max;
+    cp_task hand_back;
+
+    /* The layers above. */
+    cp_receiver_fn *receive_receipt;
+    void (*drop_unmatched)(cp_device *device);
 } cp_messages;
+
+static inline cp_status cp_endpoint_check_index(int index)
+{
+    if (index < 0 || index >= CP_ENDPOINTS_MAX)
+        return cp_fail(CP_ERR_ARGUMENT, "endpoint %d is not from 0 to %d", index, CP_ENDPOINTS_MAX - 1);
+    return CP_OK;
+}
 
 cp_status cp_messages_create(cp_device *device);
 void cp_messages_destroy(cp_device *device);
+
+cp_totals cp_messages_totals(const cp_device *device);
 
 /* Looks again, in a task, at the messages that wait for a handler or a buffer. */
 void cp_messages_resume(cp_messages *messages);
@@ -72,7 +118,37 @@ extern char cp_place_later;
 /* What it returns to refuse a CP_POST_LARGE payload, whose sender then gets CP_ERR_UNDELIVERED. */
 extern char cp_place_nowhere;
 
-/* cp_am_post, on any lane, for arguments that are known to be good. */
+/* Says that something is waiting for the user, so that a closing rank does not wait for ever. Returns whether it is to
+ * be dropped instead. */
+bool cp_messages_is_out_of_patience(cp_messages *messages);
+
+/* Notes the first message that was dropped, for the error that close returns. */
+void cp_messages_note_dropped(cp_messages *messages, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Checks the fields of `am` up to `context`, but for its rank. Header and payload may be NULL if `is_lent`. */
+cp_status cp_message_check(const cp_device *device, const cp_am *am, bool is_lent);
+
+unsigned cp_message_lane(cp_messages *messages, const cp_am *am);
+
+CP_HOT_INLINE cp_record cp_message_record(const cp_endpoint *endpoint, unsigned target, unsigned handler, unsigned lane)
+{
+    return cp_record_between(cp_record_make(CP_RECORD_MESSAGE, lane, handler), endpoint->index, target);
+}
+
+CP_HOT_INLINE void cp_count_sent(cp_peer *peer, size_t size)
+{
+    peer->stats.messages_sent++;
+    peer->stats.bytes_sent += size;
+}
+
+CP_HOT_INLINE void cp_count_handled(cp_peer *peer, size_t size)
+{
+    peer->stats.messages_handled++;
+    peer->stats.bytes_handled += size;
+}
+
+/* cp_am_post with the fields up to `context`, which are known to be good. The second takes no CP_SIGNAL. */
+cp_status cp_message_post_for_user(cp_endpoint *endpoint, cp_am *am);
 cp_status cp_message_post(cp_endpoint *endpoint, const cp_am *am, unsigned lane);
 
 #endif

@@ -28,6 +28,7 @@ typedef struct send_request {
         cp_announcement announcement;
         char user[CP_HEADER_MAX];
     } header;
+    bool is_outstanding; /* Unless a layer above counts it. */
     bool transferring, finished;
     cp_task transfer_retry;
     cp_transfer transfer;
@@ -44,7 +45,7 @@ static void end_request(send_request *request)
 {
     cp_messages *messages = request->messages;
     request->flow->bytes -= request->charge;
-    messages->open_requests -= cp_is_counted(request->record);
+    messages->device->outstanding -= request->is_outstanding;
     request->peer->operations--;
     free(request->copy);
     if (messages->spare_request_count == SPARE_REQUESTS_MAX) {
@@ -124,10 +125,11 @@ static void retire(cp_source *source, cp_peer *peer, cp_status status)
         release(request, status);
 }
 
-static cp_record_kind choose_way(const cp_messages *messages, const cp_peer *peer, size_t size)
+static cp_record_kind choose_way(const cp_messages *messages, const cp_peer *peer, size_t size, unsigned flags)
 {
     const size_t rendezvous_min = messages->rendezvous_min ? messages->rendezvous_min : peer->link->rendezvous_min;
-    if (size > messages->eager_max && size >= rendezvous_min)
+    if ((flags & CP_POST_RENDEZVOUS) ||
+        (size > messages->eager_max && size >= rendezvous_min && !(flags & CP_POST_AT_ONCE)))
         return CP_RECORD_ANNOUNCE;
     return size > peer->fragment_max ? CP_RECORD_FIRST : CP_RECORD_MESSAGE;
 }
@@ -142,8 +144,7 @@ static void start(send_request *request, cp_record record, const cp_am *am)
 {
     cp_peer *peer = request->peer;
     cp_stats *stats = &peer->device->stats;
-    const cp_record_kind way =
-        am->flags & CP_POST_LARGE ? CP_RECORD_ANNOUNCE : choose_way(request->messages, peer, am->size);
+    const cp_record_kind way = choose_way(request->messages, peer, am->size, am->flags);
     request->source = (cp_source){.emit = emit, .retire = retire};
     request->loan = (cp_loan){.returned.run = loan_returned, .holders = 2};
     request->charge = sizeof *request + (request->copy ? am->size : 0);
@@ -155,9 +156,13 @@ static void start(send_request *request, cp_record record, const cp_am *am)
     request->header.announcement = (cp_announcement){am->size, ++peer->last_token, (uintptr_t)request->payload};
     cp_copy(request->header.user, am->header, am->header_size);
     request->transferring = request->finished = false;
-    request->messages->open_requests += cp_is_counted(record);
+    request->is_outstanding = cp_is_counted(record) && !(am->flags & CP_POST_ADMITTED);
+    if (request->is_outstanding)
+        cp_device_count_outstanding(peer->device);
     peer->operations++;
-    stats->messages_sent += cp_is_counted(record);
+    if (cp_is_counted(record))
+        cp_count_sent(peer, am->size);
+    stats->sends_with_request++;
     stats->sends_fragmented += way == CP_RECORD_FIRST;
     stats->sends_rendezvous += way == CP_RECORD_ANNOUNCE;
     cp_channel_charge(peer, request->flow, request->charge);
@@ -192,8 +197,8 @@ cp_status cp_request_post(cp_messages *messages, cp_peer *peer, cp_record record
     cp_flow *flow = cp_channel_flow(peer, cp_record_lane(record), cp_record_source(record));
     if (!flow)
         return cp_fail_memory("a backlog");
-    const bool large = am->flags & CP_POST_LARGE;
-    cp_status status = large ? CP_OK : cp_channel_admit(peer, flow, am->flags);
+    const bool large = am->flags & CP_POST_RENDEZVOUS;
+    cp_status status = cp_channel_admit_operation(peer, flow, am->flags);
     if (status != CP_OK)
         return status;
     const bool copied =

@@ -2,17 +2,8 @@
 #include "message/internal.h"
 
 #include "device/completion.h"
-#include "util/options.h"
 
-enum { KNOWN_FLAGS = CP_MORE | CP_TRY | CP_SIGNAL };
-
-/* Every link takes a payload of this size in one record, and every eager_max allows it. */
-enum { ALWAYS_EAGER = 64 };
-
-CP_HOT_INLINE cp_record message_record(const cp_endpoint *endpoint, unsigned target, unsigned handler, unsigned lane)
-{
-    return cp_record_between(cp_record_make(CP_RECORD_MESSAGE, lane, handler), endpoint->index, target);
-}
+enum { KNOWN_FLAGS = CP_MORE | CP_TRY | CP_SIGNAL | CP_UNORDERED };
 
 cp_status cp_message_post(cp_endpoint *endpoint, const cp_am *am, unsigned lane)
 {
@@ -21,22 +12,33 @@ cp_status cp_message_post(cp_endpoint *endpoint, const cp_am *am, unsigned lane)
     const cp_status status = cp_peer_ready(peer);
     if (status != CP_OK)
         return status;
-    const cp_record record = message_record(endpoint, (unsigned)am->endpoint, am->handler, lane);
-    if (am->size > endpoint->eager_max || am->size > peer->fragment_max || (am->flags & CP_POST_LARGE))
+    const cp_record record = cp_message_record(endpoint, (unsigned)am->endpoint, am->handler, lane);
+    if (am->size > device->messages->unrequested_max || am->size > peer->fragment_max ||
+        (am->flags & CP_POST_RENDEZVOUS))
         return cp_request_post(device->messages, peer, record, am);
     const cp_status posted =
         cp_channel_post(peer, record, am->header, am->header_size, am->payload, am->size, am->flags);
-    device->stats.messages_sent += posted == CP_OK && cp_is_counted(record);
+    if (posted == CP_OK && cp_is_counted(record))
+        cp_count_sent(peer, am->size);
     return posted;
 }
 
-static cp_status check_message(const cp_device *device, const cp_am *am)
+unsigned cp_message_lane(cp_messages *messages, const cp_am *am)
 {
-    if (cp_device_check_rank(device, am->rank) != CP_OK)
-        return CP_ERR_ARGUMENT;
+    if (CP_UNLIKELY(messages->has_progress_lane) && cp_in_callback())
+        return CP_LANE_PROGRESS;
+    if ((am->flags & CP_UNORDERED) && am->size <= messages->priority_size_max) {
+        messages->device->stats.sends_expedited++;
+        return CP_LANE_USER + messages->priorities - 1;
+    }
+    return CP_LANE_USER + am->priority;
+}
+
+cp_status cp_message_check(const cp_device *device, const cp_am *am, bool is_lent)
+{
     if (cp_endpoint_check_index(am->endpoint) != CP_OK)
         return CP_ERR_ARGUMENT;
-    if (cp_completion_check(device, am->completion, am->flags) != CP_OK)
+    if (cp_completion_check(device, am->completion ? am->completion : am->remote_completion, am->flags) != CP_OK)
         return CP_ERR_ARGUMENT;
     if (am->handler >= CP_HANDLERS)
         return cp_fail(CP_ERR_ARGUMENT, "handler id %u is above %d", am->handler, CP_HANDLERS - 1);
@@ -48,24 +50,28 @@ static cp_status check_message(const cp_device *device, const cp_am *am)
     if (am->header_size > CP_HEADER_MAX)
         return cp_fail(CP_ERR_ARGUMENT, "a header of %zu bytes is above the limit of %d", am->header_size,
                        CP_HEADER_MAX);
-    if ((am->header_size && !am->header) || (am->size && !am->payload))
+    if (!is_lent && ((am->header_size && !am->header) || (am->size && !am->payload)))
         return cp_fail(CP_ERR_ARGUMENT, "a header or payload is NULL but has a size");
     if (am->size > PTRDIFF_MAX)
         return cp_fail(CP_ERR_ARGUMENT, "a payload of %zu bytes is larger than any object", am->size);
     return CP_OK;
 }
 
-static CP_NOINLINE cp_status post_signalling(cp_endpoint *endpoint, const cp_am *am)
+cp_status cp_message_post_for_user(cp_endpoint *endpoint, cp_am *am)
 {
+    const unsigned lane = cp_message_lane(endpoint->device->messages, am);
+    am->flags |= endpoint->implied_flags;
+    if (CP_LIKELY(!(am->flags & CP_SIGNAL)))
+        return cp_message_post(endpoint, am, lane);
     const cp_status status = cp_completion_promise(am->completion);
     if (status != CP_OK)
         return status;
     const cp_event event = {.rank = am->rank, .size = am->size, .context = am->context};
-    return cp_completion_keep_promise(am->completion, cp_message_post(endpoint, am, CP_LANE_USER + am->priority),
-                                      &event);
+    return cp_completion_keep_promise(am->completion, cp_message_post(endpoint, am, lane), &event);
 }
 
-static CP_NOINLINE cp_status post(cp_endpoint *endpoint, const cp_am *am)
+static CP_NOINLINE cp_status send_in_general(cp_endpoint *endpoint, int rank, unsigned handler, const void *payload,
+                                             size_t size, unsigned flags)
 {
     if (!endpoint)
         return cp_fail(CP_ERR_ARGUMENT, "the endpoint is NULL");
@@ -73,45 +79,29 @@ static CP_NOINLINE cp_status post(cp_endpoint *endpoint, const cp_am *am)
     cp_status status = cp_device_enter(device);
     if (status != CP_OK)
         return status;
-    status = check_message(device, am);
+    cp_am am = {.rank = rank,
+                .endpoint = (int)endpoint->index,
+                .handler = handler,
+                .flags = flags,
+                .payload = payload,
+                .size = size};
+    status = cp_device_check_rank(device, rank);
     if (status == CP_OK)
-        status = am->flags & CP_SIGNAL ? post_signalling(endpoint, am)
-                                       : cp_message_post(endpoint, am, CP_LANE_USER + am->priority);
+        status = cp_message_check(device, &am, false);
+    if (status == CP_OK)
+        status = cp_message_post_for_user(endpoint, &am);
     cp_device_leave(device);
     return status;
-}
-
-cp_status cp_am_post(cp_endpoint *endpoint, const cp_am *am)
-{
-    if (!am)
-        return cp_fail(CP_ERR_ARGUMENT, "cp_am_post needs a message");
-    if (CP_LIKELY(am->struct_size == sizeof *am))
-        return post(endpoint, am);
-    cp_am complete;
-    const cp_status status = cp_options_read(&complete, sizeof complete, am, "cp_am");
-    return status == CP_OK ? post(endpoint, &complete) : status;
-}
-
-static CP_NOINLINE cp_status send_in_general(cp_endpoint *endpoint, int rank, unsigned handler, const void *payload,
-                                             size_t size, unsigned flags)
-{
-    const cp_am am = {.rank = rank,
-                      .endpoint = endpoint ? (int)endpoint->index : 0,
-                      .handler = handler,
-                      .flags = flags,
-                      .payload = payload,
-                      .size = size};
-    return post(endpoint, &am);
 }
 
 /* The device is entered and the arguments are good. */
 CP_HOT_INLINE bool put_at_once(cp_endpoint *endpoint, cp_peer *peer, unsigned handler, const void *payload, size_t size,
                                unsigned flags)
 {
-    const cp_record record = message_record(endpoint, endpoint->index, handler, CP_LANE_USER);
+    const cp_record record = cp_message_record(endpoint, endpoint->index, handler, CP_LANE_USER);
     if (CP_UNLIKELY(!cp_channel_put(peer, CP_LANE_USER, record, NULL, 0, payload, size, flags)))
         return false;
-    endpoint->device->stats.messages_sent++;
+    cp_count_sent(peer, size);
     return true;
 }
 
@@ -121,7 +111,8 @@ static CP_NOINLINE cp_status send_small(cp_endpoint *endpoint, int rank, unsigne
     cp_device *device = endpoint->device;
     if (CP_LIKELY(cp_device_enter(device) == CP_OK)) {
         cp_peer *peer = endpoint->peers[rank];
-        const bool sent = peer && !peer->obstacles && put_at_once(endpoint, peer, handler, payload, size, flags);
+        const bool sent = peer && !peer->obstacles &&
+                          put_at_once(endpoint, peer, handler, payload, size, flags | endpoint->implied_flags);
         cp_device_leave(device);
         if (CP_LIKELY(sent))
             return CP_OK;
@@ -134,7 +125,7 @@ cp_status cp_am_send(cp_endpoint *endpoint, int rank, unsigned handler, const vo
 {
     const cp_device *device = endpoint ? endpoint->device : NULL;
     if (CP_UNLIKELY(!device || (unsigned)rank >= (unsigned)device->size || handler >= CP_HANDLERS ||
-                    flags > (CP_MORE | CP_TRY) || size > ALWAYS_EAGER || (size && !payload)))
+                    flags > (CP_MORE | CP_TRY) || size >= endpoint->short_limit || (size && !payload)))
         return send_in_general(endpoint, rank, handler, payload, size, flags);
     /* Adding a word or two to an open batch needs no call, and so saves no registers. */
     if (flags == CP_MORE && !device->shared && (size == 8 || size == 16)) {
@@ -165,7 +156,7 @@ cp_status cp_am_reply(const cp_message *request, unsigned handler, const void *h
                       .header_size = header_size,
                       .payload = payload,
                       .size = size};
-    cp_status status = check_message(device, &am);
+    cp_status status = cp_message_check(device, &am, false);
     if (status == CP_OK)
         status = cp_message_post(request->endpoint, &am, CP_LANE_EXPRESS);
     if (status == CP_OK)

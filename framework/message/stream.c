@@ -5,6 +5,8 @@
  * something in hand, so that a peer with no stream takes the fast path. */
 #include "message/internal.h"
 
+#include "memory/memory.h"
+
 #include <stdlib.h>
 
 /* The copy of a record that waits. Its credit goes back only when it is used. */
@@ -32,7 +34,10 @@ typedef struct stream {
     stream_state state;
     bool stalled; /* In the device's list. */
 
-    /* The message that is arriving. */
+    /* The message that is arriving, or is next. */
+    bool marked;
+    cp_mark mark;
+    cp_region *pinned;
     cp_record record;
     cp_handler handler;
     cp_message message;
@@ -72,13 +77,27 @@ static void tell_finished(stream *in, bool dropped)
     cp_channel_control(in->peer, CP_RECORD_FINISH, dropped, &in->announcement.token, sizeof in->announcement.token);
 }
 
-/* The user has not been told of a payload in the library's buffer, and so may have changed its handler. */
+static void conclude_mark(stream *in, cp_status status)
+{
+    if (!in->marked)
+        return;
+    in->marked = false;
+    if (in->pinned)
+        in->pinned->pins--;
+    in->pinned = NULL;
+    if (in->mark.status == CP_OK)
+        in->mark.status = status;
+    if (in->mark.token)
+        cp_channel_control(in->peer, CP_RECORD_MARK, CP_MARK_RECEIPT, &in->mark, offsetof(cp_mark, region));
+}
+
+/* The user has not been told of a payload that it did not place, and so may have changed its handler. */
 static bool follow_registration(stream *in)
 {
     const cp_handler *registered = cp_handler_of(in->messages, in->record);
     if (!registered)
         return false;
-    const bool was_asked = registered->place == in->handler.place && registered->arg == in->handler.arg;
+    const bool was_asked = in->pinned || (registered->place == in->handler.place && registered->arg == in->handler.arg);
     in->handler = *registered;
     void *placed = in->handler.place && !was_asked ? in->handler.place(&in->message, in->handler.arg) : NULL;
     in->message.payload = placed ? memcpy(placed, in->buffer, in->message.size) : in->buffer;
@@ -89,9 +108,8 @@ static bool follow_registration(stream *in)
 static void end_message(stream *in, cp_status status)
 {
     cp_messages *messages = in->messages;
-    if (!in->owns_buffer) {
-        in->message.payload = in->buffer;
-    } else if (status == CP_OK && !follow_registration(in)) {
+    in->message.payload = in->buffer;
+    if ((in->owns_buffer || in->pinned) && status == CP_OK && !follow_registration(in)) {
         status = CP_ERR_UNDELIVERED;
         if (!cp_unhandled_is_dropped(messages, in->peer, in->record)) {
             in->state = AWAITING_HANDLER;
@@ -101,11 +119,19 @@ static void end_message(stream *in, cp_status status)
     }
     in->state = BETWEEN_MESSAGES;
     in->message.status = status;
-    if (in->buffer && (status == CP_OK || !in->owns_buffer))
+    const bool handled = in->buffer && (status == CP_OK || (!in->owns_buffer && !in->pinned));
+    if (handled) {
+        if (cp_is_counted(in->record))
+            cp_count_handled(in->peer, in->message.size);
+        const bool in_own_buffer = in->owns_buffer && in->message.payload == in->buffer;
+        messages->delivery = (cp_delivery){&in->message, in->record, false, in_own_buffer ? &in->buffer : NULL};
         cp_handler_run(messages, in->handler.function, in->handler.arg, &in->message, in->record);
-    else
+        messages->delivery.message = NULL;
+    } else {
         messages->device->stats.messages_dropped += cp_is_counted(in->record);
-    if (!in->owns_buffer)
+    }
+    conclude_mark(in, handled ? CP_OK : CP_ERR_UNDELIVERED);
+    if (!in->owns_buffer || !in->buffer)
         return;
     free(in->buffer);
     if (is_rendezvous(in)) {
@@ -206,6 +232,8 @@ static void begin_rendezvous(stream *in)
                                    in->message.size > messages->buffered_max - messages->buffered)) {
             messages->device->stats.rendezvous_waits += in->state != AWAITING_BUFFER;
             in->state = AWAITING_BUFFER;
+            if (messages->kept)
+                cp_messages_is_out_of_patience(in->messages);
             stall(in);
             return;
         }
@@ -233,28 +261,57 @@ static cp_receipt take_data(stream *in, cp_record record, const char *body)
     return CP_CONSUMED;
 }
 
-/* Starts on a FIRST or ANNOUNCE record. CP_KEPT means that it has to wait. */
+static bool has_destination(const stream *in)
+{
+    return in->marked && in->mark.region;
+}
+
+static char *find_destination(stream *in)
+{
+    cp_device *device = in->peer->device;
+    cp_region *region = cp_region_named(device->memory, in->mark.region);
+    char *there = region ? cp_region_at(region, in->mark.offset, in->message.size) : NULL;
+    if (!there) {
+        in->mark.status = CP_ERR_STALE;
+        cp_messages_note_dropped(in->messages, "rank %d sent to a region that rank %d had freed", in->peer->rank,
+                                 device->rank);
+        return &cp_place_nowhere;
+    }
+    in->pinned = region;
+    region->pins++;
+    return there;
+}
+
+/* Starts on a FIRST or ANNOUNCE record, or a MESSAGE with a destination. CP_KEPT means that it has to wait. */
 static cp_receipt begin_message(stream *in, cp_record record, const char *body)
 {
     const cp_handler *handler = cp_handler_of(in->messages, record);
-    const size_t header_size = cp_record_header_size(record) - sizeof in->announcement;
+    const bool is_whole = cp_record_kind_of(record) == CP_RECORD_MESSAGE;
+    const size_t announcement_size = is_whole ? 0 : sizeof in->announcement;
+    const size_t header_size = cp_record_header_size(record) - announcement_size;
     if (header_size > CP_HEADER_MAX)
         return CP_MALFORMED;
     if (!handler && !cp_unhandled_is_dropped(in->messages, in->peer, record))
         return CP_KEPT;
-    memcpy(&in->announcement, body, sizeof in->announcement);
+    if (is_whole)
+        in->announcement.size = in->mark.size_there + cp_record_size(record);
+    else
+        memcpy(&in->announcement, body, sizeof in->announcement);
     if (in->announcement.size == 0 || in->announcement.size > PTRDIFF_MAX)
         return CP_MALFORMED;
-    cp_copy(in->header, body + sizeof in->announcement, header_size);
+    cp_copy(in->header, body + announcement_size, header_size);
     in->record = record;
     in->handler = handler ? *handler : (cp_handler){.function = NULL};
     in->message = cp_message_of(in->messages, in->peer, record);
     in->message.header = in->header;
     in->message.header_size = header_size;
     in->message.size = in->announcement.size;
-    in->received = 0;
+    in->received = is_whole ? in->mark.size_there : 0;
     in->owns_buffer = false;
-    in->buffer = in->handler.place ? in->handler.place(&in->message, in->handler.arg) : NULL;
+    if (has_destination(in) && handler)
+        in->buffer = find_destination(in);
+    else
+        in->buffer = in->handler.place ? in->handler.place(&in->message, in->handler.arg) : NULL;
     if (in->buffer == &cp_place_later)
         return CP_KEPT;
     if (in->buffer == &cp_place_nowhere) {
@@ -281,13 +338,24 @@ static cp_receipt step(stream *in, cp_record record, const char *body)
         return CP_KEPT;
     if (kind == CP_RECORD_FRAGMENT)
         return CP_MALFORMED;
+    if (kind == CP_RECORD_MARK) {
+        if (in->marked || cp_record_header_size(record) != sizeof in->mark)
+            return CP_MALFORMED;
+        memcpy(&in->mark, body, sizeof in->mark);
+        in->marked = true;
+        return CP_CONSUMED;
+    }
     cp_receipt receipt = CP_CONSUMED;
-    if (kind != CP_RECORD_MESSAGE)
+    if (kind != CP_RECORD_MESSAGE || has_destination(in)) {
         receipt = begin_message(in, record, body);
-    else if (!cp_handler_of(in->messages, record) && cp_unhandled_is_dropped(in->messages, in->peer, record))
+    } else if (!cp_handler_of(in->messages, record) && cp_unhandled_is_dropped(in->messages, in->peer, record)) {
         in->messages->device->stats.messages_dropped++;
-    else if (!cp_message_deliver(in->peer, record, body))
+        conclude_mark(in, CP_ERR_UNDELIVERED);
+    } else if (cp_message_deliver(in->peer, record, body)) {
+        conclude_mark(in, CP_OK);
+    } else {
         receipt = CP_KEPT;
+    }
     if (receipt == CP_KEPT)
         stall(in);
     return receipt;
@@ -321,7 +389,7 @@ static void advance(stream *in)
     }
     if (peer->failed && in->state != BETWEEN_MESSAGES && in->state != AWAITING_TRANSFER)
         end_message(in, CP_ERR_PEER);
-    if (in->state == BETWEEN_MESSAGES)
+    if (in->state == BETWEEN_MESSAGES && (!in->marked || peer->failed))
         free_stream(in);
 }
 
@@ -341,7 +409,8 @@ static stream *stream_of(cp_peer *peer, cp_record record)
     in->key = key;
     in->kept = (cp_list){.first = NULL};
     in->state = BETWEEN_MESSAGES;
-    in->stalled = false;
+    in->stalled = in->marked = false;
+    in->pinned = NULL;
     cp_list_push(&peer->streams, &in->node);
     peer->operations++;
     return in;
@@ -369,6 +438,12 @@ cp_receipt cp_stream_receive(cp_peer *peer, cp_record record, const char *body)
     else if (!in || !keep(in, record, body))
         cp_peer_fail(peer, "this rank ran out of memory for a message that had to wait");
     return receipt;
+}
+
+cp_receipt cp_mark_receive(cp_peer *peer, cp_record record, const char *body)
+{
+    return (cp_record_id(record) == CP_MARK_NEXT ? cp_stream_receive
+                                                 : peer->device->messages->receive_receipt)(peer, record, body);
 }
 
 cp_receipt cp_data_receive(cp_peer *peer, cp_record record, const char *body)

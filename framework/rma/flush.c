@@ -130,7 +130,7 @@ cp_status cp_flush_set_flush(cp_device *device, cp_flush_set *set, cp_flush_dept
 
 size_t cp_one_sided_unfinished(cp_device *device)
 {
-    size_t count = device->one_sided->open_operations;
+    size_t count = 0;
     CP_LIST_EACH (node, &device->one_sided->active.entries) {
         cp_target *target = target_at(node);
         cp_native_flush(target);

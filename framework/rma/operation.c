@@ -68,7 +68,7 @@ static void finish(cp_task *task)
     cp_peer *peer = operation->target->peer;
     cp_completion *completion = operation->rma.remote_completion;
     const cp_event event = event_of(operation, operation->whole.status);
-    peer->device->one_sided->open_operations--;
+    peer->device->outstanding--;
     peer->operations--;
     cp_remote_let_go(operation->rma.remote);
     let_go(operation);
@@ -215,17 +215,6 @@ static cp_rma_way choose_way(const cp_rma *rma)
     return peer->ops->transfer_in && rma->size >= peer->link->rendezvous_min ? CP_WAY_LARGE : CP_WAY_RECORDS;
 }
 
-static cp_status expect_completions(const cp_rma *rma)
-{
-    cp_status status = rma->local_completion ? cp_completion_expect(rma->local_completion) : CP_OK;
-    if (status != CP_OK || !rma->remote_completion)
-        return status;
-    status = cp_completion_expect(rma->remote_completion);
-    if (status != CP_OK && rma->local_completion)
-        cp_completion_forget(rma->local_completion);
-    return status;
-}
-
 static void enlist(cp_rma_operation *operation, const cp_rma *rma)
 {
     cp_target *target = rma->remote->target;
@@ -243,7 +232,7 @@ static void enlist(cp_rma_operation *operation, const cp_rma *rma)
     operation->outside_flow = operation->way != CP_WAY_RECORDS && !fetches(operation);
     operation->keepers = 2;
     rma->remote->holders++;
-    one_sided->open_operations++;
+    cp_device_count_outstanding(one_sided->device);
     target->peer->operations++;
     target->posted++;
     target->writes_outside_flow += operation->outside_flow;
@@ -256,7 +245,7 @@ cp_status cp_operation_start(const cp_rma *rma)
 {
     cp_target *target = rma->remote->target;
     cp_device *device = rma->remote->device;
-    cp_status status = cp_channel_admit(target->peer, target->flow, rma->flags);
+    cp_status status = cp_channel_admit_operation(target->peer, target->flow, rma->flags);
     if (status != CP_OK)
         return status;
     cp_node *spare = cp_list_pop(&device->one_sided->spare_operations);
@@ -264,7 +253,7 @@ cp_status cp_operation_start(const cp_rma *rma)
     cp_rma_operation *operation = spare ? CP_CONTAINER(spare, cp_rma_operation, node) : malloc(sizeof *operation);
     if (!operation)
         return cp_fail_memory("a one-sided operation");
-    status = expect_completions(rma);
+    status = cp_completions_expect(rma->local_completion, rma->remote_completion);
     if (status != CP_OK) {
         free(operation);
         return status;

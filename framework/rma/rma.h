@@ -79,7 +79,6 @@ typedef struct cp_one_sided {
     cp_device *device;
     cp_flush_set active;
     cp_rma_mode mode;
-    size_t open_operations;
     cp_list spare_operations;
     size_t spare_count;
     cp_completion *large_put_ended, *large_get_served;
@@ -90,7 +89,7 @@ typedef struct cp_one_sided {
 
 cp_status cp_one_sided_create(cp_device *device);
 
-/* Starts flushing whatever it can without blocking, and returns how much is not complete yet. */
+/* Starts flushing whatever it can without blocking, and returns how many targets are not flushed yet. */
 size_t cp_one_sided_unfinished(cp_device *device);
 
 /* Between cp_channel_disconnect and cp_memory_withdraw. */

@@ -36,6 +36,8 @@ const char *cp_status_text(cp_status status)
         return "lock abandoned by a failed rank";
     case CP_ERR_STALE:
         return "memory no longer exposed";
+    case CP_ERR_TRUNCATED:
+        return "message longer than its buffer";
     case CP_RETRY:
         return "try again";
     case CP_ERR_ARGUMENT:

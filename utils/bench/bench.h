@@ -8,6 +8,7 @@
 #define BENCH_SIZE_MAX (4UL << 20U) /* The size of both buffers. */
 
 typedef struct bench_state {
+    cp_job *job;
     cp_device *device;
     cp_endpoint *endpoint;
     int rank, ranks;
@@ -48,6 +49,8 @@ void bench_report_rate(const char *row, const char *description, double seconds)
 void bench_report_bandwidth(const char *row, const char *description, double seconds, size_t size);
 
 void bench_messages(void);
+void bench_tags(void);
+void bench_threads(void);
 void bench_windows(void);
 void bench_barrier(void);
 void bench_init(void);

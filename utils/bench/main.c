@@ -18,6 +18,8 @@ typedef struct suite {
 
 static const suite suites[] = {
     {"msg", bench_messages, true, "latency, rate and bandwidth of active messages"},
+    {"tag", bench_tags, true, "latency and rate of tagged messages"},
+    {"threads", bench_threads, true, "the rate of active messages on a thread-safe device"},
     {"rma", bench_windows, true, "put, get, atomics, locks and fences on windows"},
     {"barrier", bench_barrier, false, "the time of a barrier"},
     {"init", bench_init, false, "start, one barrier, and close"},
@@ -127,15 +129,14 @@ int main(int argc, char **argv)
     const cp_job_options job_options = {CP_STRUCT(cp_job_options), .argc = &argc, .argv = argv};
     const cp_device_options device_options = {CP_STRUCT(cp_device_options), .flags = CP_DEVICE_SINGLE_THREADED};
     const double began = bench_now();
-    cp_job *job;
-    bench_check(cp_init(&job_options, &job));
-    bench_check(cp_device_open(job, &device_options, &bench.device));
+    bench_check(cp_init(&job_options, &bench.job));
+    bench_check(cp_device_open(bench.job, &device_options, &bench.device));
     bench.start_seconds = bench_now() - began;
     bench.endpoint = cp_device_endpoint(bench.device, 0);
     if (!bench.endpoint)
         bench_check(cp_endpoint_open(bench.device, 0, &bench.endpoint));
-    bench.rank = cp_rank(job);
-    bench.ranks = cp_size(job);
+    bench.rank = cp_rank(bench.job);
+    bench.ranks = cp_size(bench.job);
     bench.peer = !bench.rank;
 
     if (chosen.count == 0)
@@ -146,7 +147,7 @@ int main(int argc, char **argv)
     for (size_t index = 0; runnable && index < chosen.count; index++)
         chosen.suites[index]->run();
 
-    bench_check(cp_close(job));
+    bench_check(cp_close(bench.job));
     free(bench.outgoing);
     free(bench.incoming);
     free((void *)chosen.suites);

@@ -105,6 +105,8 @@ typedef struct cp_transport {
     int wait_fd;                   /* Becomes readable when an armed transport has work; -1 if there is none. */
     const char *const *stat_names; /* NULL-terminated, each starting with "NAME_". May be NULL. */
     const uint64_t *stats;
+    /* Tries that cp_progress makes at being the one thread that consumes, before it reports nothing. 0 means 1. */
+    unsigned consumer_attempts;
 } cp_transport;
 
 /* The first member of a component's state for one peer, filled in by connect. */

@@ -17,7 +17,6 @@ extern "C" {
 #endif
 
 typedef struct cp_region cp_region; /* Memory of this rank's that others may reach. */
-typedef struct cp_remote cp_remote; /* A region of any rank's, as an origin sees it. */
 
 /* ---- Regions ---- All calls are local. Closing the device frees its regions and remotes. */
 

@@ -25,8 +25,9 @@ typedef enum cp_status {
     CP_ERR_UNSUPPORTED = -10,
     CP_ERR_UNDELIVERED = -11, /* The target could not take a message. */
     CP_ERR_CANCELLED = -12,
-    CP_RETRY = -13,    /* Nothing happened. Make progress and call again. */
-    CP_ERR_STALE = -14 /* The target no longer exposes that memory. */
+    CP_RETRY = -13,        /* Nothing happened. Make progress and call again. */
+    CP_ERR_STALE = -14,    /* The target no longer exposes that memory. */
+    CP_ERR_TRUNCATED = -15 /* A message was longer than the buffer that received it. */
 } cp_status;
 
 /* A short fixed text for a status. Never NULL. */

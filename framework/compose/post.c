@@ -1,0 +1,225 @@
+/* cp_am_post and its relatives: checks, and packing. */
+#include "compose/internal.h"
+
+#include "device/completion.h"
+#include "param/registry.h"
+#include "util/options.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* A destination takes any size, but higher priorities and other peers get their turn between messages of this one. */
+enum { EFFICIENT_SIZE = 4 << 20 };
+
+cp_status cp_composer_create(cp_device *device)
+{
+    cp_composer *composer = malloc(sizeof *composer);
+    if (!composer)
+        return cp_fail_memory("the pools");
+    *composer = (cp_composer){
+        .device = device,
+        .wra_mode = (cp_wra_mode)cp_param_number(device->params, "am_wra_mode"),
+        .headers = cp_pool_of_small_objects(cp_open_message_size()),
+        .headers_use_malloc = cp_param_number(device->params, "hbuf_malloc"),
+    };
+    cp_pools_init(&composer->pools, device->params);
+    device->composer = composer;
+    return cp_outgoing_setup(composer);
+}
+
+void cp_composer_destroy(cp_device *device)
+{
+    cp_composer *composer = device->composer;
+    if (!composer)
+        return;
+    cp_open_messages_free(composer);
+    cp_pool_free(&composer->headers);
+    cp_pools_free(&composer->pools);
+    free(composer);
+}
+
+static cp_status measure_scattered(const cp_am *am, size_t *size)
+{
+    bool overflows = false;
+    if (am->piece_count) {
+        if (!am->pieces || am->payload || am->size || am->blocks)
+            return cp_fail(CP_ERR_ARGUMENT, "a message in pieces needs their list, and has no payload, size or blocks");
+        *size = 0;
+        for (size_t i = 0; i < am->piece_count; i++) {
+            if (am->pieces[i].iov_len && !am->pieces[i].iov_base)
+                return cp_fail(CP_ERR_ARGUMENT, "piece %zu is NULL but has a size", i);
+            overflows |= __builtin_add_overflow(*size, am->pieces[i].iov_len, size);
+        }
+    } else {
+        size_t extent;
+        if (am->stride < am->size || (am->size && !am->payload))
+            return cp_fail(CP_ERR_ARGUMENT, "a message in blocks needs a payload, and a stride of at least their size");
+        overflows = __builtin_mul_overflow(am->blocks, am->stride, &extent) || extent > PTRDIFF_MAX;
+        *size = am->blocks * am->size;
+    }
+    return overflows || *size > PTRDIFF_MAX ? cp_fail(CP_ERR_ARGUMENT, "the payload is larger than any object") : CP_OK;
+}
+
+static cp_status check_destination(const cp_device *device, const cp_am *am, size_t size)
+{
+    const cp_remote *remote = am->destination;
+    if (remote->device != device || cp_remote_rank(remote) != am->rank)
+        return cp_fail(CP_ERR_ARGUMENT, "the destination is not a region of rank %d on this device", am->rank);
+    if (!cp_range_fits(am->destination_offset, size, remote->size))
+        return cp_fail(CP_ERR_ARGUMENT, "%zu bytes at offset %" PRIu64 " overflow a destination of %" PRIu64 " bytes",
+                       size, am->destination_offset, remote->size);
+    return CP_OK;
+}
+
+cp_status cp_compose_check(const cp_device *device, const cp_am *am, bool is_lent, size_t *size)
+{
+    *size = am->size;
+    cp_status status = cp_message_check(device, am, is_lent);
+    if (status == CP_OK && am->remote_completion)
+        status = cp_completion_check(device, am->remote_completion, 0);
+    if (status == CP_OK && cp_am_is_scattered(am))
+        status = measure_scattered(am, size);
+    return status == CP_OK && am->destination ? check_destination(device, am, *size) : status;
+}
+
+static bool buffer_may_be_free(void *arg)
+{
+    const cp_composer *composer = arg;
+    return composer->pools.payloads.free || !composer->pooled_in_flight;
+}
+
+cp_status cp_compose_take_buffer(cp_composer *composer, size_t size, unsigned flags, cp_buffer *buffer)
+{
+    cp_status status;
+    while ((status = cp_payload_take(composer->device, &composer->pools, size, buffer)) == CP_RETRY &&
+           composer->pooled_in_flight && !(flags & CP_TRY) && !cp_in_callback())
+        cp_device_wait(composer->device, buffer_may_be_free, composer, INT64_MAX);
+    return status;
+}
+
+static void pack(char *to, const cp_am *am, size_t size)
+{
+    for (size_t i = 0; size; i++) {
+        const char *from = am->piece_count ? am->pieces[i].iov_base : (const char *)am->payload + i * am->stride;
+        const size_t part = cp_min(am->piece_count ? am->pieces[i].iov_len : am->size, size);
+        cp_copy(to, from, part);
+        to += part;
+        size -= part;
+    }
+}
+
+cp_status cp_compose_pack_and_post(cp_parcel *parcel, size_t size)
+{
+    cp_am *am = &parcel->am;
+    if (cp_am_is_scattered(am) && size) {
+        const cp_status status =
+            cp_compose_take_buffer(parcel->endpoint->device->composer, size, am->flags, &parcel->buffer);
+        if (status != CP_OK)
+            return status;
+        pack(parcel->buffer.bytes, am, size);
+        am->payload = parcel->buffer.bytes;
+    }
+    am->size = size;
+    return cp_parcel_post(parcel);
+}
+
+cp_status cp_compose_read(const cp_am *given, cp_am *am)
+{
+    if (!given) {
+        cp_fail(CP_ERR_ARGUMENT, "the message is NULL");
+        return CP_ERR_ARGUMENT;
+    }
+    if (CP_UNLIKELY(given->struct_size != sizeof *am))
+        return cp_options_read(am, sizeof *am, given, "cp_am");
+    *am = *given;
+    return CP_OK;
+}
+
+/* Reads the message and enters the device. */
+static cp_status begin(cp_endpoint *endpoint, const cp_am *given, cp_parcel *parcel)
+{
+    if (!endpoint) {
+        cp_fail(CP_ERR_ARGUMENT, "the endpoint is NULL");
+        return CP_ERR_ARGUMENT;
+    }
+    parcel->endpoint = endpoint;
+    parcel->buffer = (cp_buffer){NULL};
+    parcel->ranks = &parcel->am.rank;
+    parcel->count = 1;
+    const cp_status status = cp_compose_read(given, &parcel->am);
+    return status == CP_OK ? cp_device_enter(endpoint->device) : status;
+}
+
+static cp_status check_and_post(cp_parcel *parcel)
+{
+    cp_device *device = parcel->endpoint->device;
+    cp_status status = CP_OK;
+    size_t size = 0;
+    for (int i = 0; i < parcel->count && status == CP_OK; i++)
+        status = cp_device_check_rank(device, parcel->ranks[i]);
+    if (status == CP_OK)
+        status = cp_compose_check(device, &parcel->am, false, &size);
+    if (status == CP_OK)
+        status = cp_compose_pack_and_post(parcel, size);
+    cp_payload_give(device, &parcel->buffer);
+    cp_device_leave(device);
+    return status;
+}
+
+cp_status cp_am_post(cp_endpoint *endpoint, const cp_am *am)
+{
+    cp_parcel parcel;
+    const cp_status status = begin(endpoint, am, &parcel);
+    return status == CP_OK ? check_and_post(&parcel) : status;
+}
+
+cp_status cp_am_multicast(cp_endpoint *endpoint, const cp_am *am, const int *ranks, int count)
+{
+    if (count < 0 || (count && !ranks))
+        return cp_fail(CP_ERR_ARGUMENT, "cp_am_multicast has no list of %d ranks", count);
+    cp_parcel parcel;
+    const cp_status status = begin(endpoint, am, &parcel);
+    if (status != CP_OK)
+        return status;
+    if (parcel.am.destination) {
+        cp_device_leave(endpoint->device);
+        return cp_fail(CP_ERR_ARGUMENT, "a multicast has no destination");
+    }
+    parcel.ranks = ranks;
+    parcel.count = count;
+    return check_and_post(&parcel);
+}
+
+static cp_status give_hint(const cp_endpoint *endpoint, const cp_am *am, size_t *size)
+{
+    cp_device *device = endpoint->device;
+    cp_status status = cp_device_check_rank(device, am->rank);
+    if (status == CP_OK)
+        status = cp_message_check(device, am, true);
+    if (status != CP_OK)
+        return status;
+    cp_peer *peer = cp_channel_peer(device->channel, am->rank);
+    if (cp_peer_ready(peer) != CP_OK)
+        return CP_ERR_PEER;
+    const cp_flow *flow = cp_channel_flow(peer, cp_message_lane(device->messages, am), endpoint->index);
+    if (!flow)
+        return cp_fail_memory("a backlog");
+    if (device->outstanding >= device->outstanding_max || flow->bytes >= device->channel->backlog_max)
+        *size = 0;
+    else
+        *size = am->destination ? EFFICIENT_SIZE : cp_min(endpoint->eager_max, peer->fragment_max);
+    return CP_OK;
+}
+
+cp_status cp_am_size_hint(cp_endpoint *endpoint, const cp_am *am, size_t *size)
+{
+    if (!size)
+        return cp_fail(CP_ERR_ARGUMENT, "cp_am_size_hint needs a place for the size");
+    cp_parcel parcel;
+    cp_status status = begin(endpoint, am, &parcel);
+    if (status != CP_OK)
+        return status;
+    status = give_hint(endpoint, &parcel.am, size);
+    cp_device_leave(endpoint->device);
+    return status;
+}

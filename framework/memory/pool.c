@@ -1,0 +1,162 @@
+#include "memory/pool.h"
+
+#include "param/registry.h"
+
+#include <stdlib.h>
+
+enum { SMALL_CHUNK = 64 << 10, LINE = 64 };
+
+typedef struct cp_free_object {
+    struct cp_free_object *next;
+    cp_region *region;
+} cp_free_object;
+
+typedef struct chunk {
+    cp_node node;
+    char *bytes;
+    size_t objects, carved;
+    cp_region *region;
+} chunk;
+
+static size_t whole_lines(size_t size)
+{
+    return (size + LINE - 1) / LINE * LINE;
+}
+
+cp_pool cp_pool_of_small_objects(size_t object_size)
+{
+    const size_t size = whole_lines(object_size);
+    return (cp_pool){.object_size = size, .objects_in_chunk = cp_max(SMALL_CHUNK / size, 1), .count_max = SIZE_MAX};
+}
+
+void cp_pools_init(cp_pools *pools, const cp_params *params)
+{
+    const size_t payload_max = (size_t)cp_param_number(params, "pbuf_max_size");
+    *pools = (cp_pools){
+        .payloads = {.object_size = whole_lines(payload_max),
+                     .objects_in_chunk =
+                         cp_max((size_t)cp_param_number(params, "pbuf_max_chunk_size") / whole_lines(payload_max), 1),
+                     .first_count = (size_t)cp_param_number(params, "pbuf_init_count"),
+                     .count_max = (size_t)cp_param_number(params, "pbuf_max_count"),
+                     .registered = true},
+        .payload_max = payload_max,
+        .small_limit = cp_min((size_t)cp_param_number(params, "pbuf_mp_thresh"),
+                              (size_t)cp_param_number(params, "mmp_max_obj_size") + 1),
+        .uses_malloc = cp_param_number(params, "pbuf_malloc"),
+    };
+    for (size_t i = 0; i < CP_SMALL_CLASSES; i++)
+        pools->small[i] = cp_pool_of_small_objects((size_t)CP_SMALL_OBJECT_MIN << i);
+}
+
+static void free_chunks(cp_list *chunks)
+{
+    for (cp_node *node; (node = cp_list_pop(chunks));) {
+        free(CP_CONTAINER(node, chunk, node)->bytes);
+        free(CP_CONTAINER(node, chunk, node));
+    }
+}
+
+/* The chunks' regions go with the device. */
+void cp_pool_free(cp_pool *pool)
+{
+    free_chunks(&pool->chunks);
+    free_chunks(&pool->unused_chunks);
+}
+
+void cp_pools_free(cp_pools *pools)
+{
+    cp_pool_free(&pools->payloads);
+    for (size_t i = 0; i < CP_SMALL_CLASSES; i++)
+        cp_pool_free(&pools->small[i]);
+}
+
+static cp_status grow(cp_device *device, cp_pool *pool)
+{
+    const size_t wanted = pool->count < pool->first_count ? pool->first_count - pool->count : SIZE_MAX;
+    const size_t objects = cp_min(cp_min(pool->objects_in_chunk, wanted), pool->count_max - pool->count);
+    chunk *made = malloc(sizeof *made);
+    char *bytes = made ? aligned_alloc(LINE, objects * pool->object_size) : NULL;
+    cp_region *region = NULL;
+    cp_status status = bytes ? CP_OK : cp_fail_memory("a pool of buffers");
+    if (status == CP_OK && pool->registered)
+        status = cp_region_make(device, false, bytes, objects * pool->object_size, 0, &region);
+    if (status != CP_OK || !made) {
+        free(bytes);
+        free(made);
+        return status;
+    }
+    *made = (chunk){.bytes = bytes, .objects = objects, .region = region};
+    cp_list_push(&pool->unused_chunks, &made->node);
+    pool->count += objects;
+    device->stats.pbuf_buffers += pool->registered ? objects : 0;
+    device->stats.pbuf_chunks += pool->registered;
+    return CP_OK;
+}
+
+static CP_NOINLINE cp_status carve(cp_device *device, cp_pool *pool, cp_buffer *buffer)
+{
+    cp_status status = CP_OK;
+    while (status == CP_OK && pool->count < pool->count_max &&
+           (!pool->unused_chunks.first || pool->count < pool->first_count))
+        status = grow(device, pool);
+    if (!pool->unused_chunks.first)
+        return status == CP_OK ? cp_fail(CP_RETRY, "all pbuf_max_count payload buffers are in use") : status;
+    /* What could not be had at first is not asked for again. */
+    pool->first_count = 0;
+    chunk *from = CP_CONTAINER(pool->unused_chunks.first, chunk, node);
+    *buffer = (cp_buffer){from->bytes + from->carved++ * pool->object_size, pool, from->region};
+    if (from->carved == from->objects)
+        cp_list_push(&pool->chunks, cp_list_pop(&pool->unused_chunks));
+    return CP_OK;
+}
+
+cp_status cp_pool_take(cp_device *device, cp_pool *pool, size_t size, cp_buffer *buffer)
+{
+    if (!pool) {
+        *buffer = (cp_buffer){.bytes = malloc(size)};
+        return buffer->bytes ? CP_OK : cp_fail_memory("a message");
+    }
+    cp_free_object *object = pool->free;
+    if (!object)
+        return carve(device, pool, buffer);
+    pool->free = object->next;
+    *buffer = (cp_buffer){(char *)object, pool, object->region};
+    return CP_OK;
+}
+
+void cp_pool_give(const cp_buffer *buffer)
+{
+    if (!buffer->pool) {
+        free(buffer->bytes);
+        return;
+    }
+    cp_free_object *object = (cp_free_object *)(void *)buffer->bytes;
+    *object = (cp_free_object){buffer->pool->free, buffer->region};
+    buffer->pool->free = object;
+}
+
+cp_status cp_payload_take(cp_device *device, cp_pools *pools, size_t size, cp_buffer *buffer)
+{
+    cp_pool *pool = NULL;
+    if (!pools->uses_malloc && size < pools->small_limit) {
+        for (pool = pools->small; pool->object_size < size;)
+            pool++;
+    } else if (!pools->uses_malloc && size <= pools->payload_max) {
+        pool = &pools->payloads;
+    }
+    const cp_status status = cp_pool_take(device, pool, size, buffer);
+    if (status != CP_OK)
+        return status;
+    ++*(pool ? &device->stats.borrowed_data : &device->stats.borrowed_heap);
+    if (pool)
+        ++*(pool == &pools->payloads ? &device->stats.pbuf_takes : &device->stats.mmp_takes);
+    return CP_OK;
+}
+
+void cp_payload_give(cp_device *device, const cp_buffer *buffer)
+{
+    if (!buffer->bytes)
+        return;
+    --*(buffer->pool ? &device->stats.borrowed_data : &device->stats.borrowed_heap);
+    cp_pool_give(buffer);
+}

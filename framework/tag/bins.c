@@ -1,0 +1,33 @@
+#include "tag/bins.h"
+
+#include <stdlib.h>
+
+bool cp_bins_grow(cp_bins *bins)
+{
+    const size_t capacity = cp_max(2 * bins->capacity, 32);
+    const cp_bins grown = {calloc(capacity, sizeof(cp_bin)), capacity, bins->count};
+    if (!grown.slots)
+        return false;
+    for (size_t i = 0; i < bins->capacity; i++)
+        if (bins->slots[i].first)
+            *cp_bins_slot(&grown, bins->slots[i].source, bins->slots[i].tag) = bins->slots[i];
+    free(bins->slots);
+    *bins = grown;
+    return true;
+}
+
+/* Later slots of the same run move up, so that a search can stop at the first free one. */
+void cp_bins_vacate(cp_bins *bins, cp_bin *bin)
+{
+    const size_t mask = bins->capacity - 1;
+    size_t hole = (size_t)(bin - bins->slots);
+    for (size_t next = (hole + 1) & mask; bins->slots[next].first; next = (next + 1) & mask) {
+        const size_t home = cp_bins_home(bins, bins->slots[next].source, bins->slots[next].tag);
+        if (((next - home) & mask) >= ((next - hole) & mask)) {
+            bins->slots[hole] = bins->slots[next];
+            hole = next;
+        }
+    }
+    bins->slots[hole].first = NULL;
+    bins->count--;
+}

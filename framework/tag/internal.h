@@ -1,0 +1,92 @@
+/* What this folder's files share with each other.
+ *
+ * A TAG record is a whole message, or an offer of a large one. A receive that matches an offer asks for the payload,
+ * which then comes as a message of the internal endpoint, in the order asked.
+ *
+ * A receive waits in the one queue of its source and tag, either of which may be a wildcard. A message waits in all
+ * four that could name it. So an arrival looks at the heads of four queues, and a receive at the head of one. */
+#ifndef CP_TAG_INTERNAL_H
+#define CP_TAG_INTERNAL_H
+
+#include "memory/pool.h"
+#include "message/message.h"
+#include "tag/bins.h"
+#include "tag/tag.h"
+
+#include <commparams/tag.h>
+
+/* The id of a TAG record. The header of WHOLE is the tag alone. */
+enum { CP_TAG_WHOLE, CP_TAG_OFFER, CP_TAG_ASK, CP_TAG_DECLINE };
+
+typedef struct cp_tag_header {
+    uint64_t tag, token, size;
+} cp_tag_header;
+
+/* Which of source and tag are wildcards. */
+enum { CP_WILD_SOURCE = 1, CP_WILD_TAG = 2, CP_PATTERNS = 4 };
+
+typedef struct cp_receive {
+    cp_place place;
+    uint64_t number; /* In posting order. */
+    char *buffer;
+    size_t capacity;
+    cp_completion *completion; /* NULL for a blocking receive, which is its caller's to free. */
+    enum { CP_RECEIVE_WAITING, CP_RECEIVE_MATCHED, CP_RECEIVE_DONE } stage;
+    cp_event event;
+    struct cp_tags *tags;
+    union {
+        cp_node node; /* In its peer's `tagged_receives`. */
+        cp_task signal;
+    };
+} cp_receive;
+
+typedef struct cp_unexpected {
+    cp_place places[CP_PATTERNS];
+    cp_peer *peer;
+    cp_tag_header header; /* The token is 0 unless it is an offer. */
+    cp_hold hold;
+    int source_endpoint;
+    char payload[];
+} cp_unexpected;
+
+/* One endpoint's queues. */
+typedef struct cp_mailbox {
+    cp_bins receives, messages;
+    size_t wild_receives;
+} cp_mailbox;
+
+typedef struct cp_tags {
+    cp_device *device;
+    cp_pool receives;
+    uint64_t last_number;
+    bool closed;
+    cp_bins offers; /* By rank and token. */
+    cp_completion *payload_sent;
+    cp_peer_watcher watcher;
+    cp_mailbox mailboxes[CP_ENDPOINTS_MAX];
+} cp_tags;
+
+static inline unsigned cp_pattern_of(int source, uint64_t tag)
+{
+    return (source == CP_ANY_SOURCE ? CP_WILD_SOURCE : 0) | (tag == CP_ANY_TAG ? CP_WILD_TAG : 0);
+}
+
+/* match.c */
+cp_receipt cp_tag_record_receive(cp_peer *peer, cp_record record, const char *body);
+size_t cp_tag_run_receive(cp_peer *peer, cp_record record, const char *body, size_t count);
+cp_unexpected *cp_unexpected_find(const cp_mailbox *mailbox, int source, uint64_t tag);
+cp_event cp_unexpected_event(const cp_unexpected *message);
+/* Matches the two, and frees the message. Runs no user code. */
+void cp_unexpected_receive(cp_tags *tags, cp_mailbox *mailbox, cp_unexpected *message, cp_receive *receive);
+void cp_receive_withdraw(cp_mailbox *mailbox, cp_bin *bin, cp_receive *receive);
+/* Ends a receive that is in no queue. Its completion is signalled in a task. */
+void cp_receive_end_later(cp_tags *tags, cp_receive *receive, cp_status status);
+void cp_tags_drop_unmatched(cp_device *device);
+void cp_tags_setup_payloads(cp_tags *tags);
+
+/* send.c */
+cp_receipt cp_tag_answer_receive(cp_peer *peer, cp_record record, const cp_tag_header *header);
+void cp_tag_payload_sent(const cp_event *event, void *tags);
+void cp_tag_offers_abandon(cp_tags *tags, cp_peer *peer);
+
+#endif

@@ -1,0 +1,271 @@
+/* Arrivals: matching them, keeping them, and fetching the payloads that are offered. */
+#include "tag/internal.h"
+
+#include "device/completion.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* What a waiting message's share of the tables may come to. */
+enum { TABLE_CHARGE = 128 };
+
+static int source_in(unsigned pattern, int source)
+{
+    return pattern & CP_WILD_SOURCE ? CP_ANY_SOURCE : source;
+}
+
+static uint64_t tag_in(unsigned pattern, uint64_t tag)
+{
+    return pattern & CP_WILD_TAG ? CP_ANY_TAG : tag;
+}
+
+static inline cp_receive *first_in(const cp_bin *bin)
+{
+    return CP_CONTAINER(bin->first, cp_receive, place);
+}
+
+CP_HOT_INLINE void signal_now(cp_receive *receive)
+{
+    cp_completion *completion = receive->completion;
+    receive->stage = CP_RECEIVE_DONE;
+    if (!completion)
+        return;
+    cp_completion_signal(completion, &receive->event);
+    cp_pool_give(&(cp_buffer){(char *)receive, &receive->tags->receives, NULL});
+}
+
+static void signal_in_task(cp_task *task)
+{
+    signal_now(CP_CONTAINER(task, cp_receive, signal));
+}
+
+void cp_receive_end_later(cp_tags *tags, cp_receive *receive, cp_status status)
+{
+    if (status != CP_OK)
+        receive->event.status = status;
+    receive->stage = CP_RECEIVE_DONE;
+    receive->signal.run = signal_in_task;
+    if (receive->completion)
+        cp_device_defer(tags->device, &receive->signal);
+}
+
+CP_HOT_INLINE void withdraw(cp_mailbox *mailbox, cp_bin *bin, cp_receive *receive)
+{
+    mailbox->wild_receives -= cp_pattern_of((int)bin->source, bin->tag) != 0;
+    cp_bins_remove(&mailbox->receives, bin, &receive->place);
+}
+
+void cp_receive_withdraw(cp_mailbox *mailbox, cp_bin *bin, cp_receive *receive)
+{
+    withdraw(mailbox, bin, receive);
+}
+
+CP_HOT_INLINE cp_receive *take_oldest_receive(cp_mailbox *mailbox, int source, uint64_t tag)
+{
+    cp_bin *oldest = cp_bins_find(&mailbox->receives, source, tag);
+    for (unsigned pattern = 1; CP_UNLIKELY(mailbox->wild_receives) && pattern < CP_PATTERNS; pattern++) {
+        cp_bin *bin = cp_bins_find(&mailbox->receives, source_in(pattern, source), tag_in(pattern, tag));
+        if (bin && (!oldest || first_in(bin)->number < first_in(oldest)->number))
+            oldest = bin;
+    }
+    if (!oldest)
+        return NULL;
+    cp_receive *receive = first_in(oldest);
+    withdraw(mailbox, oldest, receive);
+    return receive;
+}
+
+/* Returns the bytes that the receive takes. */
+CP_HOT_INLINE size_t describe(cp_receive *receive, const cp_peer *peer, int source_endpoint, uint64_t tag, size_t size)
+{
+    receive->stage = CP_RECEIVE_MATCHED;
+    receive->event.status = size > receive->capacity ? CP_ERR_TRUNCATED : CP_OK;
+    receive->event.rank = peer->rank;
+    receive->event.size = size;
+    receive->event.tag = tag;
+    receive->event.source_endpoint = source_endpoint;
+    return cp_min(size, receive->capacity);
+}
+
+static void ask_for_payload(cp_peer *peer, cp_receive *receive, int source_endpoint, cp_tag_header header)
+{
+    header.size = describe(receive, peer, source_endpoint, header.tag, header.size);
+    if (peer->failed) {
+        cp_receive_end_later(receive->tags, receive, CP_ERR_PEER);
+        return;
+    }
+    cp_list_push(&peer->tagged_receives, &receive->node);
+    cp_channel_control(peer, CP_RECORD_TAG, CP_TAG_ASK, &header, sizeof header);
+}
+
+static void *place_payload(const cp_message *message, void *arg)
+{
+    const cp_tags *tags = arg;
+    cp_peer *peer = tags->device->channel->peers[message->source];
+    cp_receive *receive =
+        peer->tagged_receives.first ? CP_CONTAINER(peer->tagged_receives.first, cp_receive, node) : NULL;
+    if (!receive || message->size != cp_min(receive->event.size, receive->capacity)) {
+        cp_peer_fail(peer, "it sent a payload that was not asked for");
+        return &cp_place_nowhere;
+    }
+    cp_list_pop(&peer->tagged_receives);
+    peer->receiving = receive;
+    return receive->buffer;
+}
+
+static void payload_landed(const cp_message *message, void *arg)
+{
+    const cp_tags *tags = arg;
+    cp_peer *peer = tags->device->channel->peers[message->source];
+    if (message->status != CP_OK)
+        peer->receiving->event.status = message->status;
+    cp_count_handled(peer, peer->receiving->event.size);
+    signal_now(peer->receiving);
+}
+
+void cp_tags_setup_payloads(cp_tags *tags)
+{
+    tags->device->messages->endpoints[CP_INTERNAL_ENDPOINT]->handlers[CP_HANDLER_TAGGED_PAYLOAD] =
+        (cp_handler){payload_landed, place_payload, tags};
+}
+
+static void drop(cp_peer *peer, unsigned endpoint, const cp_tag_header *header)
+{
+    cp_device *device = peer->device;
+    device->stats.messages_dropped++;
+    cp_messages_note_dropped(device->messages,
+                             "rank %d sent tag %" PRIu64 " to endpoint %u on rank %d, which never received it",
+                             peer->rank, header->tag, endpoint, device->rank);
+    if (header->token)
+        cp_channel_control(peer, CP_RECORD_TAG, CP_TAG_DECLINE, header, sizeof *header);
+}
+
+static CP_NOINLINE void keep(cp_peer *peer, cp_record record, const cp_tag_header *header, const char *payload)
+{
+    cp_device *device = peer->device;
+    cp_mailbox *mailbox = &device->tags->mailboxes[cp_record_target(record)];
+    if (cp_messages_is_out_of_patience(device->messages)) {
+        drop(peer, cp_record_target(record), header);
+        return;
+    }
+    const size_t size = cp_record_size(record);
+    cp_unexpected *message = cp_bins_reserve(&mailbox->messages) ? malloc(sizeof *message + size) : NULL;
+    if (!message) {
+        cp_peer_fail(peer, "this rank ran out of memory for a message that had to wait");
+        return;
+    }
+    message->peer = peer;
+    message->header = *header;
+    message->hold = cp_channel_hold(peer, cp_record_lane(record), sizeof *message + size + TABLE_CHARGE);
+    message->source_endpoint = (int)cp_record_source(record);
+    cp_copy(message->payload, payload, size);
+    for (unsigned pattern = 0; pattern < CP_PATTERNS; pattern++)
+        cp_bins_append(&mailbox->messages, source_in(pattern, peer->rank), tag_in(pattern, header->tag),
+                       &message->places[pattern]);
+    device->stats.tags_unexpected++;
+}
+
+/* The record is checked. */
+CP_HOT_INLINE void receive_whole(cp_peer *peer, cp_mailbox *mailbox, cp_record record, const char *body)
+{
+    uint64_t tag;
+    memcpy(&tag, body, sizeof tag);
+    const size_t size = cp_record_size(record);
+    cp_receive *receive = take_oldest_receive(mailbox, peer->rank, tag);
+    if (CP_UNLIKELY(!receive)) {
+        keep(peer, record, &(cp_tag_header){.tag = tag, .size = size}, body + sizeof tag);
+        return;
+    }
+    cp_copy(receive->buffer, body + sizeof tag, describe(receive, peer, (int)cp_record_source(record), tag, size));
+    cp_count_handled(peer, size);
+    signal_now(receive);
+}
+
+static inline bool is_whole(cp_record record)
+{
+    return cp_record_id(record) == CP_TAG_WHOLE && cp_record_header_size(record) == sizeof(uint64_t) &&
+           cp_record_target(record) < CP_ENDPOINTS_MAX;
+}
+
+size_t cp_tag_run_receive(cp_peer *peer, cp_record record, const char *body, size_t count)
+{
+    if (!is_whole(record))
+        return 0;
+    cp_mailbox *mailbox = &peer->device->tags->mailboxes[cp_record_target(record)];
+    for (size_t done = 0; done < count; done++)
+        receive_whole(peer, mailbox, record, body + done * cp_record_span(record));
+    return count;
+}
+
+cp_receipt cp_tag_record_receive(cp_peer *peer, cp_record record, const char *body)
+{
+    if (CP_LIKELY(cp_tag_run_receive(peer, record, body, 1)))
+        return CP_CONSUMED;
+    cp_tag_header header;
+    if (cp_record_header_size(record) != sizeof header || cp_record_size(record) ||
+        cp_record_target(record) >= CP_ENDPOINTS_MAX)
+        return CP_MALFORMED;
+    memcpy(&header, body, sizeof header);
+    if (cp_record_id(record) != CP_TAG_OFFER)
+        return cp_tag_answer_receive(peer, record, &header);
+    if (!header.token)
+        return CP_MALFORMED;
+    cp_receive *receive =
+        take_oldest_receive(&peer->device->tags->mailboxes[cp_record_target(record)], peer->rank, header.tag);
+    if (receive)
+        ask_for_payload(peer, receive, (int)cp_record_source(record), header);
+    else
+        keep(peer, record, &header, NULL);
+    return CP_CONSUMED;
+}
+
+cp_unexpected *cp_unexpected_find(const cp_mailbox *mailbox, int source, uint64_t tag)
+{
+    const cp_bin *bin = cp_bins_find(&mailbox->messages, source, tag);
+    return bin ? CP_CONTAINER(bin->first - cp_pattern_of(source, tag), cp_unexpected, places) : NULL;
+}
+
+cp_event cp_unexpected_event(const cp_unexpected *message)
+{
+    return (cp_event){.rank = message->peer->rank,
+                      .size = message->header.size,
+                      .tag = message->header.tag,
+                      .source_endpoint = message->source_endpoint};
+}
+
+static void forget(cp_mailbox *mailbox, cp_unexpected *message)
+{
+    for (unsigned pattern = 0; pattern < CP_PATTERNS; pattern++)
+        cp_bins_remove(&mailbox->messages,
+                       cp_bins_slot(&mailbox->messages, source_in(pattern, message->peer->rank),
+                                    tag_in(pattern, message->header.tag)),
+                       &message->places[pattern]);
+    message->peer->device->stats.tags_unexpected--;
+    cp_channel_unhold(message->peer, message->hold);
+    free(message);
+}
+
+void cp_unexpected_receive(cp_tags *tags, cp_mailbox *mailbox, cp_unexpected *message, cp_receive *receive)
+{
+    const cp_tag_header *header = &message->header;
+    if (header->token) {
+        ask_for_payload(message->peer, receive, message->source_endpoint, *header);
+    } else {
+        cp_copy(receive->buffer, message->payload,
+                describe(receive, message->peer, message->source_endpoint, header->tag, header->size));
+        cp_count_handled(message->peer, header->size);
+        cp_receive_end_later(tags, receive, CP_OK);
+    }
+    forget(mailbox, message);
+}
+
+void cp_tags_drop_unmatched(cp_device *device)
+{
+    for (unsigned endpoint = 0; endpoint < CP_ENDPOINTS_MAX; endpoint++) {
+        cp_mailbox *mailbox = &device->tags->mailboxes[endpoint];
+        for (cp_unexpected *message; (message = cp_unexpected_find(mailbox, CP_ANY_SOURCE, CP_ANY_TAG));) {
+            drop(message->peer, endpoint, &message->header);
+            forget(mailbox, message);
+        }
+    }
+}

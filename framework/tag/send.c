@@ -1,0 +1,233 @@
+/* The calls that send, and large payloads from their offer until they have been taken. */
+#include "tag/internal.h"
+
+#include "device/completion.h"
+#include "util/options.h"
+
+#include <stdlib.h>
+
+typedef struct offer {
+    cp_place place;
+    cp_chain chain;
+    cp_peer *peer;
+    cp_tag_header header;
+    const void *payload;
+    cp_completion *completion;
+    void *context;
+    bool is_awaited; /* By its post, which then frees it. */
+    bool ended;
+    cp_status status;
+    char copy[];
+} offer;
+
+static void end(offer *offered, cp_status status)
+{
+    cp_peer *peer = offered->peer;
+    cp_completion *completion = offered->completion;
+    const cp_event event = {
+        .status = status, .rank = peer->rank, .size = offered->header.size, .context = offered->context};
+    peer->device->outstanding--;
+    offered->ended = true;
+    offered->status = status;
+    if (!offered->is_awaited)
+        free(offered);
+    if (completion)
+        cp_completion_signal(completion, &event);
+}
+
+static void withdraw(cp_tags *tags, offer *offered)
+{
+    cp_chain_remove(&offered->chain);
+    cp_bins_remove(&tags->offers, cp_bins_slot(&tags->offers, offered->peer->rank, offered->header.token),
+                   &offered->place);
+}
+
+void cp_tag_offers_abandon(cp_tags *tags, cp_peer *peer)
+{
+    CP_CHAIN_EACH (member, peer->tagged_sends) {
+        withdraw(tags, CP_CONTAINER(member, offer, chain));
+        end(CP_CONTAINER(member, offer, chain), CP_ERR_PEER);
+    }
+}
+
+void cp_tag_payload_sent(const cp_event *event, void *tags)
+{
+    (void)tags;
+    end(event->context, event->status);
+}
+
+cp_receipt cp_tag_answer_receive(cp_peer *peer, cp_record record, const cp_tag_header *header)
+{
+    cp_device *device = peer->device;
+    const cp_bin *bin = cp_bins_find(&device->tags->offers, peer->rank, header->token);
+    offer *offered = bin ? CP_CONTAINER(bin->first, offer, place) : NULL;
+    if (!offered || header->size > offered->header.size)
+        return CP_MALFORMED;
+    withdraw(device->tags, offered);
+    if (cp_record_id(record) != CP_TAG_ASK) {
+        end(offered, CP_ERR_UNDELIVERED);
+        return CP_CONSUMED;
+    }
+    const cp_am am = {.rank = peer->rank,
+                      .endpoint = CP_INTERNAL_ENDPOINT,
+                      .handler = CP_HANDLER_TAGGED_PAYLOAD,
+                      .flags = CP_POST_ADMITTED,
+                      .payload = offered->payload,
+                      .size = header->size,
+                      .completion = device->tags->payload_sent,
+                      .context = offered};
+    const cp_status status = cp_message_post(device->messages->endpoints[CP_INTERNAL_ENDPOINT], &am, CP_LANE_GRANTED);
+    if (status < 0)
+        cp_peer_fail(peer, cp_last_error());
+    if (status != CP_POSTED)
+        end(offered, status);
+    return CP_CONSUMED;
+}
+
+static bool has_ended(void *arg)
+{
+    const offer *offered = arg;
+    return offered->ended;
+}
+
+static cp_status await(offer *offered)
+{
+    cp_peer *peer = offered->peer;
+    cp_device_wait(peer->device, has_ended, offered, INT64_MAX);
+    const cp_status status = offered->status;
+    free(offered);
+    if (status == CP_ERR_PEER)
+        return cp_peer_error(peer);
+    return status == CP_OK ? CP_OK : cp_fail(status, "rank %d closed without receiving the message", peer->rank);
+}
+
+static cp_status make_offer(cp_peer *peer, cp_record record, const cp_tagged *tagged, bool is_copied)
+{
+    cp_tags *tags = peer->device->tags;
+    cp_flow *flow = cp_channel_flow(peer, cp_record_lane(record), cp_record_source(record));
+    cp_status status = flow ? cp_channel_admit_operation(peer, flow, tagged->flags) : cp_fail_memory("a backlog");
+    if (status != CP_OK)
+        return status;
+    offer *offered = cp_bins_reserve(&tags->offers) ? malloc(sizeof *offered + (is_copied ? tagged->size : 0)) : NULL;
+    if (!offered)
+        return cp_fail_memory("a tagged message");
+    cp_completion *completion = is_copied ? NULL : tagged->completion;
+    *offered = (offer){.peer = peer,
+                       .header = {tagged->tag, ++peer->last_token, tagged->size},
+                       .completion = completion,
+                       .context = tagged->context,
+                       .is_awaited = !is_copied && !completion};
+    offered->payload = is_copied ? memcpy(offered->copy, tagged->payload, tagged->size) : tagged->payload;
+    status = cp_completions_expect(completion, NULL);
+    if (status == CP_OK) {
+        status = cp_channel_post(peer, record, &offered->header, sizeof offered->header, NULL, 0,
+                                 tagged->flags | CP_POST_ADMITTED);
+        if (status != CP_OK && completion)
+            cp_completion_forget(completion);
+    }
+    if (status != CP_OK) {
+        free(offered);
+        return status;
+    }
+    cp_count_sent(peer, tagged->size);
+    cp_device_count_outstanding(peer->device);
+    cp_chain_add(&peer->tagged_sends, &offered->chain);
+    cp_bins_append(&tags->offers, peer->rank, offered->header.token, &offered->place);
+    return offered->is_awaited ? await(offered) : completion ? CP_POSTED : CP_OK;
+}
+
+CP_HOT_INLINE cp_record tag_record(const cp_endpoint *endpoint, unsigned target, unsigned id, unsigned priority)
+{
+    return cp_record_between(cp_record_make(CP_RECORD_TAG, CP_LANE_USER + priority, id), endpoint->index, target);
+}
+
+static cp_status post_checked(const cp_endpoint *endpoint, const cp_tagged *tagged)
+{
+    cp_peer *peer = cp_channel_peer(endpoint->device->channel, tagged->rank);
+    cp_status status = cp_peer_ready(peer);
+    if (status != CP_OK)
+        return status;
+    const unsigned target = (unsigned)tagged->endpoint;
+    const bool is_eager = tagged->size <= endpoint->eager_max;
+    if (!is_eager || tagged->size > peer->fragment_max)
+        return make_offer(peer, tag_record(endpoint, target, CP_TAG_OFFER, tagged->priority), tagged,
+                          is_eager || (!tagged->completion && ((tagged->flags & CP_TRY) || cp_in_callback())));
+    status = cp_channel_post(peer, tag_record(endpoint, target, CP_TAG_WHOLE, tagged->priority), &tagged->tag,
+                             sizeof tagged->tag, tagged->payload, tagged->size, tagged->flags);
+    if (status == CP_OK)
+        cp_count_sent(peer, tagged->size);
+    return status;
+}
+
+static cp_status check(const cp_device *device, const cp_tagged *tagged)
+{
+    if (tagged->tag == CP_ANY_TAG)
+        return cp_fail(CP_ERR_ARGUMENT, "CP_ANY_TAG is not a tag to send");
+    if (tagged->flags & CP_UNORDERED)
+        return cp_fail(CP_ERR_ARGUMENT, "a tagged message does not take CP_UNORDERED");
+    const cp_am am = {.endpoint = tagged->endpoint,
+                      .flags = tagged->flags,
+                      .priority = tagged->priority,
+                      .payload = tagged->payload,
+                      .size = tagged->size,
+                      .completion = tagged->completion};
+    const cp_status status = cp_device_check_rank(device, tagged->rank);
+    return status == CP_OK ? cp_message_check(device, &am, false) : status;
+}
+
+static CP_NOINLINE cp_status post(const cp_endpoint *endpoint, cp_tagged *tagged)
+{
+    if (!endpoint)
+        return cp_fail(CP_ERR_ARGUMENT, "the endpoint is NULL");
+    cp_device *device = endpoint->device;
+    cp_status status = cp_device_enter(device);
+    if (status != CP_OK)
+        return status;
+    const bool promises = tagged->flags & CP_SIGNAL;
+    status = check(device, tagged);
+    tagged->flags |= endpoint->implied_flags;
+    if (status == CP_OK && promises)
+        status = cp_completion_promise(tagged->completion);
+    if (status == CP_OK) {
+        status = post_checked(endpoint, tagged);
+        if (promises)
+            status = cp_completion_keep_promise(
+                tagged->completion, status,
+                &(cp_event){.rank = tagged->rank, .size = tagged->size, .context = tagged->context});
+    }
+    cp_device_leave(device);
+    return status;
+}
+
+cp_status cp_tag_post(cp_endpoint *endpoint, const cp_tagged *tagged)
+{
+    if (!tagged)
+        return cp_fail(CP_ERR_ARGUMENT, "cp_tag_post needs a message");
+    cp_tagged complete;
+    const cp_status status = cp_options_read(&complete, sizeof complete, tagged, "cp_tagged");
+    return status == CP_OK ? post(endpoint, &complete) : status;
+}
+
+cp_status cp_tag_send(cp_endpoint *endpoint, int rank, uint64_t tag, const void *payload, size_t size, unsigned flags)
+{
+    cp_device *device = endpoint ? endpoint->device : NULL;
+    if (CP_LIKELY(device && (unsigned)rank < (unsigned)device->size && tag != CP_ANY_TAG &&
+                  flags <= (CP_MORE | CP_TRY) && size <= CP_ALWAYS_EAGER && (payload || !size) &&
+                  cp_device_enter(device) == CP_OK)) {
+        cp_peer *peer = endpoint->peers[rank];
+        const bool sent = CP_LIKELY(peer && !peer->obstacles) &&
+                          cp_channel_put(peer, CP_LANE_USER, tag_record(endpoint, endpoint->index, CP_TAG_WHOLE, 0),
+                                         &tag, sizeof tag, payload, size, flags | endpoint->implied_flags);
+        if (CP_LIKELY(sent))
+            cp_count_sent(peer, size);
+        cp_device_leave(device);
+        if (CP_LIKELY(sent))
+            return CP_OK;
+    }
+    return post(endpoint, &(cp_tagged){.rank = rank,
+                                       .endpoint = endpoint ? (int)endpoint->index : 0,
+                                       .tag = tag,
+                                       .flags = flags,
+                                       .payload = payload,
+                                       .size = size});
+}
