@@ -8,6 +8,7 @@
 {"ofi", "ofi_provider"},
 {"ofi", "ofi_strict_modes"},
 /* == shm == */
+{"shm", "shm_consumer_cas_attempts"},
 {"shm", "shm_cross_memory"},
 {"shm", "shm_enable"},
 {"shm", "shm_lane_size"},
