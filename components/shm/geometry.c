@@ -31,7 +31,7 @@ shm_geometry shm_geometry_for(const cp_context *context)
     geometry.claims_offset = shm_round_up(sizeof(shm_mailbox) + cut_size, 128);
     geometry.ring_offset = shm_round_up(geometry.claims_offset + geometry.slot_count * sizeof(uint64_t), 128);
     geometry.lanes_offset = shm_round_up(geometry.ring_offset + ring_size + geometry.frame_max, page);
-    geometry.lane_stride = shm_round_up(sizeof(shm_lane) + geometry.lane_size + geometry.frame_max + 64, page);
+    geometry.lane_stride = shm_round_up(sizeof(shm_lane) + geometry.lane_size + geometry.frame_max + 128, page);
     geometry.area_size = geometry.lanes_offset + geometry.lane_count * geometry.lane_stride;
     return geometry;
 }

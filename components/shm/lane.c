@@ -12,9 +12,11 @@ enum {
     SMALL_FRAME = 128
 };
 
-static inline size_t span_of(size_t size)
+/* A frame of more than half a line ends on a line, so that the next one like it takes no line more than it needs. */
+static inline uint64_t end_of(uint64_t start, size_t size)
 {
-    return shm_round_up(MARK_SIZE + size, ALIGNMENT);
+    return MARK_SIZE + size <= ALIGNMENT ? start + ALIGNMENT
+                                         : shm_round_up(start + MARK_SIZE + size, 2 * (size_t)ALIGNMENT);
 }
 
 static inline _Atomic uint64_t *mark_at(shm_lane *lane, size_t mask, uint64_t position)
@@ -55,7 +57,7 @@ static __attribute__((noinline)) bool accept_offer(shm_link *link)
 
 static inline bool has_room(shm_link *link, size_t size)
 {
-    const uint64_t end = link->lane_tail + span_of(size) + ALIGNMENT;
+    const uint64_t end = end_of(link->lane_tail, size) + ALIGNMENT;
     if (SHM_UNLIKELY(end > link->lane_limit))
         link->lane_limit = atomic_load_explicit(&link->lane->consumed, memory_order_acquire) + link->lane_mask + 1;
     return end <= link->lane_limit;
@@ -83,7 +85,7 @@ void shm_commit(cp_link *base, size_t size)
         link->lane_cleared = link->lane_tail + ALIGNMENT;
         return;
     }
-    const uint64_t end = link->lane_tail + span_of(size);
+    const uint64_t end = end_of(link->lane_tail, size);
     uint64_t cleared = link->lane_cleared;
     if (end >= cleared) {
         atomic_store_explicit(mark_at(lane, mask, end), 0, memory_order_relaxed);
@@ -129,7 +131,7 @@ static __attribute__((noinline)) int drain(shm_transport *transport, shm_inbound
     int frames = 0;
     do {
         const char *frame = lane->bytes + (inbound->position & mask) + MARK_SIZE;
-        inbound->position += span_of(size);
+        inbound->position = end_of(inbound->position, size);
         /* Have the next mark, and the line after it, at hand by the time that they are read. */
         __builtin_prefetch(mark_at(lane, mask, inbound->position));
         __builtin_prefetch(mark_at(lane, mask, inbound->position + 128));
