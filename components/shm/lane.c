@@ -6,17 +6,18 @@
 
 enum {
     MARK_SIZE = sizeof(uint64_t),
+    LINE = 64,
     ALIGNMENT = 32, /* A frame of one small message never straddles two cache lines. */
     /* After a small frame the producer clears this far ahead, so that the next one need not wait for a second line. */
     CLEAR_AHEAD = 512,
     SMALL_FRAME = 128
 };
 
-/* A frame of more than half a line ends on a line, so that the next one like it takes no line more than it needs. */
+/* A frame that needs most of a line ends on one, so that the next like it takes one line and not two. */
 static inline uint64_t end_of(uint64_t start, size_t size)
 {
-    return MARK_SIZE + size <= ALIGNMENT ? start + ALIGNMENT
-                                         : shm_round_up(start + MARK_SIZE + size, 2 * (size_t)ALIGNMENT);
+    const size_t span = shm_round_up(MARK_SIZE + size, ALIGNMENT);
+    return span == LINE ? shm_round_up(start + span, LINE) : start + span;
 }
 
 static inline _Atomic uint64_t *mark_at(shm_lane *lane, size_t mask, uint64_t position)

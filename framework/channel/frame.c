@@ -10,7 +10,10 @@
 enum { STAGED_FRAMES_MAX = 256 };
 
 /* Each frame has a fixed cost, so a held one has room for several records like its first even past batch_max. */
-enum { BATCH_RECORDS_MIN = 8 };
+enum { BATCH_RECORDS_MIN = 31 };
+
+/* A record up to this size is worth building where the component wants it, even if it is held. */
+enum { SMALL_RECORD = 128 };
 
 /* A frame in the channel's own memory, which may end in a piece of the user's. */
 typedef struct cp_frame {
@@ -152,7 +155,7 @@ bool cp_channel_open_frame(cp_peer *peer, size_t span, bool hold)
         size = cp_max(cp_min(envelope_size + BATCH_RECORDS_MIN * span, peer->link->frame_max), peer->link->batch_max);
         /* Each write to memory that another core has read waits for that core, so a batch is built apart and goes in
          * one copy. What a handler sends is more often one small answer. */
-        may_borrow = may_borrow && peer->device->dispatching && size == peer->link->batch_max;
+        may_borrow = may_borrow && peer->device->dispatching && span <= SMALL_RECORD;
         peer->stats.batches++;
         cp_peer_mark_unsent(peer);
     }

@@ -63,9 +63,10 @@ size_t cp_message_receive_run(cp_peer *peer, cp_record record, const char *body,
     for (; done < count && handler->function && !handler->place; done++, body += span) {
         message.header = body;
         message.payload = body + payload_offset;
-        cp_count_handled(peer, cp_record_size(record));
         cp_handler_run(messages, handler->function, handler->arg, &message, record);
     }
     messages->delivery.message = NULL;
+    peer->stats.messages_handled += done;
+    peer->stats.bytes_handled += done * cp_record_size(record);
     return done;
 }

@@ -111,7 +111,7 @@ static CP_NOINLINE cp_status send_small(cp_endpoint *endpoint, int rank, unsigne
     cp_device *device = endpoint->device;
     if (CP_LIKELY(cp_device_enter(device) == CP_OK)) {
         cp_peer *peer = endpoint->peers[rank];
-        const bool sent = peer && !peer->obstacles &&
+        const bool sent = peer && !peer->obstacles && size <= peer->fragment_max &&
                           put_at_once(endpoint, peer, handler, payload, size, flags | endpoint->implied_flags);
         cp_device_leave(device);
         if (CP_LIKELY(sent))
