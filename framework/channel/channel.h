@@ -125,6 +125,7 @@ struct cp_channel {
     size_t staged_frames;
     uint64_t frames_sent;
     size_t held_max;
+    void (*uncharged)(cp_device *device); /* Called when a sender is charged no longer for what is held. */
     bool in_collective;
     cp_list awaited_frames; /* In flight, with a record of that collective. */
     size_t backlog_max, handler_backlog_max;
@@ -293,7 +294,8 @@ static inline void cp_loan_release(cp_device *device, cp_loan *loan, cp_status s
 
 void cp_channel_return_credit(cp_peer *peer, unsigned lane);
 
-/* Memory that is kept for the user, after its record has been consumed. Past held_max it is charged to its sender. */
+/* Memory that is kept for the user, after its record has been consumed. Past held_max it is charged to its sender,
+ * until it is given up or the total is within held_max again. */
 typedef struct cp_hold {
     size_t bytes;
     unsigned lane;

@@ -68,23 +68,37 @@ cp_hold cp_channel_hold(cp_peer *peer, unsigned lane, size_t bytes)
 static void give_back(cp_peer *peer, unsigned lane, size_t bytes)
 {
     const int64_t amount = (int64_t)cp_min(bytes, (size_t)peer->withheld[lane]);
+    if (!amount)
+        return;
     peer->withheld[lane] -= amount;
     peer->until_return[lane] -= amount;
     if (peer->until_return[lane] <= 0)
         cp_channel_return_credit(peer, lane);
+    if (!peer->withheld[lane])
+        peer->port->channel->uncharged(peer->device);
+}
+
+static void give_all_back(const cp_channel *channel)
+{
+    CP_LIST_EACH (node, &channel->touched)
+        for (unsigned lane = 0; lane < CP_LANES; lane++)
+            give_back(CP_CONTAINER(node, cp_peer, node), lane, SIZE_MAX);
 }
 
 void cp_channel_unhold(cp_peer *peer, cp_hold hold)
 {
-    peer->device->stats.held_bytes -= hold.bytes;
-    if (hold.charged)
+    const cp_channel *channel = peer->port->channel;
+    uint64_t *held = &peer->device->stats.held_bytes;
+    const bool was_over = *held > channel->held_max;
+    *held -= hold.bytes;
+    if (was_over && *held <= channel->held_max)
+        give_all_back(channel);
+    else if (hold.charged)
         give_back(peer, hold.lane, hold.bytes);
 }
 
 void cp_channel_stop_charging(cp_channel *channel)
 {
     channel->held_max = SIZE_MAX;
-    CP_LIST_EACH (node, &channel->touched)
-        for (unsigned lane = 0; lane < CP_LANES; lane++)
-            give_back(CP_CONTAINER(node, cp_peer, node), lane, SIZE_MAX);
+    give_all_back(channel);
 }

@@ -40,6 +40,9 @@ cp_status cp_compose_check(const cp_device *device, const cp_am *am, bool is_len
 /* May block for a buffer. */
 cp_status cp_compose_take_buffer(cp_composer *composer, size_t size, unsigned flags, cp_buffer *buffer);
 
+/* The same for a copy that the library makes. If open messages have the whole pool, it goes on the heap. */
+cp_status cp_compose_take_for_copy(cp_parcel *parcel, size_t size);
+
 /* Packs the first `size` bytes of a payload that is not contiguous, and posts. */
 cp_status cp_compose_pack_and_post(cp_parcel *parcel, size_t size);
 

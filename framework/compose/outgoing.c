@@ -28,6 +28,8 @@ typedef struct outgoing {
     /* Stands in the flow before the header of a payload that is being put, so that later messages do not pass. */
     cp_source gate;
     bool is_put;
+    cp_flow *gate_flow;
+    size_t gate_charge;
     receipt receipts[];
 } outgoing;
 
@@ -90,6 +92,7 @@ static void put_ended(const cp_event *event, void *unused)
 {
     outgoing *message = event->context;
     message->is_put = true;
+    message->gate_flow->bytes -= message->gate_charge;
     message->composer->device->stats.borrowed_puts--;
     send_ended(event, unused);
 }
@@ -160,6 +163,13 @@ static cp_strategy way_to_destination(const cp_am *am, const cp_peer *peer, size
                                                                         : CP_STRATEGY_LONG_IMMEDIATE;
 }
 
+/* pbuf_malloc changes where buffers come from, and not the strategy. */
+static bool is_built_on_heap(const cp_parcel *parcel, size_t size)
+{
+    const cp_pools *pools = &parcel->endpoint->device->composer->pools;
+    return parcel->buffer.bytes && !pools->uses_malloc ? !parcel->buffer.pool : !cp_pools_serve(pools, size);
+}
+
 cp_strategy cp_strategy_for(const cp_parcel *parcel, cp_peer *peer, size_t size, unsigned lane)
 {
     const cp_am *am = &parcel->am;
@@ -167,9 +177,8 @@ cp_strategy cp_strategy_for(const cp_parcel *parcel, cp_peer *peer, size_t size,
     const bool is_clear = flow ? cp_flow_is_clear(peer, flow) : peer->credit[lane] > 0;
     const bool is_queued =
         !is_clear || ((am->flags | parcel->endpoint->implied_flags) & CP_MORE) || peer->device->dispatching;
-    if (size && !am->destination && parcel->buffer.bytes)
-        return size > peer->device->composer->pools.payload_max && !parcel->buffer.pool ? CP_STRATEGY_MEDIUM_MALLOCSRC
-                                                                                        : CP_STRATEGY_MEDIUM_PBUF;
+    if (size && !am->destination && (parcel->buffer.bytes || cp_am_is_scattered(am)))
+        return is_built_on_heap(parcel, size) ? CP_STRATEGY_MEDIUM_MALLOCSRC : CP_STRATEGY_MEDIUM_PBUF;
     const cp_strategy immediate = !size              ? CP_STRATEGY_SHORT_IMMEDIATE
                                   : !am->destination ? CP_STRATEGY_MEDIUM_IMMEDIATE
                                                      : way_to_destination(am, peer, size);
@@ -213,7 +222,10 @@ static cp_status put_ahead(outgoing *message, const cp_parcel *parcel, cp_peer *
     message->payload.holders++;
     message->whole.holders++;
     message->gate = (cp_source){.emit = gate_is_open, .retire = retire_gate};
-    cp_channel_submit(peer, cp_channel_flow(peer, lane, parcel->endpoint->index), &message->gate, 0);
+    message->gate_flow = cp_channel_flow(peer, lane, parcel->endpoint->index);
+    message->gate_charge = message->buffer.bytes ? parcel->am.size : 0;
+    cp_channel_charge(peer, message->gate_flow, message->gate_charge);
+    cp_channel_submit(peer, message->gate_flow, &message->gate, 0);
     return CP_OK;
 }
 
@@ -234,7 +246,8 @@ static cp_status post_to(outgoing *message, cp_parcel *parcel, int index, unsign
     const cp_strategy strategy = parcel->strategy = cp_strategy_for(parcel, peer, am.size, lane);
     cp_mark mark = {.token = message->remote ? ++peer->last_token : 0};
     am.rank = peer->rank;
-    am.flags = ((am.flags | parcel->endpoint->implied_flags) & CP_MORE) | CP_POST_ADMITTED;
+    am.flags = ((am.flags | parcel->endpoint->implied_flags) & CP_MORE) | CP_POST_ADMITTED |
+               (message->buffer.bytes ? CP_POST_CHARGED : 0);
     am.completion = message->composer->send_ended;
     am.context = message;
     if (strategy >= CP_STRATEGY_LONG_IMMEDIATE) {
@@ -260,6 +273,7 @@ static cp_status post_to(outgoing *message, cp_parcel *parcel, int index, unsign
     }
     peer->stats.bytes_sent += mark.size_there;
     peer->stats.strategies[strategy]++;
+    peer->device->stats.sends_expedited += cp_is_expedited(peer->device->messages, &parcel->am);
     message->payload.holders += status == CP_POSTED;
     if (mark.token) {
         message->receipts[index] = (receipt){.token = mark.token, .message = message};
@@ -281,7 +295,8 @@ static cp_status conclude(outgoing *message, const cp_parcel *parcel, cp_status 
     const bool is_borrowed = !message->local && !message->buffer.bytes;
     if (is_borrowed && !only_the_post_holds(message))
         cp_device_wait(message->composer->device, only_the_post_holds, message, INT64_MAX);
-    if (status == CP_OK && message->payload.status != CP_OK)
+    /* A remote completion is signalled for a dropped message too, however soon that is known. */
+    if (status == CP_OK && !message->remote && message->payload.status != CP_OK)
         status = cp_fail(message->payload.status, "a message could not be sent: %s",
                          cp_status_text(message->payload.status));
     const bool is_over = only_the_post_holds(message) && message->whole.holders == 1;
@@ -305,8 +320,7 @@ static cp_status own_payload_if_need_be(cp_parcel *parcel)
     cp_am *am = &parcel->am;
     if (!am->size || parcel->buffer.bytes || am->completion || !((am->flags & CP_TRY) || cp_in_callback()))
         return CP_OK;
-    const cp_status status =
-        cp_compose_take_buffer(parcel->endpoint->device->composer, am->size, am->flags, &parcel->buffer);
+    const cp_status status = cp_compose_take_for_copy(parcel, am->size);
     if (status == CP_OK)
         am->payload = memcpy(parcel->buffer.bytes, am->payload, am->size);
     return status;
@@ -317,9 +331,9 @@ static CP_NOINLINE cp_status post_in_general(cp_parcel *parcel)
     cp_device *device = parcel->endpoint->device;
     const cp_am *am = &parcel->am;
     const unsigned lane = cp_message_lane(device->messages, am);
-    cp_status status = own_payload_if_need_be(parcel);
+    cp_status status = admit(parcel, lane);
     if (status == CP_OK)
-        status = admit(parcel, lane);
+        status = own_payload_if_need_be(parcel);
     if (status != CP_OK)
         return status;
     outgoing *message = malloc(sizeof *message + (am->remote_completion ? (size_t)parcel->count * sizeof(receipt) : 0));
@@ -362,7 +376,7 @@ cp_status cp_parcel_post(cp_parcel *parcel)
     cp_status status = cp_peer_ready(peer);
     if (status != CP_OK)
         return status;
-    parcel->strategy = cp_strategy_for(parcel, peer, am->size, CP_LANE_USER + am->priority);
+    parcel->strategy = cp_strategy_for(parcel, peer, am->size, cp_message_lane(endpoint->device->messages, am));
     status = cp_message_post_for_user(endpoint, am);
     peer->stats.strategies[parcel->strategy] += status >= 0;
     return status;

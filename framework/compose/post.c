@@ -97,6 +97,15 @@ cp_status cp_compose_take_buffer(cp_composer *composer, size_t size, unsigned fl
     return status;
 }
 
+cp_status cp_compose_take_for_copy(cp_parcel *parcel, size_t size)
+{
+    cp_composer *composer = parcel->endpoint->device->composer;
+    const cp_status status = cp_compose_take_buffer(composer, size, parcel->am.flags, &parcel->buffer);
+    if (status == CP_RETRY && !composer->pooled_in_flight)
+        return cp_payload_take_from_heap(composer->device, size, &parcel->buffer);
+    return status;
+}
+
 static void pack(char *to, const cp_am *am, size_t size)
 {
     for (size_t i = 0; size; i++) {
@@ -112,8 +121,7 @@ cp_status cp_compose_pack_and_post(cp_parcel *parcel, size_t size)
 {
     cp_am *am = &parcel->am;
     if (cp_am_is_scattered(am) && size) {
-        const cp_status status =
-            cp_compose_take_buffer(parcel->endpoint->device->composer, size, am->flags, &parcel->buffer);
+        const cp_status status = cp_compose_take_for_copy(parcel, size);
         if (status != CP_OK)
             return status;
         pack(parcel->buffer.bytes, am, size);

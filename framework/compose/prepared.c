@@ -49,7 +49,7 @@ static bool suits_a_frame(const open_message *message, const cp_peer *peer)
     const cp_am *am = &message->parcel.am;
     return am->size >= LENT_FRAME_MIN && am->size <= cp_min(peer->fragment_max, message->parcel.endpoint->eager_max) &&
            !am->destination && !am->remote_completion && !peer->device->composer->pools.uses_malloc &&
-           !((am->flags | message->parcel.endpoint->implied_flags) & (CP_MORE | CP_SIGNAL));
+           !((am->flags | message->parcel.endpoint->implied_flags) & (CP_MORE | CP_SIGNAL | CP_UNORDERED));
 }
 
 static cp_status lend_payload(open_message *message, cp_peer *peer, cp_prepared *prepared)
@@ -107,8 +107,9 @@ static cp_status prepare(cp_endpoint *endpoint, const cp_am *am, cp_prepared *pr
     }
     prepared->header = message->header;
     prepared->state = message;
-    prepared->strategy = message->frame ? CP_STRATEGY_MEDIUM_PREP
-                                        : cp_strategy_for(&message->parcel, peer, size, CP_LANE_USER + am->priority);
+    prepared->strategy = message->frame
+                             ? CP_STRATEGY_MEDIUM_PREP
+                             : cp_strategy_for(&message->parcel, peer, size, cp_message_lane(device->messages, am));
     return CP_OK;
 }
 

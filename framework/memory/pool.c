@@ -135,21 +135,26 @@ void cp_pool_give(const cp_buffer *buffer)
     buffer->pool->free = object;
 }
 
+cp_status cp_payload_take_from_heap(cp_device *device, size_t size, cp_buffer *buffer)
+{
+    const cp_status status = cp_pool_take(device, NULL, size, buffer);
+    device->stats.borrowed_heap += status == CP_OK;
+    return status;
+}
+
 cp_status cp_payload_take(cp_device *device, cp_pools *pools, size_t size, cp_buffer *buffer)
 {
-    cp_pool *pool = NULL;
-    if (!pools->uses_malloc && size < pools->small_limit) {
+    if (pools->uses_malloc || !cp_pools_serve(pools, size))
+        return cp_payload_take_from_heap(device, size, buffer);
+    cp_pool *pool = &pools->payloads;
+    if (size < pools->small_limit)
         for (pool = pools->small; pool->object_size < size;)
             pool++;
-    } else if (!pools->uses_malloc && size <= pools->payload_max) {
-        pool = &pools->payloads;
-    }
     const cp_status status = cp_pool_take(device, pool, size, buffer);
     if (status != CP_OK)
         return status;
-    ++*(pool ? &device->stats.borrowed_data : &device->stats.borrowed_heap);
-    if (pool)
-        ++*(pool == &pools->payloads ? &device->stats.pbuf_takes : &device->stats.mmp_takes);
+    device->stats.borrowed_data++;
+    ++*(pool == &pools->payloads ? &device->stats.pbuf_takes : &device->stats.mmp_takes);
     return CP_OK;
 }
 
@@ -159,4 +164,7 @@ void cp_payload_give(cp_device *device, const cp_buffer *buffer)
         return;
     --*(buffer->pool ? &device->stats.borrowed_data : &device->stats.borrowed_heap);
     cp_pool_give(buffer);
+    /* Another thread may be asleep, waiting for it. */
+    if (buffer->pool && buffer->pool->registered)
+        cp_device_rouse(device);
 }

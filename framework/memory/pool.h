@@ -30,12 +30,19 @@ typedef struct cp_pools {
 void cp_pools_init(cp_pools *pools, const cp_params *params);
 void cp_pools_free(cp_pools *pools);
 
+static inline bool cp_pools_serve(const cp_pools *pools, size_t size)
+{
+    return size < pools->small_limit || size <= pools->payload_max;
+}
+
 cp_pool cp_pool_of_small_objects(size_t object_size);
 void cp_pool_free(cp_pool *pool);
 
 /* Each returns CP_RETRY if the pool is at its limit. `pool` may be NULL, for the heap. */
 cp_status cp_pool_take(cp_device *device, cp_pool *pool, size_t size, cp_buffer *buffer);
 cp_status cp_payload_take(cp_device *device, cp_pools *pools, size_t size, cp_buffer *buffer);
+
+cp_status cp_payload_take_from_heap(cp_device *device, size_t size, cp_buffer *buffer);
 
 /* Both take a buffer that is none. */
 void cp_pool_give(const cp_buffer *buffer);

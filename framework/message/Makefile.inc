@@ -1,2 +1,2 @@
-libcommparams_la_SOURCES += %D%/endpoint.c %D%/handler.c %D%/internal.h %D%/keep.c %D%/message.h %D%/request.c %D%/send.c \
-	%D%/stream.c %D%/unhandled.c
+libcommparams_la_SOURCES += %D%/arrival.c %D%/endpoint.c %D%/handler.c %D%/internal.h %D%/keep.c %D%/message.h \
+	%D%/request.c %D%/send.c %D%/stream.c %D%/stream.h %D%/unhandled.c

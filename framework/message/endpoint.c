@@ -28,6 +28,11 @@ static void peer_failed(cp_peer *peer)
     cp_streams_abandon(peer);
 }
 
+static void uncharged(cp_device *device)
+{
+    cp_messages_resume(device->messages);
+}
+
 cp_status cp_messages_create(cp_device *device)
 {
     cp_messages *messages = malloc(sizeof *messages);
@@ -56,6 +61,7 @@ cp_status cp_messages_create(cp_device *device)
     receivers[CP_RECORD_DATA] = cp_data_receive;
     receivers[CP_RECORD_GRANT] = cp_grant_receive;
     receivers[CP_RECORD_FINISH] = cp_finish_receive;
+    device->channel->uncharged = uncharged;
     cp_list_push(&device->channel->watchers, &messages->watcher.node);
     const cp_status status = open_endpoint(messages, CP_INTERNAL_ENDPOINT);
     if (status != CP_OK || !cp_param_number(device->params, "alloc_default_endpoint"))

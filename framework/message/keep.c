@@ -12,8 +12,7 @@ typedef struct kept_message {
     cp_messages *messages;
     cp_peer *peer;
     cp_hold hold;
-    char *buffer;    /* Taken over from a stream. */
-    size_t buffered; /* What it counts against rendezvous_buffer_max. */
+    char *buffer; /* Taken over from a stream. */
     _Alignas(8) char bytes[];
 } kept_message;
 
@@ -42,11 +41,10 @@ cp_status cp_message_keep(const cp_message *message, const cp_message **result)
     } else if (delivery->buffer) {
         kept->buffer = *delivery->buffer;
         *delivery->buffer = NULL;
-        kept->buffered = cp_record_kind_of(delivery->record) == CP_RECORD_ANNOUNCE ? message->size : 0;
     }
-    kept->hold = cp_channel_hold(kept->peer, cp_record_lane(delivery->record),
-                                 own_size + (kept->buffer && !kept->buffered ? message->size : 0));
-    if (kept->hold.charged || kept->buffered)
+    kept->hold =
+        cp_channel_hold(kept->peer, cp_record_lane(delivery->record), own_size + (kept->buffer ? message->size : 0));
+    if (kept->hold.charged)
         cp_messages_is_out_of_patience(messages);
     messages->device->stats.messages_kept++;
     cp_chain_add(&messages->kept, &kept->chain);
@@ -84,9 +82,6 @@ void cp_kept_hand_back(cp_task *task)
     for (size_t count = 0; count < messages->releases_max && messages->released.first; count++) {
         kept_message *kept = CP_CONTAINER(cp_list_pop(&messages->released), kept_message, released_node);
         messages->device->stats.messages_kept--;
-        messages->buffered -= kept->buffered;
-        if (kept->buffered)
-            cp_messages_resume(messages);
         cp_channel_unhold(kept->peer, kept->hold);
         free_kept(kept);
     }

@@ -14,6 +14,7 @@ enum { CP_HANDLER_COLLECTIVE, CP_HANDLER_LARGE_PUT, CP_HANDLER_LARGE_GOT, CP_HAN
 enum {
     CP_POST_RENDEZVOUS = 1 << 17, /* At any size above 0, and with no copy. Needs a completion. */
     CP_POST_AT_ONCE = 1 << 18,    /* Never by rendezvous. */
+    CP_POST_CHARGED = 1 << 19,    /* The payload is the library's memory, and so counts against backlog_max. */
     CP_POST_LARGE = CP_POST_RENDEZVOUS | CP_POST_ADMITTED
 };
 
@@ -128,7 +129,12 @@ void cp_messages_note_dropped(cp_messages *messages, const char *format, ...) __
 /* Checks the fields of `am` up to `context`, but for its rank. Header and payload may be NULL if `is_lent`. */
 cp_status cp_message_check(const cp_device *device, const cp_am *am, bool is_lent);
 
-unsigned cp_message_lane(cp_messages *messages, const cp_am *am);
+static inline bool cp_is_expedited(const cp_messages *messages, const cp_am *am)
+{
+    return (am->flags & CP_UNORDERED) && am->size <= messages->priority_size_max;
+}
+
+unsigned cp_message_lane(const cp_messages *messages, const cp_am *am);
 
 CP_HOT_INLINE cp_record cp_message_record(const cp_endpoint *endpoint, unsigned target, unsigned handler, unsigned lane)
 {

@@ -147,7 +147,7 @@ static void start(send_request *request, cp_record record, const cp_am *am)
     const cp_record_kind way = choose_way(request->messages, peer, am->size, am->flags);
     request->source = (cp_source){.emit = emit, .retire = retire};
     request->loan = (cp_loan){.returned.run = loan_returned, .holders = 2};
-    request->charge = sizeof *request + (request->copy ? am->size : 0);
+    request->charge = sizeof *request + (request->copy || (am->flags & CP_POST_CHARGED) ? am->size : 0);
     request->record = cp_record_as(record, way);
     request->payload = request->copy ? memcpy(request->copy, am->payload, am->size) : am->payload;
     request->emitted = 0;

@@ -23,15 +23,11 @@ cp_status cp_message_post(cp_endpoint *endpoint, const cp_am *am, unsigned lane)
     return posted;
 }
 
-unsigned cp_message_lane(cp_messages *messages, const cp_am *am)
+unsigned cp_message_lane(const cp_messages *messages, const cp_am *am)
 {
     if (CP_UNLIKELY(messages->has_progress_lane) && cp_in_callback())
         return CP_LANE_PROGRESS;
-    if ((am->flags & CP_UNORDERED) && am->size <= messages->priority_size_max) {
-        messages->device->stats.sends_expedited++;
-        return CP_LANE_USER + messages->priorities - 1;
-    }
-    return CP_LANE_USER + am->priority;
+    return CP_LANE_USER + (cp_is_expedited(messages, am) ? messages->priorities - 1 : am->priority);
 }
 
 cp_status cp_message_check(const cp_device *device, const cp_am *am, bool is_lent)
@@ -57,17 +53,24 @@ cp_status cp_message_check(const cp_device *device, const cp_am *am, bool is_len
     return CP_OK;
 }
 
-cp_status cp_message_post_for_user(cp_endpoint *endpoint, cp_am *am)
+static cp_status post_signalling(cp_endpoint *endpoint, const cp_am *am, unsigned lane)
 {
-    const unsigned lane = cp_message_lane(endpoint->device->messages, am);
-    am->flags |= endpoint->implied_flags;
-    if (CP_LIKELY(!(am->flags & CP_SIGNAL)))
-        return cp_message_post(endpoint, am, lane);
     const cp_status status = cp_completion_promise(am->completion);
     if (status != CP_OK)
         return status;
     const cp_event event = {.rank = am->rank, .size = am->size, .context = am->context};
     return cp_completion_keep_promise(am->completion, cp_message_post(endpoint, am, lane), &event);
+}
+
+cp_status cp_message_post_for_user(cp_endpoint *endpoint, cp_am *am)
+{
+    const unsigned lane = cp_message_lane(endpoint->device->messages, am);
+    am->flags |= endpoint->implied_flags;
+    if (CP_LIKELY(!(am->flags & (CP_SIGNAL | CP_UNORDERED))))
+        return cp_message_post(endpoint, am, lane);
+    const cp_status status = (am->flags & CP_SIGNAL ? post_signalling : cp_message_post)(endpoint, am, lane);
+    endpoint->device->stats.sends_expedited += status >= 0 && cp_is_expedited(endpoint->device->messages, am);
+    return status;
 }
 
 static CP_NOINLINE cp_status send_in_general(cp_endpoint *endpoint, int rank, unsigned handler, const void *payload,

@@ -9,7 +9,6 @@
 void cp_messages_drop_unhandled(cp_messages *messages)
 {
     messages->unhandled.fate = CP_UNHANDLED_DROPPED;
-    messages->buffered_max = SIZE_MAX;
     cp_channel_stop_charging(messages->device->channel);
     messages->drop_unmatched(messages->device);
     cp_messages_resume(messages);
