@@ -2,7 +2,8 @@ SHELL_TESTS += %D%/components.sh %D%/self.sh %D%/particular.sh
 EXTRA_DIST += %D%/suite.sh
 
 check_LTLIBRARIES += %D%/libfixture.la
-%C%_libfixture_la_SOURCES = %D%/fixture.c %D%/fixture.h %D%/traffic.c %D%/traffic.h
+%C%_libfixture_la_SOURCES = %D%/fixture.c %D%/fixture.h %D%/letters.c %D%/letters.h %D%/letters_mix.c \
+	%D%/traffic.c %D%/traffic.h
 CONFORMANCE_LIBS = %D%/libfixture.la $(LDADD)
 
 check_PROGRAMS += %D%/arguments
@@ -17,6 +18,10 @@ check_PROGRAMS += %D%/collectives
 %C%_collectives_LDADD = $(CONFORMANCE_LIBS)
 check_PROGRAMS += %D%/completions
 %C%_completions_LDADD = $(CONFORMANCE_LIBS)
+check_PROGRAMS += %D%/composing
+%C%_composing_SOURCES = %D%/composing.c %D%/composing.h %D%/composing_delivery.c %D%/composing_destinations.c \
+	%D%/composing_prepared.c
+%C%_composing_LDADD = $(CONFORMANCE_LIBS)
 check_PROGRAMS += %D%/failure
 %C%_failure_LDADD = $(CONFORMANCE_LIBS)
 check_PROGRAMS += %D%/flood
@@ -25,8 +30,12 @@ check_PROGRAMS += %D%/huge
 %C%_huge_LDADD = $(CONFORMANCE_LIBS)
 check_PROGRAMS += %D%/late
 %C%_late_LDADD = $(CONFORMANCE_LIBS)
+check_PROGRAMS += %D%/message_tuning
+%C%_message_tuning_LDADD = $(CONFORMANCE_LIBS)
 check_PROGRAMS += %D%/order
 %C%_order_LDADD = $(CONFORMANCE_LIBS)
+check_PROGRAMS += %D%/pools
+%C%_pools_LDADD = $(CONFORMANCE_LIBS)
 check_PROGRAMS += %D%/process
 %C%_process_LDADD = $(CONFORMANCE_LIBS)
 check_PROGRAMS += %D%/reductions

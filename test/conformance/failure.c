@@ -1,13 +1,13 @@
 /* The last rank is killed. Whatever the others were doing with it ends once with CP_ERR_PEER, and they keep talking.
  * Usage: failure SCENE, under a launcher that lets the others go on. Each that passes prints "survived". */
-#include "fixture.h"
+#include "letters.h"
 
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { DATA, CONSENT, CHAT };
+enum { DATA, CONSENT, CHAT, CAST };
 
 static int victim;
 static uint64_t failures;
@@ -125,6 +125,52 @@ static void with_posts_pending(void)
     CHECK_EQUAL(cp_counter_value(counter), POSTS);
     CHECK_STATUS(cp_completion_destroy(callback), CP_OK);
     CHECK_STATUS(cp_completion_destroy(counter), CP_OK);
+}
+
+static cp_status multicast(size_t size, cp_completion *remote_completion)
+{
+    const cp_am am = {CP_STRUCT(cp_am), .handler = CAST, .payload = sample_bytes(0), .size = size,
+                      .remote_completion = remote_completion};
+    return cp_am_multicast(here.endpoint, &am, (int[]){victim, here.rank}, 2);
+}
+
+static void with_composed_messages_pending(void)
+{
+    static uint64_t ended, casts;
+    static unsigned char memory[MIB];
+    start(SETTINGS("am_wra_mode=put", "backlog_max=1G"));
+    cp_region *region;
+    cp_completion *counter = new_counter();
+    cp_am am = {CP_STRUCT(cp_am), .rank = victim, .handler = DATA, .size = 2 * KIB};
+    cp_prepared open;
+    CHECK_OK(cp_am_register(here.endpoint, CAST, count_message, &casts));
+    CHECK_OK(cp_am_prepare(here.endpoint, &am, &open));
+    CHECK_OK(cp_callback_create(here.device, count_failed_event, &ended, &am.remote_completion));
+    CHECK_OK(cp_region_register(here.device, memory, sizeof memory, NULL, &region));
+    cp_remote *remote = exchange_regions(region);
+    meet_aside();
+    uint64_t posts = 0;
+    for (; here.rank != victim && posts < 3; posts++) {
+        cp_prepared prepared;
+        am.size = posts == 1 ? 8 : MIB;
+        am.destination = posts && here.next == victim ? remote : NULL;
+        CHECK_OK(cp_am_prepare(here.endpoint, &am, &prepared));
+        memset(prepared.payload, 0, am.size);
+        CHECK_STATUS(cp_am_commit(&prepared, am.size), CP_POSTED);
+    }
+    if (here.rank != victim)
+        CHECK_STATUS(multicast(8, counter), CP_POSTED);
+    kill_victim();
+    while (!failures || !cp_counter_value(counter))
+        CHECK_COMPARE(cp_progress(here.device), >=, 0);
+    CHECK_EQUAL(ended, posts);
+    CHECK_STATUS(cp_counter_wait(counter, 1, 0), CP_ERR_PEER);
+    CHECK_STATUS(cp_am_commit(&open, 0), CP_ERR_PEER);
+    CHECK_STATUS(multicast(MIB, NULL), CP_ERR_PEER);
+    check_names_victim();
+    CHECK_EQUAL(casts, 2);
+    CHECK_EQUAL(cp_counter_value(counter), 1);
+    await_all_back();
 }
 
 static uint64_t placed, landed;
@@ -298,6 +344,7 @@ int main(int argc, char **argv)
                   {"blocked_on_backlog", blocked_on_backlog, true},
                   {"blocked_on_rendezvous", blocked_on_rendezvous, true},
                   {"with_posts_pending", with_posts_pending, true},
+                  {"with_composed_messages_pending", with_composed_messages_pending, true},
                   {"while_sending_to_us", while_sending_to_us, true},
                   {"in_mid_transfer", in_mid_transfer, true},
                   {"in_collectives", in_collectives, true},

@@ -71,7 +71,7 @@ conform() {
     for program in sizes batching tuning arguments late replies completions threads waiting process flood; do
         tap_case passes "$name" $program 2
     done
-    for program in order backlog closing; do
+    for program in order backlog closing composing; do
         tap_case passes "$name" $program 3
     done
     for program in flood closing waiting; do
