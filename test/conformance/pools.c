@@ -1,15 +1,17 @@
 /* The parameters of the pools, and of what close prints, each have their effect. */
 #include "letters.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+/* With CP_MORE, a network lends no frame in place of a buffer. */
 static cp_status try_prepare(size_t size, unsigned flags, cp_prepared *prepared)
 {
     const cp_am am = {
-        CP_STRUCT(cp_am), .rank = here.next, .handler = LETTER, .flags = flags, .header_size = sizeof(letter),
+        CP_STRUCT(cp_am), .rank = here.next, .handler = LETTER, .flags = flags | CP_MORE, .header_size = sizeof(letter),
         .size = size};
     return cp_am_prepare(here.endpoint, &am, prepared);
 }
@@ -111,6 +113,36 @@ static void an_exhausted_pool_waits_for_sends_but_not_for_open_messages(void)
     letters_close();
 }
 
+static void *prepare_and_cancel(void *size)
+{
+    cp_prepared prepared = prepare(*(const size_t *)size);
+    CHECK_OK(cp_am_cancel(&prepared));
+    return NULL;
+}
+
+/* The pool's other buffer is with a send that cannot end yet, and mocknet sets no timer that would end the sleep. */
+static void cancel_wakes_a_thread_that_waits_for_a_buffer(void)
+{
+    size_t size = 20000;
+    letters_open(SETTINGS("pbuf_max_count=2", "pbuf_max_size=32K", "rendezvous_min=1"));
+    letters_accept(false);
+    cp_prepared prepared = prepare(size);
+    const letter text = letter_of(size);
+    CHECK_STATUS(letter_commit(&prepared, &text, here.next), CP_OK);
+    prepared = prepare(size);
+    const uint64_t sleeps = statistic("sleeps");
+    pthread_t waiter;
+    CHECK_EQUAL(pthread_create(&waiter, NULL, prepare_and_cancel, &size), 0);
+    do
+        pause_for(50 * MILLISECOND);
+    while (statistic("sleeps") == sleeps);
+    CHECK_OK(cp_am_cancel(&prepared));
+    CHECK_EQUAL(pthread_join(waiter, NULL), 0);
+    meet_aside();
+    letters_accept(true);
+    letters_close();
+}
+
 static void keep_for_good(const cp_message *message, void *unused)
 {
     const cp_message *kept;
@@ -167,6 +199,7 @@ int main(void)
     TAP_CASE(hbuf_malloc_and_pbuf_malloc_leave_their_pools_unused);
     TAP_CASE(the_pool_starts_at_pbuf_init_count_and_grows_by_chunks_to_pbuf_max_count);
     TAP_CASE(an_exhausted_pool_waits_for_sends_but_not_for_open_messages);
+    TAP_CASE(cancel_wakes_a_thread_that_waits_for_a_buffer);
     TAP_CASE(mpool_leakcheck_reports_what_was_not_returned);
     TAP_CASE(print_stats_prints_the_device_and_its_peers);
     return fixture_leave();
