@@ -10,7 +10,7 @@
     X(frames_sent) X(frames_received) X(frames_refused) X(frames_reordered) X(frames_in_flight_peak) \
     X(sends_fragmented) X(sends_rendezvous) X(sends_streamed) X(rendezvous_waits) X(records_held) \
     X(backlog_entries) X(backlog_bytes_peak) X(retries) X(credit_returns) X(credit_growth) \
-    X(rma_mapped) X(rma_emulated) X(rma_transfers) X(rma_native) X(rma_served) X(rma_refused) \
+    X(rma_emulated) X(rma_transfers) X(rma_native) X(rma_served) X(rma_refused) \
     X(registrations) X(reg_cache_hits) X(reg_cache_evictions) X(locks_direct) X(locks_requested) X(locks_joined) \
     X(barrier_rounds) X(polls) X(yields) X(sleeps) X(peers_touched) X(peers_failed)
 /* clang-format on */

@@ -126,6 +126,9 @@ void cp_binding_release(cp_device *device, cp_binding *binding)
     if (--binding->users)
         return;
     if (!binding->reusable) {
+        /* The next allocation may come at the same address. */
+        if (binding->allocated)
+            cp_bindings_invalidate(device, (uintptr_t)binding->base, binding->size);
         destroy(device, binding);
         return;
     }

@@ -21,9 +21,10 @@ typedef struct cp_rma_operation {
     cp_access_header header;
     cp_rma_way way;
     size_t total, emitted, answered; /* Bytes of all blocks. */
-    cp_loan buffers;                 /* Held while the caller's buffers are in use. */
-    cp_loan whole;                   /* Held until the remote completion is due. */
-    bool in_last_record;             /* The data has gone another way. */
+    size_t event_size;
+    cp_loan buffers;     /* Held while the caller's buffers are in use. */
+    cp_loan whole;       /* Held until the remote completion is due. */
+    bool in_last_record; /* The data has gone another way. */
     bool asked, settled;
     bool outside_flow;
     unsigned keepers; /* `whole` and the target's list. */
@@ -41,12 +42,22 @@ static inline void cp_operation_release(cp_rma_operation *operation, cp_loan *lo
     cp_loan_release(operation->target->peer->device, loan, status);
 }
 
+/* From this size a payload is worth asking for first, as a message's is. */
+static inline size_t cp_large_min(const cp_peer *peer)
+{
+    const cp_messages *messages = peer->device->messages;
+    return cp_max(messages->rendezvous_min ? messages->rendezvous_min : peer->link->rendezvous_min,
+                  messages->eager_max + 1);
+}
+
 /* post.c */
 cp_access_header cp_access_header_of(const cp_rma *rma);
 unsigned cp_access_id_of(const cp_rma *rma);
 
 /* operation.c */
-cp_status cp_operation_start(const cp_rma *rma);
+cp_status cp_rma_expect_completions(const cp_rma *rma);
+/* `size` is for the events. */
+cp_status cp_operation_start(const cp_rma *rma, size_t size);
 void cp_operation_send_records(cp_rma_operation *operation, unsigned flags);
 /* The data of a put that went outside the flow will be visible before any later record. */
 void cp_operation_delivered(cp_rma_operation *operation, cp_status status);

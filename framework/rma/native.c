@@ -17,7 +17,8 @@ static void access_completed(cp_operation *completed, cp_status status)
     cp_target *target = operation->target;
     if (operation->outside_flow)
         operation->native_write = ++target->native.counts.written;
-    cp_operation_release(operation, &operation->buffers, outcome(target->peer, status));
+    cp_operation_release(operation, &operation->buffers,
+                         status == CP_ERR_STALE ? status : outcome(target->peer, status));
 }
 
 static void after_flush(cp_task *task)

@@ -58,7 +58,7 @@ static cp_event event_of(const cp_rma_operation *operation, cp_status status)
 {
     return (cp_event){.status = status,
                       .rank = operation->target->peer->rank,
-                      .size = operation->total,
+                      .size = operation->event_size,
                       .context = operation->rma.context};
 }
 
@@ -212,10 +212,10 @@ static cp_rma_way choose_way(const cp_rma *rma)
         return CP_WAY_RECORDS;
     if (rma->size >= rma->remote->native_min)
         return CP_WAY_NATIVE;
-    return peer->ops->transfer_in && rma->size >= peer->link->rendezvous_min ? CP_WAY_LARGE : CP_WAY_RECORDS;
+    return peer->ops->transfer_in && rma->size >= cp_large_min(peer) ? CP_WAY_LARGE : CP_WAY_RECORDS;
 }
 
-static cp_status expect_completions(const cp_rma *rma)
+cp_status cp_rma_expect_completions(const cp_rma *rma)
 {
     cp_status status = rma->local_completion ? cp_completion_expect(rma->local_completion) : CP_OK;
     if (status != CP_OK || !rma->remote_completion)
@@ -252,7 +252,7 @@ static void enlist(cp_rma_operation *operation, const cp_rma *rma)
     cp_channel_charge(target->peer, target->flow, sizeof *operation);
 }
 
-cp_status cp_operation_start(const cp_rma *rma)
+cp_status cp_operation_start(const cp_rma *rma, size_t size)
 {
     cp_target *target = rma->remote->target;
     cp_device *device = rma->remote->device;
@@ -264,12 +264,13 @@ cp_status cp_operation_start(const cp_rma *rma)
     cp_rma_operation *operation = spare ? CP_CONTAINER(spare, cp_rma_operation, node) : malloc(sizeof *operation);
     if (!operation)
         return cp_fail_memory("a one-sided operation");
-    status = expect_completions(rma);
+    status = cp_rma_expect_completions(rma);
     if (status != CP_OK) {
         free(operation);
         return status;
     }
     enlist(operation, rma);
+    operation->event_size = size;
     device->stats.rma_emulated += operation->way == CP_WAY_RECORDS;
     device->stats.rma_transfers += operation->way == CP_WAY_LARGE;
     device->stats.rma_native += operation->way == CP_WAY_NATIVE;

@@ -6,6 +6,7 @@
 #include "util/reduce.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 enum { PLAIN_FLAGS = CP_MORE | CP_TRY };
 
@@ -211,7 +212,7 @@ cp_status cp_rma_signal(cp_remote *remote, uint64_t offset, uint64_t value)
     return post_write(remote->target, cp_access_record(CP_ACCESS_PUT), &header, sizeof header, NULL, 0, 0);
 }
 
-static cp_status post_unmapped(const cp_rma *rma)
+static cp_status post_unmapped(const cp_rma *rma, size_t event_size)
 {
     const cp_remote *remote = rma->remote;
     const cp_peer *peer = remote->target->peer;
@@ -222,7 +223,7 @@ static cp_status post_unmapped(const cp_rma *rma)
     const bool fits = rma->blocks == 1 && rma->size <= cp_min(peer->fragment_max, remote->device->messages->eager_max);
     if (fits && !rma->result && !rma->remote_completion && (is_atomic(rma) || rma->size < remote->native_min))
         return post_one_record(rma);
-    return cp_operation_start(rma);
+    return cp_operation_start(rma, event_size);
 }
 
 static cp_status post_mapped(const cp_rma *rma)
@@ -239,30 +240,56 @@ static cp_status post_mapped(const cp_rma *rma)
     cp_rma rest = *rma;
     rest.size = 0;
     rest.blocks = 1;
-    return post_unmapped(&rest);
+    return post_unmapped(&rest, rma->size * rma->blocks);
 }
 
 static cp_status post_checked(const cp_rma *rma)
 {
-    return rma->remote->mapped ? post_mapped(rma) : post_unmapped(rma);
+    return rma->remote->mapped ? post_mapped(rma) : post_unmapped(rma, rma->size * rma->blocks);
+}
+
+/* One task signals both, because the local one has to come first. */
+typedef struct due_completions {
+    cp_task task;
+    cp_completion *local, *remote;
+    cp_event event;
+} due_completions;
+
+static void signal_due(cp_task *task)
+{
+    due_completions *due = CP_CONTAINER(task, due_completions, task);
+    if (due->local)
+        cp_completion_signal(due->local, &due->event);
+    if (due->remote)
+        cp_completion_signal(due->remote, &due->event);
+    free(due);
 }
 
 static CP_NOINLINE cp_status post_signalling(const cp_rma *rma)
 {
-    cp_completion *const completions[] = {rma->local_completion, rma->remote_completion};
-    const cp_event event = {
-        .rank = cp_remote_rank(rma->remote), .size = rma->size * rma->blocks, .context = rma->context};
-    cp_status status = CP_OK;
-    size_t promised = 0;
-    while (promised < CP_COUNT(completions) &&
-           (!completions[promised] || (status = cp_completion_promise(completions[promised])) == CP_OK))
-        promised++;
-    if (status == CP_OK)
+    due_completions *due = malloc(sizeof *due);
+    if (!due)
+        return cp_fail_memory("a completion's event");
+    *due = (due_completions){
+        .task.run = signal_due,
+        .local = rma->local_completion,
+        .remote = rma->remote_completion,
+        .event = {.rank = cp_remote_rank(rma->remote), .size = rma->size * rma->blocks, .context = rma->context},
+    };
+    cp_status status = cp_rma_expect_completions(rma);
+    if (status == CP_OK) {
         status = post_checked(rma);
-    for (size_t i = 0; i < promised; i++)
-        if (completions[i])
-            cp_completion_keep_promise(completions[i], status, &event);
-    return status == CP_OK ? CP_POSTED : status;
+        if (status == CP_OK) {
+            cp_device_defer(rma->remote->device, &due->task);
+            return CP_POSTED;
+        }
+        if (due->local)
+            cp_completion_forget(due->local);
+        if (due->remote)
+            cp_completion_forget(due->remote);
+    }
+    free(due);
+    return status;
 }
 
 cp_status cp_rma_submit(const cp_rma *rma)

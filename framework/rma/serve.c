@@ -31,11 +31,12 @@ static void conclude_write(cp_peer *peer, unsigned id, bool served)
         answer(peer, served ? 0 : CP_ANSWER_REFUSED, 0, NULL, 0);
 }
 
-/* `data` is NULL to refuse. */
+/* `data` is NULL to refuse. The link back may have smaller frames than the one that asked. */
 static void conclude_fetch(cp_peer *peer, const char *data, size_t size)
 {
     if (count_outcome(peer->device, data != NULL))
-        answer(peer, 0, 0, data, size);
+        for (size_t at = 0; at < size; at += peer->fragment_max)
+            answer(peer, 0, 0, data + at, cp_min(size - at, peer->fragment_max));
     else
         answer(peer, CP_ANSWER_REFUSED, size, NULL, 0);
     peer->until_return[CP_LANE_ONE_SIDED] -= (int64_t)size;
@@ -68,7 +69,7 @@ static CP_NOINLINE cp_receipt serve_atomic(cp_peer *peer, unsigned id, const cp_
         size = header->extra;
     if (cp_reduce_check(type, op, CP_NO_OP) != CP_OK || !size || (size & (width - 1)) ||
         (swaps && (size != width || !fetches || op == CP_NO_OP)) ||
-        ((fetches || op == CP_NO_OP) && size > cp_min(CP_ATOMIC_FETCH_MAX, peer->fragment_max)))
+        ((fetches || op == CP_NO_OP) && size > CP_ATOMIC_FETCH_MAX))
         return CP_MALFORMED;
     char old[CP_ATOMIC_FETCH_MAX];
     char *there = locate(peer->device, header->region, header->offset, size, width);
@@ -111,7 +112,7 @@ static CP_NOINLINE cp_receipt serve(cp_peer *peer, cp_record record, const char 
         conclude_write(peer, id, put(peer->device, &header, data, cp_record_size(record)));
         return CP_CONSUMED;
     case CP_ACCESS_GET:
-        if (!header.extra || header.extra > peer->fragment_max)
+        if (!header.extra || header.extra > CP_FRAME_MAX)
             return CP_MALFORMED;
         conclude_fetch(peer, locate(peer->device, header.region, header.offset, header.extra, 1), header.extra);
         return CP_CONSUMED;

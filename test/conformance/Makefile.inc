@@ -3,6 +3,7 @@ EXTRA_DIST += %D%/suite.sh
 
 check_LTLIBRARIES += %D%/libfixture.la
 %C%_libfixture_la_SOURCES = %D%/fixture.c %D%/fixture.h %D%/traffic.c %D%/traffic.h
+%C%_libfixture_la_SOURCES += %D%/exposed.c %D%/exposed.h
 CONFORMANCE_LIBS = %D%/libfixture.la $(LDADD)
 
 check_PROGRAMS += %D%/arguments
@@ -25,6 +26,13 @@ check_PROGRAMS += %D%/huge
 %C%_huge_LDADD = $(CONFORMANCE_LIBS)
 check_PROGRAMS += %D%/late
 %C%_late_LDADD = $(CONFORMANCE_LIBS)
+check_PROGRAMS += %D%/one_sided
+%C%_one_sided_SOURCES = %D%/rma/atomics.c %D%/rma/cases.h %D%/rma/completions.c %D%/rma/errors.c %D%/rma/groups.c \
+    %D%/rma/main.c %D%/rma/model.c %D%/rma/regions.c %D%/rma/threads.c %D%/rma/transfers.c %D%/rma/ways.c
+%C%_one_sided_LDADD = $(CONFORMANCE_LIBS)
+check_PROGRAMS += %D%/one_sided_huge
+%C%_one_sided_huge_SOURCES = %D%/rma/huge.c
+%C%_one_sided_huge_LDADD = $(CONFORMANCE_LIBS)
 check_PROGRAMS += %D%/order
 %C%_order_LDADD = $(CONFORMANCE_LIBS)
 check_PROGRAMS += %D%/process
@@ -53,5 +61,5 @@ check_PROGRAMS += %D%/window_table
 
 ## Without -rpath, libtool builds no shared object for a library that is not installed.
 check_LTLIBRARIES += %D%/commparams_mocknet.la
-%C%_commparams_mocknet_la_SOURCES = %D%/mocknet.c
+%C%_commparams_mocknet_la_SOURCES = %D%/mocknet.c %D%/mocknet.h %D%/mocknet_rdma.c
 %C%_commparams_mocknet_la_LDFLAGS = $(MODULE_FLAGS) -rpath $(componentdir)

@@ -1,6 +1,6 @@
 /* The last rank is killed. Whatever the others were doing with it ends once with CP_ERR_PEER, and they keep talking.
  * Usage: failure SCENE, under a launcher that lets the others go on. Each that passes prints "survived". */
-#include "fixture.h"
+#include "exposed.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -271,6 +271,80 @@ static void beside_a_stalled_rank(void)
     }
 }
 
+enum { OPERATION_KINDS = 5 };
+
+static void post_every_kind(cp_remote *remote, cp_remote *signals, unsigned char *result, cp_completion *completion)
+{
+    const cp_rma operations[OPERATION_KINDS] = {
+        {.kind = CP_GET, .result = result + KIB, .size = MIB},
+        {.size = MIB, .signal.remote = signals},
+        {.size = 8},
+        {.kind = CP_ACCUMULATE, .result = result, .size = 8},
+        {.kind = CP_GET, .result = result + 8, .size = 8, .blocks = 3, .remote_stride = 16},
+    };
+    for (size_t i = 0; i < LENGTH(operations); i++) {
+        cp_rma rma = operations[i];
+        rma.struct_size = sizeof rma;
+        rma.remote = remote;
+        rma.source = sample_bytes(0);
+        rma.remote_completion = completion;
+        CHECK_STATUS(cp_rma_post(&rma), CP_POSTED);
+    }
+}
+
+static bool has_served(void *unused)
+{
+    (void)unused;
+    return statistic("rma_served") > 0;
+}
+
+/* The victim is the origin of operations that hold the others' regions, and the target of theirs. */
+static void in_one_sided_operations(void)
+{
+    static unsigned char result[KIB + MIB];
+    static uint64_t ended;
+    start(SETTINGS("backlog_max=1G", "shm_cross_memory=false"));
+    exposed heap = expose(REGISTERED, MIB);
+    const exposed allocated = expose(ALLOCATED, 8);
+    cp_completion *callback;
+    CHECK_OK(cp_callback_create(here.device, count_failed_event, &ended, &callback));
+    meet_aside();
+    for (int rank = 0; here.rank == victim && rank < victim; rank++)
+        CHECK_STATUS(rank % 2 ? cp_get(heap.of[rank], 0, result, MIB, 0) : cp_put(heap.of[rank], 0, result, MIB, 0),
+                     CP_POSTED);
+    meet_aside();
+    if (here.rank != victim) {
+        CHECK_OK(cp_wait_until(here.device, has_served, NULL, PATIENCE));
+        post_every_kind(heap.of[victim], allocated.of[victim], result, callback);
+    }
+    kill_victim();
+    CHECK_STATUS(cp_region_free(heap.region), CP_OK);
+    CHECK_STATUS(cp_rma_flush(here.device, CP_ALL_RANKS), CP_ERR_PEER);
+    check_names_victim();
+    CHECK_STATUS(cp_rma_flush(here.device, CP_ALL_RANKS), CP_OK);
+    CHECK_STATUS(cp_rma_flush(here.device, victim), CP_ERR_PEER);
+    CHECK_STATUS(cp_put(heap.of[victim], 0, result, 8, 0), CP_ERR_PEER);
+    CHECK_STATUS(cp_get(heap.of[victim], 0, result, MIB, 0), CP_ERR_PEER);
+    CHECK_STATUS(cp_put(allocated.of[victim], 0, result, 8, 0),
+                 cp_remote_pointer(allocated.of[victim]) ? CP_OK : CP_ERR_PEER);
+    await_despite_failure(&failures, 1);
+    CHECK_EQUAL(ended, OPERATION_KINDS);
+    CHECK_OK(cp_remote_close(allocated.of[victim]));
+    free(heap.heap);
+
+    const uint64_t one = 1;
+    int survivors[RANKS_MAX];
+    for (int rank = 0; rank < victim; rank++) {
+        survivors[rank] = rank;
+        CHECK_OK(cp_fetch_op(allocated.of[rank], 0, &one, NULL, CP_UINT64, CP_SUM, 0));
+    }
+    cp_group *group;
+    CHECK_OK(cp_group_create(here.device, survivors, victim, &group));
+    CHECK_STATUS(cp_rma_flush(here.device, CP_ALL_RANKS), CP_OK);
+    CHECK_STATUS(cp_group_barrier(group), CP_OK);
+    CHECK_BYTES(allocated.base, &(uint64_t){(uint64_t)victim}, sizeof one);
+}
+
 static void check_aftermath(void)
 {
     await_despite_failure(&failures, 1);
@@ -300,6 +374,7 @@ int main(int argc, char **argv)
                   {"with_posts_pending", with_posts_pending, true},
                   {"while_sending_to_us", while_sending_to_us, true},
                   {"in_mid_transfer", in_mid_transfer, true},
+                  {"in_one_sided_operations", in_one_sided_operations, true},
                   {"in_collectives", in_collectives, true},
                   {"before_any_contact", before_any_contact, false},
                   {"while_others_are_in_a_barrier", while_others_are_in_a_barrier, false},

@@ -1,36 +1,15 @@
-/* A component for tests that treats the core as badly as a network may. It has only the required entries, completes
- * sends late, delivers frames out of order, unaligned and with no source, and can damage them. Underneath, each link
- * is a one-way Unix socket. */
-#include <commparams/component.h>
+/* A component for tests that treats the core as badly as a network may. It completes sends late, delivers frames
+ * out of order, unaligned and with no source, and can damage them. Underneath, each link is a one-way Unix socket.
+ * Unless mocknet_passive is set, it does only what a component must. */
+#include "mocknet.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
-#include <sys/socket.h>
-#include <sys/un.h>
+#include <sys/param.h>
 #include <unistd.h>
 
-enum { SCORE = 1, FRAMES_AT_ONCE = 4, EVENTS_AT_ONCE = 16 };
-
-typedef struct mock_socket {
-    cp_link link;
-    struct mock_transport *transport;
-    struct mock_socket *next_inbound;
-    int descriptor;
-    int rank; /* CP_SOURCE_UNKNOWN for the listener and the inbound ones. */
-} mock_socket;
-
-typedef struct mock_transport {
-    cp_transport base;
-    const cp_context *context;
-    mock_socket listener;
-    mock_socket *inbound;
-    struct sockaddr_un address;
-    socklen_t address_size;
-    size_t damage_from;
-    cp_operation *sent; /* Linked through scratch[0], newest first. */
-    char frames[FRAMES_AT_ONCE][CP_FRAME_MAX + 3];
-} mock_transport;
+enum { SCORE = 1, EVENTS_AT_ONCE = 16 };
 
 static bool watch(mock_socket *watched, uint32_t events)
 {
@@ -54,6 +33,13 @@ static void free_socket(mock_socket *ended)
     unwatch(ended);
     close(ended->descriptor);
     free(ended);
+}
+
+cp_status mock_complete_later(mock_transport *self, cp_operation *operation)
+{
+    operation->scratch[0] = self->sent;
+    self->sent = operation;
+    return CP_POSTED;
 }
 
 static int complete_sends(mock_transport *self)
@@ -90,6 +76,9 @@ static cp_status mock_open(const cp_context *context, cp_transport **transport)
         .flags = CP_TRANSPORT_NETWORK, .score = SCORE, .fabric = "unix", .wait_fd = epoll_create1(EPOLL_CLOEXEC)};
     self->context = context;
     self->damage_from = (size_t)context->services->param_number(context, "mocknet_damage_from");
+    self->frame_max = context->services->param_number(context, "mocknet_small_frames") ? CP_FRAME_MIN : CP_FRAME_MAX;
+    if (context->services->param_number(context, "mocknet_passive"))
+        self->base.flags |= CP_TRANSPORT_PASSIVE_TARGET;
     self->listener = (mock_socket){.transport = self, .descriptor = new_descriptor(), .rank = CP_SOURCE_UNKNOWN};
     self->address.sun_family = AF_UNIX;
     self->address_size = sizeof self->address;
@@ -201,14 +190,17 @@ static cp_status mock_connect(cp_transport *transport, int rank, const void *add
             free_socket(outbound);
         return status;
     }
-    outbound->link =
-        (cp_link){.frame_max = CP_FRAME_MAX, .batch_max = 16 << 10, .gather_min = 2 << 10, .rendezvous_min = 128 << 10};
+    outbound->link = (cp_link){.frame_max = self->frame_max,
+                               .batch_max = MIN(16 << 10, self->frame_max),
+                               .gather_min = 2 << 10,
+                               .rendezvous_min = 128 << 10};
     *link = &outbound->link;
     return CP_OK;
 }
 
 static void mock_disconnect(cp_link *link)
 {
+    mock_drop_held((mock_socket *)link);
     free_socket((mock_socket *)link);
 }
 
@@ -217,11 +209,8 @@ static cp_status mock_send(cp_link *link, const struct iovec *pieces, int count,
     mock_socket *outbound = (mock_socket *)link;
     mock_transport *self = outbound->transport;
     const struct msghdr frame = {.msg_iov = (struct iovec *)pieces, .msg_iovlen = (size_t)count};
-    if (sendmsg(outbound->descriptor, &frame, MSG_NOSIGNAL) >= 0) {
-        operation->scratch[0] = self->sent;
-        self->sent = operation;
-        return CP_POSTED;
-    }
+    if (sendmsg(outbound->descriptor, &frame, MSG_NOSIGNAL) >= 0)
+        return mock_complete_later(self, operation);
     if (errno != EAGAIN)
         return self->context->services->fail(CP_ERR_PEER, "mocknet cannot send: %m");
     epoll_ctl(self->base.wait_fd, EPOLL_CTL_MOD, outbound->descriptor,
@@ -235,13 +224,30 @@ static const cp_param_spec params[] = {
      .level = CP_LEVEL_DEVELOPER,
      .default_value = "inf",
      .help = "Frames of this size or more arrive with one bit wrong."},
+    {.name = "mocknet_small_frames",
+     .type = CP_PARAM_BOOLEAN,
+     .level = CP_LEVEL_DEVELOPER,
+     .default_value = "false",
+     .help = "This rank sends frames of the least size that is legal."},
+    {.name = "mocknet_passive",
+     .type = CP_PARAM_BOOLEAN,
+     .level = CP_LEVEL_DEVELOPER,
+     .default_value = "false",
+     .help = "Has a put and a get that need no progress at the target."},
     {.name = NULL},
 };
 
 static const cp_component_ops ops = {
     .device =
         {.open = mock_open, .close = mock_close, .address = mock_address, .progress = mock_progress, .arm = mock_arm},
-    .endpoint = {.connect = mock_connect, .disconnect = mock_disconnect, .send = mock_send},
+    .endpoint = {.connect = mock_connect, .disconnect = mock_disconnect, .send = mock_send, .flush = mock_flush},
+    .window = {.register_memory = mock_register,
+               .deregister = mock_deregister,
+               .pack_key = mock_pack_key,
+               .attach = mock_attach,
+               .detach = mock_detach,
+               .put = mock_put,
+               .get = mock_get},
 };
 
 const cp_component cp_component_descriptor = {

@@ -9,8 +9,19 @@ for moment in before_init after_use; do
     tap_case passes shm shm_denied 2 $moment all
     tap_case passes shm shm_denied 2 $moment 0
 done
-tap_case carries_past_4_gib shm
+tap_case carries_past_4_gib shm huge
+tap_case carries_past_4_gib shm one_sided_huge
+tap_case carries_past_4_gib shm one_sided_huge allocated
+tap_case passes shm one_sided 7 groups
+
+define emulated shm COMMPARAMS_COMPONENTS=shm COMMPARAMS_RMA_MODE=emulated
+tap_case passes emulated one_sided 3
+tap_case passes emulated one_sided 1
+tap_case survives emulated in_one_sided_operations 3
 
 define mocknet mocknet COMMPARAMS_COMPONENTS=mocknet "$with_mocknet"
 tap_case passes mocknet network 2
+
+define passive mocknet COMMPARAMS_COMPONENTS=mocknet "$with_mocknet" COMMPARAMS_MOCKNET_PASSIVE=true
+tap_case passes passive one_sided 3
 tap_done

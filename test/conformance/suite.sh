@@ -52,7 +52,7 @@ survives() {
     check_lacks "$stderr" Sanitizer
 }
 
-# carries_past_4_gib NAME
+# carries_past_4_gib NAME PROGRAM [ARGUMENT...]
 carries_past_4_gib() {
     [[ $TEST_CC != *-fsanitize* ]] || skip "too slow under a sanitizer"
     local -i needed=$((6 << 30)) available
@@ -62,7 +62,7 @@ carries_past_4_gib() {
         if [[ -r $limit && $(<"$limit") != max ]] && (($(<"$limit") < available)); then available=$(<"$limit"); fi
     done
     ((available >= needed)) || skip "it needs $((needed >> 20)) MiB of memory, and $((available >> 20)) are available"
-    passes "$1" huge 2
+    passes "$1" "$2" 2 "${@:3}"
 }
 
 conform() {
@@ -71,7 +71,7 @@ conform() {
     for program in sizes batching tuning arguments late replies completions threads waiting process flood; do
         tap_case passes "$name" $program 2
     done
-    for program in order backlog closing; do
+    for program in order backlog closing one_sided; do
         tap_case passes "$name" $program 3
     done
     for program in flood closing waiting; do
@@ -82,7 +82,7 @@ conform() {
         tap_case passes "$name" reductions $ranks
     done
     for scene in sleeping spinning blocked_on_backlog blocked_on_rendezvous with_posts_pending while_sending_to_us \
-        beside_a_stalled_rank; do
+        beside_a_stalled_rank in_one_sided_operations; do
         tap_case survives "$name" $scene 3
     done
     tap_case survives "$name" in_mid_transfer 2

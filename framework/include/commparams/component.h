@@ -86,11 +86,12 @@ struct cp_context {
 /* ---- What a component gives the core ---- */
 
 enum {
-    CP_TRANSPORT_ORDERED = 1 << 0,       /* A link's frames arrive in the order sent. Otherwise the core sorts them. */
-    CP_TRANSPORT_NETWORK = 1 << 1,       /* Frames carry their source and a checksum, and the net_* limits apply. */
-    CP_TRANSPORT_LOCAL = 1 << 2,         /* Reaches neighbours only. */
-    CP_TRANSPORT_REGISTERED = 1 << 3,    /* `send` needs registered memory: it gets one piece, with its registration. */
-    CP_TRANSPORT_PASSIVE_TARGET = 1 << 4 /* put and get finish without progress at the target. */
+    CP_TRANSPORT_ORDERED = 1 << 0,    /* A link's frames arrive in the order sent. Otherwise the core sorts them. */
+    CP_TRANSPORT_NETWORK = 1 << 1,    /* Frames carry their source and a checksum, and the net_* limits apply. */
+    CP_TRANSPORT_LOCAL = 1 << 2,      /* Reaches neighbours only. */
+    CP_TRANSPORT_REGISTERED = 1 << 3, /* `send` needs registered memory: it gets one piece, with its registration. */
+    /* put and get finish without progress at the target, and end with CP_ERR_STALE once it has deregistered. */
+    CP_TRANSPORT_PASSIVE_TARGET = 1 << 4
 };
 
 /* The first member of a component's state for one device, filled in by open. */

@@ -58,7 +58,8 @@ CP_API cp_status cp_memory_invalidate(cp_device *device, const void *base, size_
 /* Writes up to CP_KEY_MAX plain bytes with which any rank, this one included, opens the region on the same device. */
 CP_API cp_status cp_region_key(cp_region *region, void *key, size_t *size);
 
-/* `size` is the key's, or more. CP_ERR_ARGUMENT: the bytes are no key of this device. */
+/* `size` is the key's, or more. CP_ERR_ARGUMENT: the bytes are no key of this device. A stale key is CP_ERR_STALE,
+ * here or from its operations. */
 CP_API cp_status cp_remote_open(cp_device *device, const void *key, size_t size, cp_remote **remote);
 
 /* Operations under way go on. Takes NULL. */
@@ -67,7 +68,7 @@ CP_API cp_status cp_remote_close(cp_remote *remote);
 CP_API int cp_remote_rank(const cp_remote *remote);
 CP_API uint64_t cp_remote_size(const cp_remote *remote);
 
-/* Where the region lies in this process until the remote is closed, or NULL if it is not mapped here. */
+/* Where the region lies in this process while it lives and the remote is open, or NULL if it is not mapped here. */
 CP_API void *cp_remote_pointer(const cp_remote *remote);
 
 /* Whether operations finish only if the target makes progress, by its own calls or by progress_thread. */
@@ -78,9 +79,11 @@ CP_API bool cp_remote_needs_progress(const cp_remote *remote);
  * else until a flush. Either way, a write is visible at the target only after the remote completion or cp_rma_flush.
  *
  * A range that overflows the region, or a misaligned atomic, is CP_ERR_ARGUMENT from the post. A region that has been
- * freed is CP_ERR_STALE, from the post or else from the completion and the next flush. None touches the target.
+ * freed is CP_ERR_STALE, from the post or else from the completion and the next flush. None touches the target,
+ * except that a put may write its data though its signal is stale or gets CP_RETRY.
  *
- * The flags are CP_MORE, CP_TRY and CP_SIGNAL, and a post blocks and retries as cp_am_post does at a full backlog. */
+ * The flags are CP_MORE, CP_TRY and CP_SIGNAL, and a post blocks and retries as cp_am_post does at a full backlog. An
+ * operation on mapped memory sends nothing that CP_MORE held, and does not notice that the rank has failed. */
 
 typedef enum cp_rma_kind {
     CP_PUT,         /* target = source */
@@ -139,7 +142,9 @@ CP_API cp_status cp_compare_swap(cp_remote *remote, uint64_t offset, const void 
 #define CP_ALL_RANKS (-1)
 
 /* Blocks until this device's earlier operations on that rank are complete at both ends, and is a sequentially
- * consistent fence. Returns the first error among them that no flush has returned yet. */
+ * consistent fence. Returns the first error among them that no flush has returned yet. Their
+ * completions may still be due. A rank that has failed is CP_ERR_PEER: always if it is named, and once with
+ * CP_ALL_RANKS if operations on it were unflushed. */
 CP_API cp_status cp_rma_flush(cp_device *device, int rank);
 
 /* The same, but only until the caller's buffers are free. */
