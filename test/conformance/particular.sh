@@ -9,9 +9,9 @@ for moment in before_init after_use; do
     tap_case passes shm shm_denied 2 $moment all
     tap_case passes shm shm_denied 2 $moment 0
 done
-tap_case carries_past_4_gib shm huge
-tap_case carries_past_4_gib shm one_sided_huge
-tap_case carries_past_4_gib shm one_sided_huge allocated
+tap_case carries_past_4_gib shm
+tap_case accesses_past_4_gib shm 1
+tap_case accesses_past_4_gib shm 2
 tap_case passes shm one_sided 7 groups
 
 define emulated shm COMMPARAMS_COMPONENTS=shm COMMPARAMS_RMA_MODE=emulated

@@ -52,7 +52,7 @@ survives() {
     check_lacks "$stderr" Sanitizer
 }
 
-# carries_past_4_gib NAME PROGRAM [ARGUMENT...]
+# carries_past_4_gib NAME
 carries_past_4_gib() {
     [[ $TEST_CC != *-fsanitize* ]] || skip "too slow under a sanitizer"
     local -i needed=$((6 << 30)) available
@@ -62,7 +62,13 @@ carries_past_4_gib() {
         if [[ -r $limit && $(<"$limit") != max ]] && (($(<"$limit") < available)); then available=$(<"$limit"); fi
     done
     ((available >= needed)) || skip "it needs $((needed >> 20)) MiB of memory, and $((available >> 20)) are available"
-    passes "$1" "$2" 2 "${@:3}"
+    passes "$1" huge 2
+}
+
+# accesses_past_4_gib NAME RANKS
+accesses_past_4_gib() {
+    [[ $TEST_CC != *-fsanitize* ]] || skip "too slow under a sanitizer"
+    passes "$1" one_sided_huge "$2"
 }
 
 conform() {

@@ -134,7 +134,7 @@ tap_case window_table
 tap_case window_table net_max_cqes=4
 tap_case passes ucx_small sizes 2
 tap_case passes ucx_small order 3
-tap_case carries_past_4_gib ucx one_sided_huge
+tap_case accesses_past_4_gib ucx 2
 tap_case plays stopped 2
 tap_case plays sender_killed 1
 tap_case plays receiver_killed 1

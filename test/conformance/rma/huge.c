@@ -1,4 +1,5 @@
-/* A put and a get of 2^32 + 1 bytes, and operations at offsets past 4 GiB. Usage: one_sided_huge [allocated] */
+/* A put and a get of 2^32 + 1 bytes, and operations at offsets past 4 GiB. The last rank is the target, so a job of
+ * one rank takes the way of mapped memory. */
 #include "../exposed.h"
 
 #include <string.h>
@@ -57,12 +58,12 @@ static void put_and_get_it_all(cp_remote *remote, unsigned char *buffer)
         if (is_distinct(at))
             memcpy(buffer + at, content(at), CHUNK);
     CHECK_OK(cp_put(remote, 0, buffer, HUGE_SIZE, 0));
-    CHECK_STATUS(cp_rma_flush(here.device, 1), CP_OK);
+    CHECK_STATUS(cp_rma_flush(here.device, here.previous), CP_OK);
     for (size_t at = 0; at < ROOM; at += CHUNK)
         if (is_distinct(at))
             memset(buffer + at, 0, CHUNK);
     CHECK_OK(cp_get(remote, 0, buffer, HUGE_SIZE, 0));
-    CHECK_STATUS(cp_rma_flush(here.device, 1), CP_OK);
+    CHECK_STATUS(cp_rma_flush(here.device, here.previous), CP_OK);
     check_content(buffer);
 }
 
@@ -73,34 +74,34 @@ static void reach_far(cp_remote *remote, unsigned char *buffer)
     uint64_t old[2];
     CHECK_OK(cp_put(remote, FAR, &five, sizeof five, 0));
     CHECK_OK(cp_put(remote, FAR + sizeof five, sample_bytes(0), large, 0));
-    CHECK_STATUS(cp_rma_flush(here.device, 1), CP_OK);
+    CHECK_STATUS(cp_rma_flush(here.device, here.previous), CP_OK);
     CHECK_OK(cp_fetch_op(remote, FAR, &five, old, CP_UINT64, CP_SUM, 0));
     CHECK_OK(cp_get(remote, FAR + sizeof five, buffer, large, 0));
-    CHECK_STATUS(cp_rma_flush(here.device, 1), CP_OK);
+    CHECK_STATUS(cp_rma_flush(here.device, here.previous), CP_OK);
     CHECK_EQUAL(old[0], 5);
     CHECK_BYTES(buffer, sample_bytes(0), large);
     const cp_rma both_ends = {CP_STRUCT(cp_rma),   .kind = CP_GET, .remote = remote,    .result = old,
                               .size = sizeof *old, .blocks = 2,    .remote_stride = FAR};
     CHECK_OK(cp_rma_post(&both_ends));
-    CHECK_STATUS(cp_rma_flush(here.device, 1), CP_OK);
+    CHECK_STATUS(cp_rma_flush(here.device, here.previous), CP_OK);
     CHECK_BYTES(&old[0], content(0), sizeof *old);
     CHECK_EQUAL(old[1], 10);
 }
 
-static void past_four_gibibytes(const void *allocated)
+static void past_four_gibibytes(void)
 {
     open_device(NULL);
-    unsigned char *buffer = here.rank == 1 && allocated ? NULL : map_cheaply();
     cp_region *region;
-    CHECK_OK(buffer ? cp_region_register(here.device, buffer, here.rank == 1 ? ROOM : 0, NULL, &region)
-                    : cp_region_allocate(here.device, ROOM, NULL, &region));
+    CHECK_OK(cp_region_register(here.device, here.rank == here.ranks - 1 ? map_cheaply() : NULL,
+                                here.rank == here.ranks - 1 ? ROOM : 0, NULL, &region));
     exposed memory = expose_region(region);
     if (here.rank == 0) {
-        put_and_get_it_all(memory.of[1], buffer);
-        reach_far(memory.of[1], buffer);
+        unsigned char *buffer = map_cheaply();
+        put_and_get_it_all(memory.of[here.previous], buffer);
+        reach_far(memory.of[here.previous], buffer);
     }
     flush_and_meet();
-    if (here.rank == 1) {
+    if (memory.base) {
         check_content(memory.base);
         CHECK_BYTES(memory.base + FAR, &(uint64_t){10}, sizeof(uint64_t));
     }
@@ -108,9 +109,9 @@ static void past_four_gibibytes(const void *allocated)
     close_device();
 }
 
-int main(int argc, char **argv)
+int main(void)
 {
-    fixture_join(2);
-    tap_case_with(past_four_gibibytes, argc > 1 ? argv[1] : NULL, "past_four_gibibytes");
+    fixture_join(1);
+    TAP_CASE(past_four_gibibytes);
     return fixture_leave();
 }
