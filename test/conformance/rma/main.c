@@ -23,6 +23,7 @@ static void on_any_device(void)
     way_cases();
     transfer_cases();
     atomic_cases();
+    ordering_cases();
     completion_cases();
     error_cases();
     model_cases();
@@ -36,7 +37,6 @@ static void with_defaults(void)
     now_playing = (stage){.name = "defaults", .large = 520 * KIB};
     open_connected_device(NULL);
     group_cases();
-    ordering_cases();
     thread_cases();
     on_any_device();
 }
