@@ -41,7 +41,7 @@ cp_status cp_group_create(cp_device *device, const int *ranks, int count, cp_gro
         return cp_fail(CP_ERR_ARGUMENT, "cp_group_create needs a list of %d ranks, and a place for the group", count);
     *group = NULL;
     cp_status status = cp_device_enter(device);
-    if (status != CP_OK)
+    if (status != CP_OK || !device)
         return status;
     cp_group *made = malloc(sizeof *made + (size_t)count * (sizeof(cp_member) + sizeof(int)));
     if (made) {

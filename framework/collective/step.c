@@ -87,7 +87,7 @@ cp_status cp_collective_enter(cp_group *group, const char *call)
     if (group && group->member < 0)
         return cp_fail(CP_ERR_ARGUMENT, "%s was called by a rank that is not in the group", call);
     const cp_status status = cp_device_enter_to_block(device, call);
-    if (status != CP_OK)
+    if (status != CP_OK || !device)
         return status;
     if (device->channel->in_collective) {
         cp_device_leave(device);

@@ -35,12 +35,16 @@ static void after_flush(cp_task *task)
     pump(target);
 }
 
-static void flush_completed(cp_operation *completed, cp_status status)
+static void end_flush(cp_target *target, cp_status status)
 {
-    cp_target *target = CP_CONTAINER(completed, cp_target, native.flush);
     outcome(target->peer, status);
     target->native.flushed.run = after_flush;
     cp_device_defer(target->peer->device, &target->native.flushed);
+}
+
+static void flush_completed(cp_operation *completed, cp_status status)
+{
+    end_flush(CP_CONTAINER(completed, cp_target, native.flush), status);
 }
 
 static void retry(cp_task *task)
@@ -85,7 +89,7 @@ static bool try_flush(cp_target *target)
     counts->asked = counts->written;
     target->native.flushing = true;
     if (status != CP_POSTED)
-        flush_completed(&target->native.flush, status);
+        end_flush(target, status);
     return true;
 }
 

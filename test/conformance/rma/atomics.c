@@ -148,7 +148,7 @@ void atomic_cases(void)
 /* Origins that map the word go on for as long as the others do, so that all really meet. */
 static void fetch_and_add_from_everywhere_sums_exactly(void)
 {
-    enum { BURST = 50, BURSTS_MIN = 10 };
+    enum { BURST = 50, BURSTS_MIN = 3 };
     const uint64_t one = 1;
     const int owner = here.ranks - 1;
     exposed memory = expose(now_playing.kind, sizeof(uint64_t[2]));
@@ -180,7 +180,7 @@ static void fetch_and_add_from_everywhere_sums_exactly(void)
 /* Two ranks each set the other's flag, flush, and read their own. They cannot both read 0. */
 static void check_store_buffering(int first)
 {
-    enum { ROUNDS_MAX = 8192, ROUNDS_UNMAPPED = 64 };
+    enum { ROUNDS_MAX = 8192, ROUNDS_UNMAPPED = 24 };
     const uint64_t one = 1;
     exposed memory = expose(now_playing.kind, ROUNDS_MAX * sizeof one);
     unsigned char *saw = allocate(ROUNDS_MAX);

@@ -43,7 +43,7 @@ static bool must_flush(const slice *target, const pending *next)
 static cp_rma random_operation(tap_generator *random, size_t room)
 {
     static const cp_op ops[] = {CP_SUM, CP_XOR, CP_REPLACE};
-    cp_rma rma = {CP_STRUCT(cp_rma), .type = CP_UINT64, .blocks = 1, .size = WORD};
+    cp_rma rma = {CP_STRUCT(cp_rma), .type = CP_UINT64, .blocks = 1, .size = WORD, .compare = sample_bytes(0)};
     rma.kind = (cp_rma_kind)tap_random_below(random, CP_COMPARE_SWAP + 1);
     rma.op = ops[tap_random_below(random, LENGTH(ops))];
     rma.flags = tap_random_below(random, 2) ? CP_MORE : 0;
@@ -94,7 +94,8 @@ static void step(tap_generator *random, slice *target, cp_remote *remote, size_t
     next.result = allocate(next.result_size);
     next.expected = allocate(next.result_size);
     rma.result = next.result_size ? next.result : NULL;
-    rma.compare = tap_random_below(random, 2) ? next.expected : sample_bytes(0); /* The old value, or another. */
+    if (tap_random_below(random, 2))
+        rma.compare = next.expected; /* The old value, once the model has run. */
     run_on_model(&rma, target->model, rma.result ? next.expected : NULL);
     target->operations[target->count++] = next;
     rma.remote = remote;
