@@ -43,7 +43,7 @@ static bool must_flush(const slice *target, const pending *next)
 static cp_rma random_operation(tap_generator *random, size_t room)
 {
     static const cp_op ops[] = {CP_SUM, CP_XOR, CP_REPLACE};
-    cp_rma rma = {CP_STRUCT(cp_rma), .type = CP_UINT64, .blocks = 1, .size = WORD, .compare = sample_bytes(0)};
+    cp_rma rma = {CP_STRUCT(cp_rma), .type = CP_UINT64, .blocks = 1, .size = WORD};
     rma.kind = (cp_rma_kind)tap_random_below(random, CP_COMPARE_SWAP + 1);
     rma.op = ops[tap_random_below(random, LENGTH(ops))];
     rma.flags = tap_random_below(random, 2) ? CP_MORE : 0;
@@ -64,8 +64,7 @@ static void run_on_model(const cp_rma *rma, unsigned char *model, unsigned char 
     for (size_t block = 0; block < rma->blocks; block++) {
         unsigned char *there = model + rma->offset + block * rma->remote_stride;
         const unsigned char *source = (const unsigned char *)rma->source + block * rma->size;
-        if (old)
-            memcpy(old + block * rma->size, there, rma->size);
+        memcpy(old + block * rma->size, there, rma->size);
         if (rma->kind == CP_PUT || (rma->kind == CP_COMPARE_SWAP && memcmp(there, rma->compare, WORD) == 0))
             memcpy(there, source, rma->size);
         for (size_t at = 0; rma->kind == CP_ACCUMULATE && at < rma->size; at += WORD) {
@@ -92,11 +91,10 @@ static void step(tap_generator *random, slice *target, cp_remote *remote, size_t
     if (rma.kind != CP_PUT && (rma.kind != CP_ACCUMULATE || tap_random_below(random, 2)))
         next.result_size = rma.size * rma.blocks;
     next.result = allocate(next.result_size);
-    next.expected = allocate(next.result_size);
+    next.expected = allocate(rma.size * rma.blocks);
     rma.result = next.result_size ? next.result : NULL;
-    if (tap_random_below(random, 2))
-        rma.compare = next.expected; /* The old value, once the model has run. */
-    run_on_model(&rma, target->model, rma.result ? next.expected : NULL);
+    rma.compare = tap_random_below(random, 2) ? next.expected : sample_bytes(0); /* The old value, or another. */
+    run_on_model(&rma, target->model, next.expected);
     target->operations[target->count++] = next;
     rma.remote = remote;
     rma.offset += (size_t)here.rank * room;
