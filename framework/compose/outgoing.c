@@ -159,8 +159,8 @@ static cp_strategy way_to_destination(const cp_am *am, const cp_peer *peer, size
     }
     if (size > CARRIED_MAX && (am->destination->mapped || size >= am->destination->native_min))
         return CP_STRATEGY_PUT_IMMEDIATE;
-    return peer->ops->transfer_in && size >= peer->link->rendezvous_min ? CP_STRATEGY_RGET_IMMEDIATE
-                                                                        : CP_STRATEGY_LONG_IMMEDIATE;
+    return peer->ops->transfer_in && size >= cp_large_min(peer) ? CP_STRATEGY_RGET_IMMEDIATE
+                                                                : CP_STRATEGY_LONG_IMMEDIATE;
 }
 
 /* pbuf_malloc changes where buffers come from, and not the strategy. */

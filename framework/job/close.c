@@ -152,6 +152,7 @@ static cp_status close_devices(cp_job *job)
         describe_dropped(job, dropped, cause, sizeof cause);
     }
     CP_LIST_EACH (node, &job->closing) {
+        device_at(node)->while_idle = NULL;
         cp_channel_print_stats(device_at(node));
         cp_channel_disconnect(device_at(node));
     }

@@ -2,6 +2,7 @@
 #include "memory/memory.h"
 
 #include "param/registry.h"
+#include "util/clock.h"
 #include "util/options.h"
 
 #include <stdlib.h>
@@ -36,10 +37,22 @@ static void unbind(cp_region *region)
     region->binding = NULL;
 }
 
+static bool none_is_pinned(void *arg)
+{
+    const cp_memory *memory = arg;
+    for (uint32_t i = 0; i < memory->slot_count; i++)
+        if (memory->slots[i].region && memory->slots[i].region->pins)
+            return false;
+    return true;
+}
+
 void cp_memory_withdraw(cp_device *device)
 {
     cp_memory *memory = device->memory;
     memory->withdrawn = true;
+    /* A transfer whose link was cut may touch its region until the component ends it. */
+    cp_device_wait(device, none_is_pinned, memory,
+                   cp_deadline(cp_now(), cp_param_number(device->params, "peer_timeout")));
     for (uint32_t i = 0; i < memory->slot_count; i++)
         if (memory->slots[i].region) {
             go_stale(memory->slots[i].region);

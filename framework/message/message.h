@@ -95,6 +95,14 @@ static inline cp_status cp_endpoint_check_index(int index)
     return CP_OK;
 }
 
+/* From this size a payload is worth asking for first. */
+static inline size_t cp_large_min(const cp_peer *peer)
+{
+    const cp_messages *messages = peer->device->messages;
+    return cp_max(messages->rendezvous_min ? messages->rendezvous_min : peer->link->rendezvous_min,
+                  messages->eager_max + 1);
+}
+
 cp_status cp_messages_create(cp_device *device);
 void cp_messages_destroy(cp_device *device);
 

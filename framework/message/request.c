@@ -125,11 +125,9 @@ static void retire(cp_source *source, cp_peer *peer, cp_status status)
         release(request, status);
 }
 
-static cp_record_kind choose_way(const cp_messages *messages, const cp_peer *peer, size_t size, unsigned flags)
+static cp_record_kind choose_way(const cp_peer *peer, size_t size, unsigned flags)
 {
-    const size_t rendezvous_min = messages->rendezvous_min ? messages->rendezvous_min : peer->link->rendezvous_min;
-    if ((flags & CP_POST_RENDEZVOUS) ||
-        (size > messages->eager_max && size >= rendezvous_min && !(flags & CP_POST_AT_ONCE)))
+    if ((flags & CP_POST_RENDEZVOUS) || (size >= cp_large_min(peer) && !(flags & CP_POST_AT_ONCE)))
         return CP_RECORD_ANNOUNCE;
     return size > peer->fragment_max ? CP_RECORD_FIRST : CP_RECORD_MESSAGE;
 }
@@ -144,7 +142,7 @@ static void start(send_request *request, cp_record record, const cp_am *am)
 {
     cp_peer *peer = request->peer;
     cp_stats *stats = &peer->device->stats;
-    const cp_record_kind way = choose_way(request->messages, peer, am->size, am->flags);
+    const cp_record_kind way = choose_way(peer, am->size, am->flags);
     request->source = (cp_source){.emit = emit, .retire = retire};
     request->loan = (cp_loan){.returned.run = loan_returned, .holders = 2};
     request->charge = sizeof *request + (request->copy || (am->flags & CP_POST_CHARGED) ? am->size : 0);

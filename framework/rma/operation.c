@@ -58,7 +58,7 @@ static cp_event event_of(const cp_rma_operation *operation, cp_status status)
 {
     return (cp_event){.status = status,
                       .rank = operation->target->peer->rank,
-                      .size = operation->total,
+                      .size = operation->event_size,
                       .context = operation->rma.context};
 }
 
@@ -212,7 +212,7 @@ static cp_rma_way choose_way(const cp_rma *rma)
         return CP_WAY_RECORDS;
     if (rma->size >= rma->remote->native_min)
         return CP_WAY_NATIVE;
-    return peer->ops->transfer_in && rma->size >= peer->link->rendezvous_min ? CP_WAY_LARGE : CP_WAY_RECORDS;
+    return peer->ops->transfer_in && rma->size >= cp_large_min(peer) ? CP_WAY_LARGE : CP_WAY_RECORDS;
 }
 
 static void enlist(cp_rma_operation *operation, const cp_rma *rma)
@@ -241,7 +241,7 @@ static void enlist(cp_rma_operation *operation, const cp_rma *rma)
     cp_channel_charge(target->peer, target->flow, sizeof *operation);
 }
 
-cp_status cp_operation_start(const cp_rma *rma)
+cp_status cp_operation_start(const cp_rma *rma, size_t size)
 {
     cp_target *target = rma->remote->target;
     cp_device *device = rma->remote->device;
@@ -259,6 +259,7 @@ cp_status cp_operation_start(const cp_rma *rma)
         return status;
     }
     enlist(operation, rma);
+    operation->event_size = size;
     device->stats.rma_emulated += operation->way == CP_WAY_RECORDS;
     device->stats.rma_transfers += operation->way == CP_WAY_LARGE;
     device->stats.rma_native += operation->way == CP_WAY_NATIVE;

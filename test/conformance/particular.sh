@@ -12,10 +12,21 @@ done
 tap_case carries_past_4_gib shm
 tap_case passes shm message_tuning 2
 tap_case survives shm with_composed_messages_pending 3
+tap_case accesses_past_4_gib shm 1
+tap_case accesses_past_4_gib shm 2
+tap_case passes shm one_sided 7 groups
+
+define emulated shm COMMPARAMS_COMPONENTS=shm COMMPARAMS_RMA_MODE=emulated
+tap_case passes emulated one_sided 3
+tap_case passes emulated one_sided 1
+tap_case survives emulated in_one_sided_operations 3
 
 define mocknet mocknet COMMPARAMS_COMPONENTS=mocknet "$with_mocknet"
 tap_case passes mocknet network 2
 tap_case passes mocknet pools 2
 tap_case passes mocknet message_tuning 2
 tap_case survives mocknet with_composed_messages_pending 3
+
+define passive mocknet COMMPARAMS_COMPONENTS=mocknet "$with_mocknet" COMMPARAMS_MOCKNET_PASSIVE=true
+tap_case passes passive one_sided 3
 tap_done
