@@ -83,6 +83,7 @@ struct cp_peer {
     /* The message layer's. */
     cp_list streams, announced, receipts;
     cp_chain *tagged_sends;
+    size_t tagged_copies; /* The bytes of those that are copies. */
     cp_list tagged_receives;
     struct cp_receive *receiving; /* The tagged receive whose buffer has been handed out. */
     uint64_t last_token;

@@ -14,6 +14,7 @@ typedef struct offer {
     const void *payload;
     cp_completion *completion;
     void *context;
+    size_t copy_charge;
     bool is_awaited; /* By its post, which then frees it. */
     bool ended;
     cp_status status;
@@ -27,6 +28,7 @@ static void end(offer *offered, cp_status status)
     const cp_event event = {
         .status = status, .rank = peer->rank, .size = offered->header.size, .context = offered->context};
     peer->device->outstanding--;
+    peer->tagged_copies -= offered->copy_charge;
     offered->ended = true;
     offered->status = status;
     if (!offered->is_awaited)
@@ -101,13 +103,20 @@ static cp_status await(offer *offered)
     return status == CP_OK ? CP_OK : cp_fail(status, "rank %d closed without receiving the message", peer->rank);
 }
 
-static cp_status make_offer(cp_peer *peer, cp_record record, const cp_tagged *tagged, bool is_copied)
+static cp_status make_offer(cp_peer *peer, cp_record record, const cp_tagged *tagged, bool is_eager)
 {
     cp_tags *tags = peer->device->tags;
     cp_flow *flow = cp_channel_flow(peer, cp_record_lane(record), cp_record_source(record));
     cp_status status = flow ? cp_channel_admit_operation(peer, flow, tagged->flags) : cp_fail_memory("a backlog");
     if (status != CP_OK)
         return status;
+    /* A copy is an unmatched message that waits here instead of at its receiver, so it has the same bound. */
+    const bool must_copy = !tagged->completion && ((tagged->flags & CP_TRY) || cp_in_callback());
+    const bool is_copied = (is_eager || must_copy) && peer->tagged_copies <= peer->device->channel->held_max;
+    if (must_copy && !is_copied) {
+        peer->stats.retries++;
+        return cp_fail(CP_RETRY, "rank %d has still to receive held_max bytes of tagged messages", peer->rank);
+    }
     offer *offered = cp_bins_reserve(&tags->offers) ? malloc(sizeof *offered + (is_copied ? tagged->size : 0)) : NULL;
     if (!offered)
         return cp_fail_memory("a tagged message");
@@ -116,6 +125,7 @@ static cp_status make_offer(cp_peer *peer, cp_record record, const cp_tagged *ta
                        .header = {tagged->tag, ++peer->last_token, tagged->size},
                        .completion = completion,
                        .context = tagged->context,
+                       .copy_charge = is_copied ? sizeof *offered + tagged->size : 0,
                        .is_awaited = !is_copied && !completion};
     offered->payload = is_copied ? memcpy(offered->copy, tagged->payload, tagged->size) : tagged->payload;
     status = cp_completions_expect(completion, NULL);
@@ -131,6 +141,7 @@ static cp_status make_offer(cp_peer *peer, cp_record record, const cp_tagged *ta
     }
     cp_count_sent(peer, tagged->size);
     cp_device_count_outstanding(peer->device);
+    peer->tagged_copies += offered->copy_charge;
     cp_chain_add(&peer->tagged_sends, &offered->chain);
     cp_bins_append(&tags->offers, peer->rank, offered->header.token, &offered->place);
     return offered->is_awaited ? await(offered) : completion ? CP_POSTED : CP_OK;
@@ -150,8 +161,7 @@ static cp_status post_checked(const cp_endpoint *endpoint, const cp_tagged *tagg
     const unsigned target = (unsigned)tagged->endpoint;
     const bool is_eager = tagged->size <= endpoint->eager_max;
     if (!is_eager || tagged->size > peer->fragment_max)
-        return make_offer(peer, tag_record(endpoint, target, CP_TAG_OFFER, tagged->priority), tagged,
-                          is_eager || (!tagged->completion && ((tagged->flags & CP_TRY) || cp_in_callback())));
+        return make_offer(peer, tag_record(endpoint, target, CP_TAG_OFFER, tagged->priority), tagged, is_eager);
     status = cp_channel_post(peer, tag_record(endpoint, target, CP_TAG_WHOLE, tagged->priority), &tagged->tag,
                              sizeof tagged->tag, tagged->payload, tagged->size, tagged->flags);
     if (status == CP_OK)
