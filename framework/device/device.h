@@ -230,6 +230,11 @@ bool cp_device_wait(cp_device *device, cp_ready_fn *ready, void *arg, int64_t de
 /* The same for a user's wait: CP_OK, CP_ERR_TIMEOUT, or CP_ERR_PEER once for each failure. */
 cp_status cp_device_wait_for_user(cp_device *device, cp_ready_fn *ready, void *arg, int64_t timeout);
 
+static inline cp_status cp_check_timeout(int64_t timeout)
+{
+    return timeout >= 0 ? CP_OK : cp_fail(CP_ERR_ARGUMENT, "a timeout cannot be negative; CP_FOREVER waits without one");
+}
+
 cp_status cp_device_check_rank(const cp_device *device, int rank);
 
 #endif

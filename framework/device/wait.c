@@ -188,8 +188,8 @@ static bool ready_or_failed(void *arg)
 
 cp_status cp_device_wait_for_user(cp_device *device, cp_ready_fn *ready, void *arg, int64_t timeout)
 {
-    if (timeout < 0)
-        return cp_fail(CP_ERR_ARGUMENT, "a timeout cannot be negative; CP_FOREVER waits without one");
+    if (cp_check_timeout(timeout) != CP_OK)
+        return CP_ERR_ARGUMENT;
     /* Every thread that is waiting when a rank fails is told, and so is the next to wait if none was. */
     user_wait wait = {.device = device, .ready = ready, .arg = arg, .failures_known = device->failures_reported};
     if (!cp_device_wait(device, ready_or_failed, &wait,

@@ -155,8 +155,9 @@ CP_API cp_status cp_wake(cp_device *device);
  *     while (cp_progress(device) > 0) continue;
  *     if (cp_device_arm(device) == CP_OK && !my_condition()) epoll_wait(...);
  *
- * After CP_OK the descriptor becomes readable when the device has work, when another thread posts on it or wakes it,
- * and now and then for no reason. CP_RETRY: there is work already. The device owns the descriptor; do not read it. */
+ * After CP_OK the descriptor becomes readable when the device has work, when another thread makes progress on it or
+ * wakes it, and now and then for no reason. CP_RETRY: there is work already, or held messages have just been sent. One
+ * thread at a time runs such a loop. The device owns the descriptor; do not read it. */
 CP_API cp_status cp_device_descriptor(cp_device *device, int *descriptor);
 CP_API cp_status cp_device_arm(cp_device *device);
 

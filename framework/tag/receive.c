@@ -156,6 +156,7 @@ static bool is_done(void *arg)
 static cp_status await(const cp_endpoint *endpoint, cp_receive *receive, int source, uint64_t tag, int64_t timeout)
 {
     cp_device *device = endpoint->device;
+    const uint64_t failures_reported = device->failures_reported;
     const cp_status waited = cp_device_wait_for_user(device, is_done, receive, timeout);
     if (receive->stage == CP_RECEIVE_WAITING) {
         cp_mailbox *mailbox = &device->tags->mailboxes[endpoint->index];
@@ -164,7 +165,8 @@ static cp_status await(const cp_endpoint *endpoint, cp_receive *receive, int sou
     }
     if (receive->stage == CP_RECEIVE_MATCHED) {
         /* The failure that ended the wait is left for the next. */
-        device->failures_reported -= waited == CP_ERR_PEER && device->failures_reported;
+        if (waited == CP_ERR_PEER)
+            device->failures_reported = failures_reported;
         cp_device_wait(device, is_done, receive, INT64_MAX);
     }
     const cp_event *event = &receive->event;
@@ -182,7 +184,9 @@ cp_status cp_tag_receive(cp_endpoint *endpoint, int source, uint64_t tag, void *
     cp_status status = cp_device_enter_to_block(endpoint->device, "cp_tag_receive");
     if (status != CP_OK)
         return status;
-    status = check_receive(endpoint, source, buffer, capacity);
+    status = cp_check_timeout(timeout);
+    if (status == CP_OK)
+        status = check_receive(endpoint, source, buffer, capacity);
     if (status == CP_OK) {
         cp_receive receive;
         receive.buffer = buffer;
@@ -237,7 +241,9 @@ cp_status cp_tag_cancel(cp_endpoint *endpoint, int source, uint64_t tag, const v
         return status;
     cp_tags *tags = endpoint->device->tags;
     cp_mailbox *mailbox = &tags->mailboxes[endpoint->index];
-    status = cancel(tags, mailbox, cp_bins_find(&mailbox->receives, source, tag), context);
+    status = check_source(endpoint->device, source);
+    if (status == CP_OK)
+        status = cancel(tags, mailbox, cp_bins_find(&mailbox->receives, source, tag), context);
     cp_device_leave(endpoint->device);
     return status;
 }
