@@ -13,7 +13,8 @@
 #include <stdint.h>
 
 /* Two cache lines, since processors fetch them in pairs. */
-#define SHM_APART _Alignas(128)
+#define SHM_LINE_PAIR 128
+#define SHM_APART _Alignas(SHM_LINE_PAIR)
 
 enum { SHM_MEMBERS_MAX = 1 << 15, SHM_LANES_MAX = 64, SHM_TRANSFERS_MAX = 16 };
 

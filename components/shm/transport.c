@@ -16,6 +16,12 @@ enum {
 static const char *const stat_names[] = {SHM_STATS(STAT_NAME) NULL};
 #undef STAT_NAME
 
+/* On cache lines that no other device's thread writes. */
+static void *allocate_apart(size_t size)
+{
+    return aligned_alloc(SHM_LINE_PAIR, shm_round_up(size, SHM_LINE_PAIR));
+}
+
 static int compare_ranks(const void *a, const void *b)
 {
     return *(const int *)a - *(const int *)b;
@@ -41,7 +47,7 @@ cp_status shm_device_open(const cp_context *context, cp_transport **opened)
     const cp_services *services = context->services;
     if (context->neighbour_count > SHM_MEMBERS_MAX)
         return services->fail(CP_ERR_UNSUPPORTED, "more than %d ranks share this host", SHM_MEMBERS_MAX);
-    shm_transport *transport = malloc(sizeof *transport);
+    shm_transport *transport = allocate_apart(sizeof *transport);
     if (!transport)
         return services->fail(CP_ERR_MEMORY, "out of memory");
     *transport = (shm_transport){
@@ -99,7 +105,7 @@ cp_status shm_connect(cp_transport *base, int rank, const void *address, size_t 
 {
     (void)address, (void)address_size;
     shm_transport *transport = (shm_transport *)base;
-    shm_link *link = malloc(sizeof *link);
+    shm_link *link = allocate_apart(sizeof *link);
     if (!link)
         return transport->context->services->fail(CP_ERR_MEMORY, "out of memory for a link");
     const unsigned member = member_of(transport->context, rank);

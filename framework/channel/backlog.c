@@ -1,6 +1,8 @@
 /* What could not leave at once: its queues, their bounds, and the order in which they empty. */
 #include "channel/internal.h"
 
+#include "util/pages.h"
+
 #include <stdlib.h>
 
 enum { PACKET_MIN = 256, PACKET_MAX = 32 << 10 };
@@ -46,7 +48,7 @@ cp_flow *cp_channel_flow(cp_peer *peer, unsigned lane, unsigned endpoint)
         if (flow->lane == lane && flow->endpoint == endpoint)
             return flow;
     }
-    cp_flow *flow = malloc(sizeof *flow);
+    cp_flow *flow = cp_lines_allocate(sizeof *flow);
     if (flow) {
         *flow = (cp_flow){.lane = lane, .endpoint = endpoint};
         insert_flow(peer, flow);

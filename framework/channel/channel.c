@@ -2,6 +2,7 @@
 #include "channel/internal.h"
 
 #include "param/registry.h"
+#include "util/pages.h"
 
 #include <stdlib.h>
 
@@ -18,7 +19,7 @@ static cp_receipt reject(cp_peer *peer, cp_record record, const char *body)
 
 cp_status cp_channel_create(cp_device *device)
 {
-    cp_channel *channel = calloc(1, sizeof *channel);
+    cp_channel *channel = cp_lines_allocate(sizeof *channel);
     if (!channel)
         return cp_fail_memory("a channel");
     device->channel = channel;
@@ -72,7 +73,7 @@ void cp_channel_attach(cp_device *device)
 cp_peer *cp_channel_touch(cp_channel *channel, int rank)
 {
     cp_device *device = channel->device;
-    cp_peer *peer = calloc(1, sizeof *peer);
+    cp_peer *peer = cp_lines_allocate(sizeof *peer);
     if (!peer) {
         cp_log(&device->logger, CP_LOG_ERROR, "out of memory: rank %d is given up", rank);
         device->failures++;

@@ -4,6 +4,7 @@
 #include "device/completion.h"
 #include "param/registry.h"
 #include "util/options.h"
+#include "util/pages.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -13,7 +14,7 @@ enum { EFFICIENT_SIZE = 4 << 20 };
 
 cp_status cp_composer_create(cp_device *device)
 {
-    cp_composer *composer = malloc(sizeof *composer);
+    cp_composer *composer = cp_lines_allocate(sizeof *composer);
     if (!composer)
         return cp_fail_memory("the pools");
     *composer = (cp_composer){

@@ -1,5 +1,7 @@
 #include "device/completion.h"
 
+#include "util/pages.h"
+
 #include <stdlib.h>
 
 typedef enum completion_kind { CALLBACK, COUNTER, QUEUE } completion_kind;
@@ -44,7 +46,7 @@ static cp_status create(cp_device *device, const cp_completion *model, cp_comple
     const cp_status status = cp_device_enter(device);
     if (status != CP_OK)
         return status;
-    cp_completion *completion = malloc(sizeof *completion);
+    cp_completion *completion = cp_lines_allocate(sizeof *completion);
     if (completion) {
         memcpy(completion, model, sizeof *completion);
         completion->device = device;
@@ -123,7 +125,7 @@ static cp_status ring_reserve(event_ring *ring, size_t coming)
     if (ring->count + coming < ring->capacity)
         return CP_OK;
     const size_t capacity = cp_max(16, 2 * ring->capacity);
-    cp_event *events = malloc(capacity * sizeof *events);
+    cp_event *events = cp_lines_allocate(capacity * sizeof *events);
     if (!events)
         return cp_fail_memory("a completion's events");
     for (size_t i = 0; i < ring->count; i++)

@@ -232,7 +232,8 @@ cp_status cp_device_wait_for_user(cp_device *device, cp_ready_fn *ready, void *a
 
 static inline cp_status cp_check_timeout(int64_t timeout)
 {
-    return timeout >= 0 ? CP_OK : cp_fail(CP_ERR_ARGUMENT, "a timeout cannot be negative; CP_FOREVER waits without one");
+    return timeout >= 0 ? CP_OK
+                        : cp_fail(CP_ERR_ARGUMENT, "a timeout cannot be negative; CP_FOREVER waits without one");
 }
 
 cp_status cp_device_check_rank(const cp_device *device, int rank);

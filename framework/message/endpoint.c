@@ -35,7 +35,7 @@ static void uncharged(cp_device *device)
 
 cp_status cp_messages_create(cp_device *device)
 {
-    cp_messages *messages = malloc(sizeof *messages);
+    cp_messages *messages = cp_lines_allocate(sizeof *messages);
     if (!messages)
         return cp_fail_memory("the message layer");
     *messages = (cp_messages){

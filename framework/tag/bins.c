@@ -1,11 +1,13 @@
 #include "tag/bins.h"
 
+#include "util/pages.h"
+
 #include <stdlib.h>
 
 bool cp_bins_grow(cp_bins *bins)
 {
     const size_t capacity = cp_max(2 * bins->capacity, 32);
-    const cp_bins grown = {calloc(capacity, sizeof(cp_bin)), capacity, bins->count};
+    const cp_bins grown = {cp_lines_allocate(capacity * sizeof(cp_bin)), capacity, bins->count};
     if (!grown.slots)
         return false;
     for (size_t i = 0; i < bins->capacity; i++)

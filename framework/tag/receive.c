@@ -2,6 +2,7 @@
 #include "tag/internal.h"
 
 #include "device/completion.h"
+#include "util/pages.h"
 
 #include <stdlib.h>
 
@@ -33,7 +34,7 @@ static void peer_failed(cp_peer *peer)
 
 cp_status cp_tags_create(cp_device *device)
 {
-    cp_tags *tags = calloc(1, sizeof *tags);
+    cp_tags *tags = cp_lines_allocate(sizeof *tags);
     if (!tags)
         return cp_fail_memory("the tables of tags");
     device->tags = tags;

@@ -18,8 +18,8 @@ extern "C" {
 #define CP_ANY_TAG UINT64_MAX /* Not a tag to send. */
 
 /* To the endpoint of the same index on `rank`. As cp_am_send, but a payload above eager_max is taken only once a
- * receive has matched it. Where it is copied instead, the result is CP_RETRY past held_max bytes of such copies for that
- * rank. The flags are CP_MORE, CP_TRY and CP_SIGNAL. */
+ * receive has matched it. Where it is copied instead, the result is CP_RETRY past held_max bytes of such copies for
+ * that rank. The flags are CP_MORE, CP_TRY and CP_SIGNAL. */
 CP_API cp_status cp_tag_send(cp_endpoint *endpoint, int rank, uint64_t tag, const void *payload, size_t size,
                              unsigned flags);
 
@@ -50,8 +50,8 @@ CP_API cp_status cp_tag_post_receive(cp_endpoint *endpoint, int source, uint64_t
 CP_API cp_status cp_tag_receive(cp_endpoint *endpoint, int source, uint64_t tag, void *buffer, size_t capacity,
                                 cp_event *event, int64_t timeout);
 
-/* Describes the message that a receive would match now, or returns CP_RETRY; CP_ERR_PEER if there is none and the source
- * has failed. Makes no progress. */
+/* Describes the message that a receive would match now, or returns CP_RETRY; CP_ERR_PEER if there is none and the
+ * source has failed. Makes no progress. */
 CP_API cp_status cp_tag_probe(cp_endpoint *endpoint, int source, uint64_t tag, cp_event *event);
 
 /* Ends, with CP_ERR_CANCELLED, the oldest unmatched receive that was posted with this source, tag and context.
