@@ -1,5 +1,5 @@
-SHELL_TESTS += %D%/components.sh %D%/self.sh %D%/particular.sh
-EXTRA_DIST += %D%/suite.sh
+SHELL_TESTS += %D%/components.sh %D%/self.sh %D%/particular.sh %D%/extremes.sh
+EXTRA_DIST += %D%/suite.sh %D%/bounds.sh %D%/soak.sh %D%/races.sh
 
 check_LTLIBRARIES += %D%/libfixture.la
 %C%_libfixture_la_SOURCES = %D%/fixture.c %D%/fixture.h %D%/letters.c %D%/letters.h %D%/letters_mix.c \
@@ -22,10 +22,15 @@ check_PROGRAMS += %D%/composing
 %C%_composing_SOURCES = %D%/composing.c %D%/composing.h %D%/composing_delivery.c %D%/composing_destinations.c \
 	%D%/composing_prepared.c
 %C%_composing_LDADD = $(CONFORMANCE_LIBS)
+check_PROGRAMS += %D%/contention
+%C%_contention_LDADD = $(CONFORMANCE_LIBS)
 check_PROGRAMS += %D%/failure
 %C%_failure_LDADD = $(CONFORMANCE_LIBS)
 check_PROGRAMS += %D%/flood
 %C%_flood_LDADD = $(CONFORMANCE_LIBS)
+check_PROGRAMS += %D%/host_loop
+%C%_host_loop_SOURCES = %D%/host_loop.c %D%/event_loop.c %D%/event_loop.h
+%C%_host_loop_LDADD = $(CONFORMANCE_LIBS)
 check_PROGRAMS += %D%/huge
 %C%_huge_LDADD = $(CONFORMANCE_LIBS)
 check_PROGRAMS += %D%/late
@@ -48,7 +53,13 @@ check_PROGRAMS += %D%/shm_tuning
 %C%_shm_tuning_LDADD = $(CONFORMANCE_LIBS)
 check_PROGRAMS += %D%/sizes
 %C%_sizes_LDADD = $(CONFORMANCE_LIBS)
+check_PROGRAMS += %D%/tag_limits
+%C%_tag_limits_LDADD = $(CONFORMANCE_LIBS)
+check_PROGRAMS += %D%/tags
+%C%_tags_SOURCES = %D%/tags.c %D%/tags.h %D%/tag_model.c
+%C%_tags_LDADD = $(CONFORMANCE_LIBS)
 check_PROGRAMS += %D%/threads
+%C%_threads_SOURCES = %D%/threads.c %D%/event_loop.c %D%/event_loop.h
 %C%_threads_LDADD = $(CONFORMANCE_LIBS)
 check_PROGRAMS += %D%/tuning
 %C%_tuning_LDADD = $(CONFORMANCE_LIBS)

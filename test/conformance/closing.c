@@ -44,7 +44,7 @@ static void close_amid_chains(const char *const *settings, int starters, int cha
 
 static void chains_from_every_rank_run_to_their_end(void)
 {
-    close_amid_chains(NULL, here.ranks, CHAINS);
+    close_amid_chains(SETTINGS("handler_backlog_max=4M"), here.ranks, CHAINS);
     close_amid_chains(SETTINGS(SMALLEST_QUEUES, "handler_backlog_max=inf"), here.ranks, 1);
 }
 
@@ -52,15 +52,16 @@ static void chains_from_every_rank_run_to_their_end(void)
 static void a_lone_chain_runs_to_its_end(void)
 {
     for (int round = 0; round < 5; round++)
-        close_amid_chains(NULL, 1, 1);
+        close_amid_chains(SETTINGS("handler_backlog_max=4M"), 1, 1);
 }
 
 static void closing_the_job_follows_chains_across_its_devices(void)
 {
     cp_job *job;
     CHECK_OK(cp_init(NULL, &job));
-    cp_endpoint *first = cp_device_endpoint(open_checked_device(job, here.device_flags, NULL), 0);
-    cp_endpoint *second = cp_device_endpoint(open_checked_device(job, here.device_flags, NULL), 0);
+    const char *const *settings = SETTINGS("handler_backlog_max=4M");
+    cp_endpoint *first = cp_device_endpoint(open_checked_device(job, here.device_flags, settings), 0);
+    cp_endpoint *second = cp_device_endpoint(open_checked_device(job, here.device_flags, settings), 0);
     hops = 0;
     CHECK_OK(cp_am_register(first, HOP, on_hop, second));
     CHECK_OK(cp_am_register(second, HOP, on_hop, first));
@@ -77,7 +78,7 @@ static void count_event(const cp_event *event, void *count)
 
 static void close_with_undeliverable(int endpoint, size_t size, int count)
 {
-    open_device(NULL);
+    open_device(SETTINGS("eager_max=8K", "backlog_max=1M", "outstanding_reqs_limit=1000"));
     uint64_t posted = 0;
     uint64_t ended = 0;
     cp_am am = {CP_STRUCT(cp_am),        .rank = here.ranks - 1,     .endpoint = endpoint,
@@ -134,7 +135,7 @@ static void a_handler_may_come_from_a_long_transfer(void)
     const size_t size = 128 * MIB;
     void *payload = allocate(size);
     uint64_t handled = 0;
-    open_device(NULL);
+    open_device(SETTINGS("num_priorities=2"));
     CHECK_OK(cp_am_register(here.endpoint, HOP, register_the_other, &handled));
     cp_am slow = {CP_STRUCT(cp_am), .rank = here.next, .handler = HOP, .payload = payload, .size = size};
     const cp_am early = {CP_STRUCT(cp_am), .rank = here.next, .handler = UNREGISTERED, .priority = 1};

@@ -148,7 +148,7 @@ static void handlers_run_inside_each_collective(void)
 
 static void collectives_pass_messages_that_wait(void)
 {
-    open_connected_device(NULL);
+    open_connected_device(SETTINGS("eager_max=8K", "backlog_max=1M"));
     const uint64_t sent = send_until_refused(here.next, REQUEST, KIB);
     CHECK_OK(cp_am_send(here.endpoint, here.next, REQUEST, sample_bytes(0), KIB, 0));
     CHECK_OK(cp_barrier(here.device));

@@ -16,7 +16,7 @@ static uint64_t posted, signalled, handled;
 
 static void start(void)
 {
-    open_device(SETTINGS("rendezvous_min=30K", "backlog_max=1G"));
+    open_device(SETTINGS("rendezvous_min=30K", "backlog_max=1G", "eager_max=8K", "outstanding_reqs_limit=10000"));
     memset(operations, 0, sizeof operations);
     posted = signalled = handled = 0;
 }

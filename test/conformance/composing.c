@@ -3,6 +3,9 @@
 
 #include <stdio.h>
 
+/* The mix checks the order of what callbacks send against the rest. */
+#define ONE_ORDER "alloc_progress_endpoint=false"
+
 static void mix(const void *count)
 {
     letters_mix(*(const unsigned *)count);
@@ -16,7 +19,7 @@ static void mix_case(const char *mode, unsigned count)
 int main(void)
 {
     fixture_join(2);
-    letters_open(NULL);
+    letters_open(SETTINGS(ONE_ORDER));
     prepared_cases();
     delivery_cases();
     destination_cases("auto");
@@ -28,7 +31,7 @@ int main(void)
         char setting[32];
         snprintf(setting, sizeof setting, "am_wra_mode=%s", modes[i]);
         here.device_flags = i % 2 ? 0 : CP_DEVICE_SINGLE_THREADED;
-        letters_open(SETTINGS(setting, "rendezvous_min=100K"));
+        letters_open(SETTINGS(ONE_ORDER, setting, "rendezvous_min=100K"));
         destination_cases(modes[i]);
         mix_case(modes[i], 150);
         letters_close();

@@ -2,6 +2,8 @@
  * Usage: failure SCENE, under a launcher that lets the others go on. Each that passes prints "survived". */
 #include "letters.h"
 
+#include <commparams/tag.h>
+
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -171,6 +173,59 @@ static void with_composed_messages_pending(void)
     CHECK_EQUAL(casts, 2);
     CHECK_EQUAL(cp_counter_value(counter), 1);
     await_all_back();
+}
+
+enum { TAG_LEFT, TAG_OFFERED, TAG_MATCHED, TAG_LAST, TAG_NEVER };
+
+/* The victim leaves a whole message and two offers at each rank, and then makes no more progress. */
+static void leave_tags(cp_completion *counter)
+{
+    for (int rank = 0; rank < victim; rank++)
+        for (uint64_t tag = TAG_LEFT; tag <= TAG_LAST; tag++) {
+            const size_t size = tag == TAG_OFFERED || tag == TAG_MATCHED ? MIB : 8;
+            CHECK_OK(cp_tag_post(here.endpoint,
+                                 &(cp_tagged){CP_STRUCT(cp_tagged), .rank = rank, .tag = tag,
+                                              .payload = sample_bytes(0), .size = size, .completion = counter}));
+        }
+    CHECK_OK(cp_barrier(here.device));
+    meet_aside();
+    kill_victim();
+}
+
+static void with_tags_pending(void)
+{
+    static unsigned char buffer[MIB];
+    static uint64_t ended;
+    start(SETTINGS("held_max=32M"));
+    cp_completion *callback;
+    cp_completion *counter;
+    CHECK_OK(cp_callback_create(here.device, count_failed_event, &ended, &callback));
+    CHECK_OK(cp_counter_create(here.device, &counter));
+    if (here.rank == victim)
+        leave_tags(counter);
+    CHECK_OK(cp_tag_receive(here.endpoint, victim, TAG_LAST, buffer, MIB, NULL, PATIENCE));
+    CHECK_OK(cp_barrier(here.device));
+    meet_aside();
+    CHECK_OK(cp_tag_post_receive(here.endpoint, victim, TAG_MATCHED, buffer, MIB, callback, NULL));
+    CHECK_OK(cp_tag_post_receive(here.endpoint, victim, TAG_NEVER, NULL, 0, callback, NULL));
+    CHECK_OK(cp_tag_post_receive(here.endpoint, CP_ANY_SOURCE, TAG_NEVER, NULL, 0, counter, NULL));
+    CHECK_OK(cp_tag_post(here.endpoint, &(cp_tagged){CP_STRUCT(cp_tagged), .rank = victim, .payload = sample_bytes(0),
+                                                     .size = MIB, .completion = callback}));
+    kill_victim();
+    CHECK_STATUS(here.rank == 0 ? cp_tag_send(here.endpoint, victim, 0, sample_bytes(0), MIB, 0)
+                                : cp_tag_receive(here.endpoint, victim, TAG_NEVER, NULL, 0, NULL, CP_FOREVER),
+                 CP_ERR_PEER);
+    check_names_victim();
+    while (!failures)
+        CHECK_COMPARE(cp_progress(here.device), >=, 0);
+    CHECK_EQUAL(ended, 3);
+    CHECK_STATUS(cp_tag_cancel(here.endpoint, CP_ANY_SOURCE, TAG_NEVER, NULL), CP_OK);
+    CHECK_STATUS(cp_tag_receive(here.endpoint, victim, TAG_LEFT, buffer, MIB, NULL, 0), CP_OK);
+    CHECK_BYTES(buffer, sample_bytes(0), 8);
+    CHECK_STATUS(cp_tag_receive(here.endpoint, CP_ANY_SOURCE, TAG_OFFERED, buffer, MIB, NULL, 0), CP_ERR_PEER);
+    CHECK_STATUS(cp_tag_receive(here.endpoint, victim, CP_ANY_TAG, NULL, 0, NULL, CP_FOREVER), CP_ERR_PEER);
+    CHECK_STATUS(cp_tag_probe(here.endpoint, victim, CP_ANY_TAG, NULL), CP_ERR_PEER);
+    CHECK_STATUS(cp_tag_send(here.endpoint, victim, 0, NULL, 0, 0), CP_ERR_PEER);
 }
 
 static uint64_t placed, landed;
@@ -345,6 +400,7 @@ int main(int argc, char **argv)
                   {"blocked_on_rendezvous", blocked_on_rendezvous, true},
                   {"with_posts_pending", with_posts_pending, true},
                   {"with_composed_messages_pending", with_composed_messages_pending, true},
+                  {"with_tags_pending", with_tags_pending, true},
                   {"while_sending_to_us", while_sending_to_us, true},
                   {"in_mid_transfer", in_mid_transfer, true},
                   {"in_collectives", in_collectives, true},

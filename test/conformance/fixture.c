@@ -92,8 +92,8 @@ static bool applies(const cp_job *job, const char *setting)
 
 cp_device *open_checked_device(cp_job *job, unsigned flags, const char *const *settings)
 {
-    const char *kept[SETTINGS_MAX] = {0};
-    for (size_t count = 0; settings && *settings; settings++) {
+    const char *kept[SETTINGS_MAX] = {here.takes_progress_thread ? NULL : "progress_thread=false"};
+    for (size_t count = !here.takes_progress_thread; settings && *settings; settings++) {
         CHECK_COMPARE(count + 1, <, SETTINGS_MAX);
         if (applies(job, *settings))
             kept[count++] = *settings;
@@ -102,6 +102,11 @@ cp_device *open_checked_device(cp_job *job, unsigned flags, const char *const *s
     cp_device *device;
     CHECK_OK(cp_device_open(job, &options, &device));
     check_routes(device, cp_size(job));
+    int64_t has_endpoint;
+    cp_endpoint *endpoint;
+    CHECK_OK(cp_params_get_number(cp_job_params(job), "alloc_default_endpoint", &has_endpoint));
+    if (!has_endpoint && !cp_device_endpoint(device, 0))
+        CHECK_OK(cp_endpoint_open(device, 0, &endpoint));
     return device;
 }
 

@@ -28,6 +28,8 @@ typedef struct fixture {
     cp_endpoint *endpoint; /* Its endpoint 0. */
     cp_device *aside;      /* For ranks to agree on something while `device` stands still. */
     unsigned device_flags;
+    /* Set by a program whose handlers may run at any time. Others get no progress thread unless a case asks for it. */
+    bool takes_progress_thread;
     int rank, ranks;
     int next, previous; /* In a ring. */
 } fixture;

@@ -3,6 +3,9 @@
 
 enum { EARLY, LATE, BYSTANDER, LAST_ID = 65535 };
 
+/* All the messages are posted before any is handled, and other streams still need credit to pass. */
+#define ROOMY SETTINGS("backlog_max=1M", "credit_initial=64K", "num_priorities=2")
+
 static const size_t sizes[] = {8, 0, 3 * KIB, 20 * KIB, 1, MIB, 100};
 static uint64_t handled;
 
@@ -51,7 +54,7 @@ static void expect_the_rest(void)
 static void later_messages_wait_behind_one_of_any_size(void)
 {
     for (size_t late_one = 0; late_one < LENGTH(sizes); late_one++) {
-        open_device(NULL);
+        open_device(ROOMY);
         CHECK_OK(cp_am_register(here.endpoint, EARLY, on_numbered, NULL));
         post_numbered(0, late_one, LAST_ID);
         expect_to_stop_at(late_one);
@@ -71,7 +74,7 @@ static void *place(const cp_message *message, void *placements)
 
 static void a_late_handler_still_places(void)
 {
-    open_device(NULL);
+    open_device(ROOMY);
     post_numbered(0, 0, EARLY);
     expect_to_stop_at(0);
     uint64_t placements = 0;
@@ -82,7 +85,7 @@ static void a_late_handler_still_places(void)
 
 static void messages_wait_for_their_endpoint(void)
 {
-    open_device(NULL);
+    open_device(ROOMY);
     post_numbered(CP_ENDPOINTS_MAX - 1, 0, EARLY);
     expect_to_stop_at(0);
     cp_endpoint *last;
@@ -100,7 +103,7 @@ static void handle_and_unregister(const cp_message *message, void *unused)
 
 static void a_handler_that_removes_itself_runs_once(void)
 {
-    open_device(NULL);
+    open_device(ROOMY);
     post_numbered(0, 0, EARLY);
     for (uint64_t count = 1; count < LENGTH(sizes); count++) {
         CHECK_OK(cp_am_register(here.endpoint, EARLY, handle_and_unregister, NULL));
@@ -119,7 +122,7 @@ static void register_the_late_one(const cp_message *message, void *bystanders)
 
 static void other_streams_pass_and_may_register_the_handler(void)
 {
-    open_device(NULL);
+    open_device(ROOMY);
     uint64_t bystanders = 0;
     cp_endpoint *other;
     CHECK_OK(cp_endpoint_open(here.device, 1, &other));
@@ -155,7 +158,7 @@ static void *decline(const cp_message *message, void *asked)
 
 static void a_handler_removed_in_mid_message_does_not_run(void)
 {
-    open_device(NULL);
+    open_device(ROOMY);
     uint64_t asked = 0;
     CHECK_OK(cp_am_register(here.endpoint, EARLY, on_numbered, NULL));
     CHECK_OK(cp_am_register_placed(here.endpoint, LATE, decline, never_to_run, &asked));

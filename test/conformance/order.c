@@ -47,6 +47,7 @@ static void across_promotion(void)
 int main(void)
 {
     fixture_join(2);
+    here.takes_progress_thread = true;
     CASE(with_the_defaults);
     CASE(across_all_three_protocols);
     TAP_CASE(with_one_priority_and_frequent_rendezvous);

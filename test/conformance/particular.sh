@@ -9,13 +9,18 @@ for moment in before_init after_use; do
     tap_case passes shm shm_denied 2 $moment all
     tap_case passes shm shm_denied 2 $moment 0
 done
+for program in tag_limits contention host_loop; do
+    tap_case passes shm $program 2
+done
 tap_case carries_past_4_gib shm
 tap_case passes shm message_tuning 2
 tap_case survives shm with_composed_messages_pending 3
+tap_case survives shm with_tags_pending 3
 
 define mocknet mocknet COMMPARAMS_COMPONENTS=mocknet "$with_mocknet"
 tap_case passes mocknet network 2
 tap_case passes mocknet pools 2
 tap_case passes mocknet message_tuning 2
 tap_case survives mocknet with_composed_messages_pending 3
+tap_case survives mocknet with_tags_pending 3
 tap_done

@@ -108,6 +108,7 @@ static void with_rendezvous_for_all_but_the_smallest(void)
 int main(void)
 {
     fixture_join(2);
+    here.takes_progress_thread = true;
     CASE(to_a_peer);
     TAP_CASE(to_self);
     TAP_CASE(with_odd_thresholds);

@@ -35,6 +35,13 @@ passes() {
     launch "$1" -n "$3" "$programs/$2" "${@:4}"
 }
 
+# passes_in_part NAME PROGRAM RANKS TEXT: only the cases whose name contains the text.
+passes_in_part() {
+    run launch "$1" -n "$3" env "TEST_CASE=$4" "$programs/$2"
+    check_status 0
+    check_contains "$stdout" 'ok 1 '
+}
+
 # passes_on_two_cores NAME PROGRAM RANKS
 passes_on_two_cores() {
     local cores
@@ -71,7 +78,7 @@ conform() {
     for program in sizes batching tuning arguments late replies completions threads waiting process flood; do
         tap_case passes "$name" $program 2
     done
-    for program in order backlog closing composing; do
+    for program in order backlog closing composing tags; do
         tap_case passes "$name" $program 3
     done
     for program in flood closing waiting; do

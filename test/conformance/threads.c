@@ -1,17 +1,33 @@
-/* Threads share one device, which runs one handler at a time, or have a device each. */
-#include "fixture.h"
+/* Threads share one device, which runs one handler at a time, or have a device each. Each thread sends
+ * active, prepared and tagged messages to its like on the next rank, and works on a word of that one's memory. */
+#include "event_loop.h"
+
+#include <commparams/prepared.h>
+#include <commparams/rma.h>
+#include <commparams/tag.h>
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 
-enum { REQUEST, REPLY, THREADS = 4, MESSAGES = 1000, WINDOW = 50 };
+enum { REQUEST, REPLY, THREADS = 8, MESSAGES = 300, WINDOW = 50, TAGGED_EVERY = 3, ONE_SIDED_EVERY = 20 };
+
+/* A thread that receives by blocking lets its messages come unexpected. */
+#define ROOM "held_max=32M"
 
 typedef struct worker {
     uint64_t index;
     cp_device *device;
     cp_endpoint *endpoint;
+    int endpoint_index;
     uint64_t asked, answered, served; /* `served` counts the requests of the same thread of the previous rank. */
+    cp_completion *sent, *received;
+    uint64_t posted;
+    unsigned char *tagged[MESSAGES / TAGGED_EVERY];
+    uint64_t own_word, *word;
+    cp_remote *remote;
 } worker;
 
 static worker workers[THREADS];
@@ -64,47 +80,156 @@ static bool is_answered(void *arg)
     return answered;
 }
 
+static void note_post(worker *self, cp_status status)
+{
+    CHECK_OK(status);
+    self->posted += status == CP_POSTED;
+}
+
+static void ask(worker *self)
+{
+    cp_am am = {CP_STRUCT(cp_am),
+                .rank = here.next,
+                .endpoint = self->endpoint_index,
+                .handler = REQUEST,
+                .flags = self->asked % 3 ? CP_MORE : 0,
+                .header = &self->index,
+                .header_size = sizeof self->index,
+                .size = size_of_message(self->asked),
+                .completion = self->index % 2 ? self->sent : NULL};
+    if ((self->asked + self->index / 2) % 2) {
+        am.payload = sample_bytes(self->asked);
+        note_post(self, cp_am_post(self->endpoint, &am));
+        return;
+    }
+    cp_prepared prepared;
+    cp_status status;
+    /* Other threads may have all the buffers of a small pool open. */
+    while ((status = cp_am_prepare(self->endpoint, &am, &prepared)) == CP_RETRY)
+        sched_yield();
+    CHECK_OK(status);
+    if (am.size)
+        memcpy(prepared.payload, sample_bytes(self->asked), am.size);
+    note_post(self, cp_am_commit(&prepared, am.size));
+}
+
+static bool receives_by_blocking(const worker *self)
+{
+    return self->index % 4 == 0;
+}
+
+static size_t size_of_tagged(uint64_t number)
+{
+    return size_of_message(number * TAGGED_EVERY) + 8;
+}
+
+/* A thread's messages all have one tag, so each lands in the right buffer only if they keep their order. */
+static void exchange_tagged(worker *self, uint64_t number)
+{
+    const cp_tagged tagged = {CP_STRUCT(cp_tagged),
+                              .rank = here.next,
+                              .endpoint = self->endpoint_index,
+                              .tag = self->index,
+                              .payload = sample_bytes(number + self->index * MESSAGES),
+                              .size = size_of_tagged(number),
+                              .completion = receives_by_blocking(self) || self->index % 2 ? self->sent : NULL};
+    note_post(self, cp_tag_post(self->endpoint, &tagged));
+    if (receives_by_blocking(self))
+        CHECK_OK(cp_tag_receive(self->endpoint, here.previous, self->index, self->tagged[number], tagged.size, NULL,
+                                PATIENCE));
+}
+
+static void check_tagged(worker *self)
+{
+    CHECK_OK(cp_counter_wait(self->received, receives_by_blocking(self) ? 0 : LENGTH(self->tagged), PATIENCE));
+    for (uint64_t number = 0; number < LENGTH(self->tagged); number++) {
+        CHECK_BYTES(self->tagged[number], sample_bytes(number + self->index * MESSAGES), size_of_tagged(number));
+        free(self->tagged[number]);
+    }
+}
+
+/* Each turn adds one to the word, by an atomic or by a get and a put. */
+static void count_remotely(const worker *self, uint64_t turn)
+{
+    uint64_t before = UINT64_MAX;
+    const uint64_t operand = turn % 2 ? turn + 1 : 1;
+    CHECK_OK(turn % 2 ? cp_get(self->remote, 0, &before, sizeof before, 0)
+                      : cp_fetch_op(self->remote, 0, &operand, &before, CP_UINT64, CP_SUM, 0));
+    CHECK_OK(cp_rma_flush(self->device, here.next));
+    CHECK_EQUAL(before, turn);
+    if (turn % 2) {
+        CHECK_OK(cp_put(self->remote, 0, &operand, sizeof operand, 0));
+        CHECK_OK(cp_rma_flush(self->device, here.next));
+    }
+}
+
 static void *work(void *arg)
 {
     worker *self = arg;
-    cp_completion *counter;
-    CHECK_OK(cp_counter_create(self->device, &counter));
-    uint64_t posted = 0;
+    CHECK_OK(cp_counter_create(self->device, &self->sent));
     while (self->asked < MESSAGES) {
-        const cp_am am = {CP_STRUCT(cp_am),
-                          .rank = here.next,
-                          .handler = REQUEST,
-                          .flags = self->asked % 3 ? CP_MORE : 0,
-                          .header = &self->index,
-                          .header_size = sizeof self->index,
-                          .payload = sample_bytes(self->asked),
-                          .size = size_of_message(self->asked),
-                          .completion = self->index % 2 ? counter : NULL};
-        const cp_status status = cp_am_post(self->endpoint, &am);
-        CHECK(status == CP_OK || status == CP_POSTED);
-        posted += status == CP_POSTED;
+        ask(self);
+        if (self->asked % TAGGED_EVERY == 0)
+            exchange_tagged(self, self->asked / TAGGED_EVERY);
+        if (self->asked % ONE_SIDED_EVERY == 0)
+            count_remotely(self, self->asked / ONE_SIDED_EVERY);
         if (++self->asked % WINDOW == 0)
             CHECK_OK(cp_wait_until(self->device, is_answered, self, PATIENCE));
         else if (self->asked % 7 == 0)
             CHECK_COMPARE(cp_progress(self->device), >=, 0);
     }
-    CHECK_OK(cp_counter_wait(counter, posted, PATIENCE));
-    CHECK_OK(cp_completion_destroy(counter));
+    check_tagged(self);
+    CHECK_OK(cp_counter_wait(self->sent, self->posted, PATIENCE));
+    CHECK_OK(cp_completion_destroy(self->sent));
     if (self->device != here.device)
         CHECK_OK(cp_barrier(self->device));
     return NULL;
 }
 
-static void employ(size_t index, cp_device *device, cp_endpoint *endpoint)
+static void post_receives(worker *self)
 {
-    workers[index] = (worker){.index = index, .device = device, .endpoint = endpoint};
+    CHECK_OK(cp_counter_create(self->device, &self->received));
+    for (uint64_t number = 0; number < LENGTH(self->tagged); number++) {
+        self->tagged[number] = allocate(size_of_tagged(number));
+        if (!receives_by_blocking(self))
+            CHECK_OK(cp_tag_post_receive(self->endpoint, number % 2 ? here.previous : CP_ANY_SOURCE, self->index,
+                                         self->tagged[number], size_of_tagged(number), self->received, NULL));
+    }
+}
+
+/* Half the words are in memory that shm maps. */
+static void share_words(void)
+{
+    static char keys[RANKS_MAX][THREADS][CP_KEY_MAX];
+    for (worker *self = workers; self < workers + THREADS; self++) {
+        cp_region *region;
+        size_t size;
+        CHECK_OK(self->index < THREADS / 2
+                     ? cp_region_allocate(self->device, sizeof self->own_word, NULL, &region)
+                     : cp_region_register(self->device, &self->own_word, sizeof self->own_word, NULL, &region));
+        CHECK_OK(cp_region_key(region, keys[here.rank][self->index], &size));
+        self->word = cp_region_base(region);
+    }
+    CHECK_OK(cp_allgather(here.aside, keys[here.rank], keys, sizeof *keys));
+    for (worker *self = workers; self < workers + THREADS; self++)
+        CHECK_OK(cp_remote_open(self->device, keys[here.next][self->index], CP_KEY_MAX, &self->remote));
+}
+
+static void employ(size_t index, cp_device *device, int endpoint_index)
+{
+    cp_endpoint *endpoint = cp_device_endpoint(device, endpoint_index);
+    if (!endpoint)
+        CHECK_OK(cp_endpoint_open(device, endpoint_index, &endpoint));
+    workers[index] = (worker){.index = index, .device = device, .endpoint = endpoint, .endpoint_index = endpoint_index};
     CHECK_OK(cp_am_register(endpoint, REQUEST, on_request, NULL));
     CHECK_OK(cp_am_register(endpoint, REPLY, on_reply, NULL));
+    post_receives(&workers[index]);
 }
 
 static void run_workers(void)
 {
     pthread_t threads[THREADS];
+    share_words();
     for (size_t index = 0; index < THREADS; index++)
         CHECK_EQUAL(pthread_create(&threads[index], NULL, work, &workers[index]), 0);
     if (here.device)
@@ -112,43 +237,43 @@ static void run_workers(void)
     for (size_t index = 0; index < THREADS; index++)
         CHECK_EQUAL(pthread_join(threads[index], NULL), 0);
     if (here.device)
-        close_device();
-    for (size_t index = 0; index < THREADS; index++)
+        CHECK_OK(cp_barrier(here.device));
+    for (size_t index = 0; index < THREADS; index++) {
         CHECK_EQUAL(workers[index].served, MESSAGES);
+        CHECK_EQUAL(*workers[index].word, MESSAGES / ONE_SIDED_EVERY);
+    }
+    if (here.device)
+        close_device();
 }
 
 static void share_device(const char *const *settings, bool share_endpoint)
 {
     open_device(settings);
-    for (size_t index = 0; index < THREADS; index++) {
-        cp_endpoint *endpoint = here.endpoint;
-        if (index > 0 && !share_endpoint)
-            CHECK_OK(cp_endpoint_open(here.device, (int)index, &endpoint));
-        employ(index, here.device, endpoint);
-    }
+    for (size_t index = 0; index < THREADS; index++)
+        employ(index, here.device, share_endpoint ? 0 : (int)index);
     run_workers();
 }
 
 static void on_one_endpoint(void)
 {
-    share_device(NULL, true);
+    share_device(SETTINGS(ROOM), true);
 }
 
-static void on_an_endpoint_each(void)
+static void on_an_endpoint_each_beside_a_progress_thread(void)
 {
-    share_device(NULL, false);
+    share_device(SETTINGS(ROOM, "progress_thread=true"), false);
 }
 
 static void sleeping_on_small_queues(void)
 {
-    share_device(SETTINGS(SMALLEST_QUEUES, "credit_initial=8K", "wait_spin=0", "wait_yield=0"), true);
+    share_device(SETTINGS(ROOM, SMALLEST_QUEUES, "credit_initial=8K", "wait_spin=0", "wait_yield=0"), true);
 }
 
 static void on_a_device_each(void)
 {
     for (size_t index = 0; index < THREADS; index++) {
-        cp_device *device = open_checked_device(here.job, index % 2 ? CP_DEVICE_SINGLE_THREADED : 0, NULL);
-        employ(index, device, cp_device_endpoint(device, 0));
+        cp_device *device = open_checked_device(here.job, index % 2 ? CP_DEVICE_SINGLE_THREADED : 0, SETTINGS(ROOM));
+        employ(index, device, 0);
     }
     run_workers();
     for (size_t index = 0; index < THREADS; index++)
@@ -183,7 +308,7 @@ static bool add_and_await_answer(void *counter)
 
 static void a_condition_that_adds_to_a_counter_wakes_its_waiter(void)
 {
-    open_device(NULL);
+    open_device(SETTINGS("use_wakeup=true", "wait_spin=0", "wait_yield=0", "progress_thread=false"));
     cp_completion *counter;
     pthread_t waiter;
     CHECK_OK(cp_counter_create(here.device, &counter));
@@ -195,14 +320,25 @@ static void a_condition_that_adds_to_a_counter_wakes_its_waiter(void)
     close_device();
 }
 
+static void a_host_sleeps_in_its_own_loop(void)
+{
+    if (here.ranks == 1)
+        tap_skip("it takes two ranks");
+    open_device(SETTINGS("progress_thread=false"));
+    exchange_in_event_loops(300, false);
+    close_device();
+}
+
 int main(void)
 {
     fixture_join(1);
+    here.takes_progress_thread = true;
     TAP_CASE(on_one_endpoint);
-    TAP_CASE(on_an_endpoint_each);
+    TAP_CASE(on_an_endpoint_each_beside_a_progress_thread);
     TAP_CASE(sleeping_on_small_queues);
     TAP_CASE(on_a_device_each);
     TAP_CASE(opening_a_device_keeps_the_others_moving);
     TAP_CASE(a_condition_that_adds_to_a_counter_wakes_its_waiter);
+    TAP_CASE(a_host_sleeps_in_its_own_loop);
     return fixture_leave();
 }

@@ -1,0 +1,11 @@
+/* What the files of the tags program share. */
+#ifndef CONFORMANCE_TAGS_H
+#define CONFORMANCE_TAGS_H
+
+#include "fixture.h"
+
+enum { SECOND_ENDPOINT = 1 }; /* Open on here.device, beside endpoint 0. */
+
+void matching_follows_the_model(void);
+
+#endif
