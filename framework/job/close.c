@@ -7,6 +7,7 @@
 #include "rma/rma.h"
 #include "util/clock.h"
 #include "util/pages.h"
+#include "window/window.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -135,6 +136,8 @@ static cp_status close_devices(cp_job *job)
         cp_messages_begin_closing(device->messages);
         cp_collectives_begin_closing(device);
     }
+    CP_LIST_EACH (node, &job->closing)
+        cp_windows_begin_closing(device_at(node));
     uint64_t dropped = 0;
     cp_status status = leave_together(job, &dropped);
     char cause[CP_ERROR_MAX];

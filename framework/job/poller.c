@@ -15,6 +15,7 @@ typedef struct cp_poller {
     cp_node node;
     cp_list devices;
     size_t device_count;
+    unsigned place; /* Counts cores from the last. */
     cp_cpus cpus;
     pthread_t thread;
     bool running;
@@ -91,11 +92,13 @@ static cp_poller *choose(cp_job *job)
 {
     cp_poller *idlest = NULL;
     unsigned count = 0;
+    uint64_t places = 0; /* pollers_max is at most 64. */
     CP_LIST_EACH (node, &job->pollers) {
         cp_poller *poller = CP_CONTAINER(node, cp_poller, node);
         if (!idlest || poller->device_count < idlest->device_count)
             idlest = poller;
         count++;
+        places |= UINT64_C(1) << poller->place;
     }
     if (count >= cp_param_number(job->session.params, "pollers_max"))
         return idlest;
@@ -104,8 +107,9 @@ static cp_poller *choose(cp_job *job)
         cp_fail_memory("a progress thread");
         return NULL;
     }
+    poller->place = (unsigned)__builtin_ctzll(~places);
     cp_topology topology = {NULL};
-    const cp_status status = cp_topology_core_from_end(&topology, count, &poller->cpus);
+    const cp_status status = cp_topology_core_from_end(&topology, poller->place, &poller->cpus);
     cp_topology_free(&topology);
     if (status != CP_OK)
         cp_log(&job->session.logger, CP_LOG_INFO, "a progress thread is not placed: %s", cp_last_error());

@@ -53,7 +53,8 @@ static CP_NOINLINE cp_status access_in_general(cp_window *window, int member, ui
         return cp_window_result(window, cp_rma_run_direct(rma));
     }
     status = cp_rma_submit(rma);
-    cp_flush_set_add(&window->used, &target->entry);
+    if (!target->mapped)
+        cp_flush_set_add(&window->used, &target->entry);
     return cp_window_leave(window, status);
 }
 

@@ -193,13 +193,19 @@ static int member_of(const cp_window *window, const cp_group *group, int positio
     return cp_group_member(window->group, cp_group_rank_at(group, position));
 }
 
+/* NULL for a rank that failed before this one had dealt with it. */
 static cp_window_target *touched(const cp_window *window, const cp_group *group, int position)
 {
     return window->targets[member_of(window, group, position)];
 }
 
-/* Opens an epoch's targets, and keeps its group. */
-static cp_status adopt(cp_window *window, cp_group *group, cp_group **kept)
+static cp_peer *peer_at(const cp_group *group, int position)
+{
+    return cp_channel_peer(group->device->channel, cp_group_rank_at(group, position));
+}
+
+/* Opens an epoch's targets, and keeps its group. One that has failed stops nothing, since the others wait for us. */
+static cp_status begin_with(cp_window *window, cp_group *group, cp_group **kept, unsigned asserts, unsigned allowed)
 {
     if (!group || group->device != window->device)
         return cp_fail(CP_ERR_ARGUMENT, "the group is NULL, or of another device");
@@ -208,9 +214,12 @@ static cp_status adopt(cp_window *window, cp_group *group, cp_group **kept)
             return cp_fail(CP_ERR_ARGUMENT, "rank %d is not in the window", cp_group_rank_at(group, position));
         cp_window_target *target;
         const cp_status status = cp_window_target_of(window, member_of(window, group, position), &target);
-        if (status != CP_OK)
+        if (status != CP_OK && !peer_at(group, position)->failed)
             return status;
     }
+    const cp_status status = cp_window_begin_epoch(window, asserts, allowed);
+    if (status != CP_OK)
+        return status;
     cp_group_hold(group);
     cp_group_let_go(*kept);
     *kept = group;
@@ -225,16 +234,18 @@ static void see_all_off(const cp_window *window, const cp_group *group)
 
 static cp_status post(cp_window *window, cp_group *origins, unsigned asserts)
 {
-    cp_status status = window->posted ? cp_fail(CP_ERR_STATE, "the window is posted already")
-                                      : cp_window_begin_epoch(window, asserts, CP_NO_CHECK | CP_NO_STORE | CP_NO_PUT);
-    if (status == CP_OK)
-        status = adopt(window, origins, &window->post_group);
+    if (window->posted)
+        return cp_fail(CP_ERR_STATE, "the window is posted already");
+    const cp_status status =
+        begin_with(window, origins, &window->post_group, asserts, CP_NO_CHECK | CP_NO_STORE | CP_NO_PUT);
     if (status != CP_OK)
         return status;
     window->posted = true;
     atomic_thread_fence(memory_order_seq_cst);
     for (int position = 0; position < origins->size; position++) {
         cp_window_target *origin = touched(window, origins, position);
+        if (!origin)
+            continue;
         origin->exposed = true;
         origin->completes_taken++;
         /* The wait reports an origin that has failed. */
@@ -253,17 +264,17 @@ cp_status cp_window_post(cp_window *window, cp_group *origins, unsigned asserts)
 
 static cp_status start(cp_window *window, cp_group *targets, unsigned asserts)
 {
-    cp_status status = window->started || window->locked_all || window->locks
-                           ? cp_fail(CP_ERR_STATE, "an access epoch is open already")
-                           : cp_window_begin_epoch(window, asserts, CP_NO_CHECK);
-    if (status == CP_OK)
-        status = adopt(window, targets, &window->start_group);
+    if (window->started || window->locked_all || window->locks)
+        return cp_fail(CP_ERR_STATE, "an access epoch is open already");
+    const cp_status status = begin_with(window, targets, &window->start_group, asserts, CP_NO_CHECK);
     if (status != CP_OK)
         return status;
     window->started = true;
     for (int position = 0; position < targets->size; position++) {
         cp_window_target *target = touched(window, targets, position);
         /* The complete reports a target that has failed. */
+        if (!target)
+            continue;
         if (!(asserts & CP_NO_CHECK) && await_count(&(count_wait){window, &window->control->from[target->member].posts,
                                                                   ++target->posts_taken, target->peer, false}) != CP_OK)
             cp_peer_fail(target->peer, cp_last_error());
@@ -284,11 +295,16 @@ static cp_status complete(cp_window *window)
     const cp_group *targets = window->start_group;
     outcome first;
     first.status = CP_OK;
-    note(&first, cp_flush_set_flush(window->device, &window->used, depth_for_count(window)));
+    /* Handlers run while this waits, and an operation of theirs would come too late. */
+    for (int position = 0; position < targets->size; position++)
+        if (touched(window, targets, position))
+            touched(window, targets, position)->access = CP_EPOCH_NONE;
+    /* Only the deepest flush forgets a rank that has failed, which would otherwise fail every later epoch. */
+    if (!note(&first, cp_flush_set_flush(window->device, &window->used, depth_for_count(window))))
+        cp_flush_set_flush(window->device, &window->used, CP_FLUSH_REMOTE);
     for (int position = 0; position < targets->size; position++) {
         cp_window_target *target = touched(window, targets, position);
-        target->access = CP_EPOCH_NONE;
-        if (note(&first, cp_peer_ready(target->peer)))
+        if (note(&first, cp_peer_ready(peer_at(targets, position))) && target)
             note(&first, send_count(window, target, offsetof(cp_signals, completes), ++target->completes_sent));
     }
     see_all_off(window, targets);
@@ -301,9 +317,8 @@ cp_status cp_window_complete(cp_window *window)
     CP_WINDOW_RETURN_BLOCKING(window, complete(window));
 }
 
-static count_wait completion_of(const cp_window *window, int position)
+static count_wait completion_of(const cp_window *window, const cp_window_target *origin)
 {
-    const cp_window_target *origin = touched(window, window->post_group, position);
     return (count_wait){window, &window->control->from[origin->member].completes, origin->completes_taken, origin->peer,
                         false};
 }
@@ -313,21 +328,27 @@ static cp_status end_exposure(cp_window *window, bool blocking)
     if (!window->posted)
         return cp_fail(CP_ERR_STATE, "there is no cp_window_post to wait for");
     const int count = window->post_group->size;
-    if (!blocking) {
-        cp_device_poll(window->device);
-        cp_device_rouse(window->device);
-    }
+    if (!blocking)
+        cp_window_poll(window);
     for (int position = 0; position < count && !blocking; position++) {
-        count_wait wait = completion_of(window, position);
+        const cp_window_target *origin = touched(window, window->post_group, position);
+        if (!origin)
+            continue;
+        count_wait wait = completion_of(window, origin);
         if (!count_wait_is_over(&wait))
             return CP_RETRY;
     }
     outcome first;
     first.status = CP_OK;
     for (int position = 0; position < count; position++) {
-        count_wait wait = completion_of(window, position);
+        cp_window_target *origin = touched(window, window->post_group, position);
+        if (!origin) {
+            note(&first, cp_peer_ready(peer_at(window->post_group, position)));
+            continue;
+        }
+        count_wait wait = completion_of(window, origin);
         note(&first, await_count(&wait));
-        touched(window, window->post_group, position)->exposed = false;
+        origin->exposed = false;
     }
     window->posted = false;
     return conclude(&first);

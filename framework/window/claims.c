@@ -45,14 +45,22 @@ cp_claim cp_claims_draw(cp_claims *claims, cp_seat *seat, bool exclusive)
     return claim;
 }
 
+void cp_claims_abandon(cp_claims *claims, cp_claim claim)
+{
+    cp_claim last = atomic_load(&claims->abandoned);
+    while ((claim & CP_CLAIM_EXCLUSIVE) && ticket_of(last) < ticket_of(claim) &&
+           !atomic_compare_exchange_weak(&claims->abandoned, &last, claim | CP_CLAIM_HELD))
+        continue;
+}
+
 static CP_NOINLINE bool clear_if_failed(cp_claims *claims, cp_seat *seat, cp_claim claim, cp_device *device)
 {
     const int rank = rank_in(seat);
     if (rank < 0 || rank >= device->size || cp_peer_ready(cp_channel_peer(device->channel, rank)) == CP_OK)
         return false;
-    if ((claim & CP_CLAIM_HELD) && (claim & CP_CLAIM_EXCLUSIVE))
-        atomic_store(&claims->abandoned, 1);
-    return atomic_compare_exchange_strong(&seat->claim, &claim, 0);
+    if (claim & CP_CLAIM_HELD)
+        cp_claims_abandon(claims, claim);
+    return atomic_compare_exchange_strong(&seat->claim, &claim, 0) || !claim;
 }
 
 bool cp_claims_grant(cp_claims *claims, cp_claim claim, cp_device *device)
@@ -72,26 +80,29 @@ bool cp_claims_grant(cp_claims *claims, cp_claim claim, cp_device *device)
     return true;
 }
 
-cp_claim cp_claims_join(cp_claims *claims, cp_seat *seat, cp_claim claim)
+cp_claim cp_claims_join(cp_claims *claims, cp_seat *seat, cp_claim claim, uint64_t attempt)
 {
     cp_seat *earliest = NULL;
-    uint64_t ticket = ticket_of(claim);
+    cp_claim lowest = claim;
     const unsigned count = seats_in_use(claims);
     for (unsigned i = 0; i < count; i++) {
-        const cp_claim other = atomic_load(&claims->seats[i].claim);
+        const cp_claim other = atomic_load(&claims->seats[i].claim) & ~(cp_claim)CP_CLAIM_HELD;
         if (!(other & (CP_CLAIM_EXCLUSIVE | CP_CLAIM_TENTATIVE)) && ticket_of(other) >= FIRST_TICKET &&
-            ticket_of(other) < ticket) {
+            other < lowest) {
             earliest = &claims->seats[i];
-            ticket = ticket_of(other);
+            lowest = other;
         }
     }
-    const cp_claim joined = ticket << CP_CLAIM_BITS;
-    if (!earliest || earliest == seat)
+    const cp_claim joined = lowest + CP_CLAIM_ONE_JOIN;
+    const unsigned earlier_joins = lowest % (1U << CP_CLAIM_BITS) / CP_CLAIM_ONE_JOIN;
+    if (!earliest || ticket_of(joined) >= ticket_of(claim) || !(attempt >> earlier_joins))
+        return claim;
+    if (earliest == seat)
         return joined;
     /* Nobody may join this claim in turn until the one that it joins is known to have outlasted the store. */
     const cp_claim before = atomic_exchange(&seat->claim, joined | CP_CLAIM_TENTATIVE);
     atomic_fetch_add(&claims->joins, 1);
-    const bool outlasted = (atomic_load(&earliest->claim) & ~(cp_claim)CP_CLAIM_HELD) == joined;
+    const bool outlasted = (atomic_load(&earliest->claim) & ~(cp_claim)CP_CLAIM_HELD) == lowest;
     atomic_store(&seat->claim, outlasted ? joined : before);
     return outlasted ? joined : claim;
 }

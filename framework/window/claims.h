@@ -9,9 +9,15 @@
 
 #include "channel/channel.h"
 
-/* 0 for none. Otherwise a ticket above these bits. */
+/* 0 for none. Otherwise, from the top: a ticket, the number of joins through which it came by that, and flags. */
 typedef uint64_t cp_claim;
-enum { CP_CLAIM_EXCLUSIVE = 1 << 0, CP_CLAIM_HELD = 1 << 1, CP_CLAIM_TENTATIVE = 1 << 2, CP_CLAIM_BITS = 3 };
+enum {
+    CP_CLAIM_EXCLUSIVE = 1 << 0,
+    CP_CLAIM_HELD = 1 << 1,
+    CP_CLAIM_TENTATIVE = 1 << 2,
+    CP_CLAIM_ONE_JOIN = 1 << 3,
+    CP_CLAIM_BITS = 8
+};
 
 enum { CP_PROXY_SEATS = 2, CP_OWNER_SEAT = CP_PROXY_SEATS, CP_SEATS = 200 };
 
@@ -24,8 +30,8 @@ typedef struct cp_seat {
 typedef struct cp_claims {
     _Atomic uint64_t tickets;
     _Atomic uint64_t joins;
-    atomic_uint guests;    /* Seats taken beyond the owner's. */
-    atomic_uint abandoned; /* An exclusive holder failed, and nobody has been told. */
+    _Atomic cp_claim abandoned; /* The last exclusive holder that failed. CP_CLAIM_HELD until somebody is told. */
+    atomic_uint guests;         /* Seats taken beyond the owner's. */
     cp_seat seats[CP_SEATS];
 } cp_claims;
 
@@ -41,8 +47,12 @@ cp_claim cp_claims_draw(cp_claims *claims, cp_seat *seat, bool exclusive);
 bool cp_claims_grant(cp_claims *claims, cp_claim claim, cp_device *device);
 
 /* Gives a waiting shared claim the ticket of the earliest shared one, so that it passes the writers between them.
- * Returns the claim, new or not. If it is new, it stands in the seat. */
-cp_claim cp_claims_join(cp_claims *claims, cp_seat *seat, cp_claim claim);
+ * `attempt` counts from 1. Joining a claim that has joined takes twice as many attempts as that one needed, so readers
+ * cannot hand a ticket on for ever. Returns the claim, new or not, and leaves the lower of it and the seat's there. */
+cp_claim cp_claims_join(cp_claims *claims, cp_seat *seat, cp_claim claim, uint64_t attempt);
+
+/* Notes that the rank which held the lock by this claim has gone. Several ranks may, and only one is told. */
+void cp_claims_abandon(cp_claims *claims, cp_claim claim);
 
 /* Wakes the ranks that wait, but for the one in `own`. */
 void cp_claims_wake(cp_claims *claims, const cp_seat *own, cp_device *device);
@@ -52,7 +62,8 @@ cp_claim cp_claims_held_by(cp_claims *claims, int rank);
 
 static inline bool cp_claims_take_abandoned(cp_claims *claims)
 {
-    return atomic_load_explicit(&claims->abandoned, memory_order_relaxed) && atomic_exchange(&claims->abandoned, 0);
+    return (atomic_load_explicit(&claims->abandoned, memory_order_relaxed) & CP_CLAIM_HELD) &&
+           (atomic_fetch_and(&claims->abandoned, ~(cp_claim)CP_CLAIM_HELD) & CP_CLAIM_HELD);
 }
 
 #endif

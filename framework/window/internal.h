@@ -47,6 +47,8 @@ typedef struct cp_window_target {
 
     bool exposed;
     uint64_t posts_sent, posts_taken, completes_sent, completes_taken;
+
+    cp_remote segment; /* A shared window's `data`: a copy that names this member's rank, as its events must. */
 } cp_window_target;
 
 typedef struct cp_attached {
@@ -63,7 +65,8 @@ struct cp_window {
     bool abandoned; /* Under lock-all. */
     unsigned asserts;
     size_t locks;
-    cp_list locked; /* Under lock-all. */
+    uint8_t synchronisations; /* Wraps. */
+    cp_list locked;           /* Under lock-all. */
     cp_flush_set used;
     uint64_t fences;
 
@@ -142,15 +145,17 @@ static inline cp_status cp_window_target_of(cp_window *window, int member, cp_wi
 cp_status cp_window_begin_epoch(cp_window *window, unsigned asserts, unsigned allowed);
 
 /* passive.c */
+void cp_window_poll(cp_window *window);
 cp_status cp_window_lock_lazily(cp_window *window, cp_window_target *target);
 cp_receipt cp_lock_receive(cp_peer *peer, cp_record record, const char *body);
 
-/* The id of a LOCK record. UNLOCK travels behind the operations, and the others as control records. */
+/* The id of a LOCK record. UNLOCK and ABANDON travel behind the operations, and the others as control records. */
 typedef enum cp_lock_word {
     CP_LOCK_WANT_SHARED = CP_LOCK_SHARED,
     CP_LOCK_WANT_EXCLUSIVE = CP_LOCK_EXCLUSIVE,
     CP_LOCK_JOIN,
     CP_LOCK_UNLOCK,
+    CP_LOCK_ABANDON,
     CP_LOCK_GRANT
 } cp_lock_word;
 

@@ -50,7 +50,7 @@ void cp_windows_destroy(cp_device *device)
 
 static void let_go_of_remotes(cp_window_target *target)
 {
-    if (target->data)
+    if (target->data && target->data != &target->segment)
         cp_remote_let_go(target->data);
     if (target->control)
         cp_remote_let_go(target->control);
@@ -96,10 +96,8 @@ cp_status cp_window_touch(cp_window *window, int member, cp_window_target **targ
     cp_window_target *made = malloc(sizeof *made);
     if (!made)
         return cp_fail_memory("a window's target");
-    *made = (cp_window_target){.part = window->parts[member], .member = member, .data = window->segment};
-    if (window->segment)
-        window->segment->holders++;
-    else
+    *made = (cp_window_target){.part = window->parts[member], .member = member};
+    if (!window->segment)
         status = open_remote(window, member, true, 0, &made->data);
     if (status == CP_OK)
         status = open_remote(window, member, false, 0, &made->control);
@@ -107,6 +105,11 @@ cp_status cp_window_touch(cp_window *window, int member, cp_window_target **targ
         let_go_of_remotes(made);
         free(made);
         return status;
+    }
+    if (window->segment) {
+        made->segment = *window->segment;
+        made->segment.target = made->control->target;
+        made->data = &made->segment;
     }
     made->mapped = made->data->mapped ? made->data->mapped + made->part.start : NULL;
     made->entry.target = made->control->target;

@@ -3,8 +3,10 @@
 
 #include "util/clock.h"
 
-/* Lock-all takes its locks in any order, so two ranks could each wait behind a writer that waits for the other. After
- * this long, a lock of theirs therefore joins the readers that are ahead of the writers. */
+#include <stdio.h>
+
+/* Two readers that hold a lock each could both wait behind a writer that waits for the other. After this long, a reader
+ * that holds a lock already therefore tries to join the readers that are ahead of the writers. */
 #define PATIENCE_WITH_WRITERS (20 * CP_MILLISECOND)
 
 typedef struct lock_wait {
@@ -47,7 +49,7 @@ static bool lock_wait_is_over(void *arg)
     const lock_wait *wait = arg;
     cp_window_target *target = wait->target;
     if (target->seat && target->grant == CP_RETRY && cp_claims_grant(target->lock, wait->claim, wait->window->device)) {
-        atomic_store_explicit(&target->seat->claim, wait->claim | CP_CLAIM_HELD, memory_order_relaxed);
+        atomic_store_explicit(&target->seat->claim, wait->claim | CP_CLAIM_HELD, memory_order_release);
         target->grant = cp_claims_take_abandoned(target->lock) ? CP_ABANDONED : CP_OK;
     }
     return target->grant != CP_RETRY || target->peer->failed;
@@ -57,7 +59,7 @@ static CP_NOINLINE void await_grant(lock_wait *wait, bool may_join)
 {
     cp_window_target *target = wait->target;
     cp_device *device = wait->window->device;
-    for (;;) {
+    for (uint64_t attempt = 1;; attempt++) {
         /* Whoever saw this claim while it was changing waits for its last form. */
         if (target->seat)
             cp_claims_wake(target->lock, target->seat, device);
@@ -65,7 +67,7 @@ static CP_NOINLINE void await_grant(lock_wait *wait, bool may_join)
             return;
         device->stats.locks_joined++;
         if (target->seat)
-            wait->claim = cp_claims_join(target->lock, target->seat, wait->claim);
+            wait->claim = cp_claims_join(target->lock, target->seat, wait->claim, attempt);
         else
             tell(wait->window, target, CP_LOCK_JOIN);
     }
@@ -108,12 +110,12 @@ static cp_status acquire(cp_window *window, cp_window_target *target, cp_lock_mo
 }
 
 /* Letting go has two halves: before the operations are flushed to the end, and after. */
-static void send_unlock(cp_window *window, cp_window_target *target)
+static void send_unlock(cp_window *window, cp_window_target *target, cp_lock_word word)
 {
     if (target->lock_state != CP_LOCKED || target->seat)
         return;
     const cp_lock_header header = header_for(window, target);
-    if (cp_target_post(target->entry.target, cp_record_make(CP_RECORD_LOCK, CP_LANE_ONE_SIDED, CP_LOCK_UNLOCK), &header,
+    if (cp_target_post(target->entry.target, cp_record_make(CP_RECORD_LOCK, CP_LANE_ONE_SIDED, word), &header,
                        sizeof header) != CP_OK)
         cp_peer_fail(target->peer, cp_last_error());
     cp_flush_set_add(&window->used, &target->entry);
@@ -124,7 +126,52 @@ static void end_lock(cp_window *window, cp_window_target *target)
     if (target->lock_state == CP_LOCKED && target->seat)
         leave_seat(window, target);
     target->lock_state = CP_UNLOCKED;
+}
+
+static void abandon(cp_window *window, cp_window_target *target)
+{
     target->access = CP_EPOCH_NONE;
+    /* An operation that is still under way must not reach the next holder. */
+    if (!target->mapped)
+        cp_target_flush(target->entry.target, target->seat ? CP_FLUSH_REMOTE : CP_FLUSH_ORDERED);
+    if (target->seat)
+        cp_claims_abandon(target->lock, atomic_load(&target->seat->claim));
+    send_unlock(window, target, CP_LOCK_ABANDON);
+    end_lock(window, target);
+}
+
+void cp_windows_begin_closing(cp_device *device)
+{
+    CP_CHAIN_EACH (link, device->windows) {
+        cp_window *window = CP_CONTAINER(link, cp_window, chain);
+        for (int member = 0; member < window->members; member++)
+            if (window->targets[member] && window->targets[member]->lock_state == CP_LOCKED)
+                abandon(window, window->targets[member]);
+    }
+}
+
+/* Mapped memory has nothing under way. Asking its rank would wait for operations of other windows and regions. */
+CP_HOT_INLINE cp_status flush_target(const cp_window_target *target, cp_flush_depth depth)
+{
+    if (!target->mapped)
+        return cp_target_flush(target->entry.target, depth);
+    if (depth != CP_FLUSH_LOCAL)
+        atomic_thread_fence(memory_order_seq_cst);
+    return CP_UNLIKELY(target->peer->failed) ? cp_peer_error(target->peer) : CP_OK;
+}
+
+/* A loop that polls mapped memory never waits, yet what it looks for may be an operation that this rank has to serve.
+ */
+CP_HOT_INLINE void poll_now_and_then(cp_window *window)
+{
+    if (CP_UNLIKELY(++window->synchronisations == 0))
+        cp_window_poll(window);
+}
+
+CP_NOINLINE void cp_window_poll(cp_window *window)
+{
+    cp_device_poll(window->device);
+    cp_device_rouse(window->device);
 }
 
 static cp_status begin_locking(cp_window *window, unsigned asserts)
@@ -152,7 +199,7 @@ static cp_status lock(cp_window *window, int member, cp_lock_mode mode, unsigned
     if (asserts & CP_NO_CHECK)
         target->lock_state = CP_LOCK_ASSUMED;
     else
-        status = acquire(window, target, mode, false);
+        status = acquire(window, target, mode, mode == CP_LOCK_SHARED && window->locks > 1);
     if (status < 0)
         window->locks--;
     else
@@ -179,21 +226,27 @@ static cp_status fail_not_locked(const cp_window *window, int member)
 
 static cp_status unlock(cp_window *window, int member)
 {
+    poll_now_and_then(window);
     cp_window_target *target = locked_target(window, member);
     if (!target || window->locked_all)
         return fail_not_locked(window, member);
-    cp_target *rma = target->entry.target;
-    cp_status status = CP_OK;
-    if (!target->seat) {
-        status = cp_target_flush(rma, CP_FLUSH_ORDERED);
-        send_unlock(window, target);
+    /* Handlers run while this waits, and an operation of theirs would come too late. */
+    target->access = CP_EPOCH_NONE;
+    cp_status status;
+    if (target->lock_state != CP_LOCKED) {
+        status = flush_target(target, CP_FLUSH_REMOTE);
+    } else if (target->seat) {
+        /* Leaving a seat is a fence too. */
+        status = flush_target(target, target->mapped ? CP_FLUSH_LOCAL : CP_FLUSH_REMOTE);
+    } else {
+        const cp_status ordered = flush_target(target, CP_FLUSH_ORDERED);
+        send_unlock(window, target, CP_LOCK_UNLOCK);
+        status = cp_target_flush(target->entry.target, CP_FLUSH_REMOTE);
+        status = status == CP_OK ? ordered : status;
     }
-    /* Leaving a seat is a fence too. */
-    const bool is_fenced = target->seat && target->lock_state == CP_LOCKED && cp_target_is_clean(rma);
-    const cp_status flushed = cp_target_flush(rma, is_fenced ? CP_FLUSH_LOCAL : CP_FLUSH_REMOTE);
     end_lock(window, target);
     window->locks--;
-    return flushed == CP_OK ? status : flushed;
+    return status;
 }
 
 cp_status cp_window_unlock(cp_window *window, int member)
@@ -230,15 +283,21 @@ cp_status cp_window_lock_lazily(cp_window *window, cp_window_target *target)
 
 static cp_status unlock_all(cp_window *window)
 {
+    poll_now_and_then(window);
     if (!window->locked_all)
         return cp_fail(CP_ERR_STATE, "cp_window_unlock_all has no cp_window_lock_all before it");
+    /* The epoch takes no more operations, and no other may begin yet. */
+    window->locked_all = false;
+    window->locks++;
+    CP_LIST_EACH (node, &window->locked)
+        CP_CONTAINER(node, cp_window_target, locked_node)->access = CP_EPOCH_NONE;
     const cp_status ordered = cp_flush_set_flush(window->device, &window->used, CP_FLUSH_ORDERED);
     CP_LIST_EACH (node, &window->locked)
-        send_unlock(window, CP_CONTAINER(node, cp_window_target, locked_node));
+        send_unlock(window, CP_CONTAINER(node, cp_window_target, locked_node), CP_LOCK_UNLOCK);
     const cp_status flushed = cp_flush_set_flush(window->device, &window->used, CP_FLUSH_REMOTE);
     for (cp_node *node; (node = cp_list_pop(&window->locked));)
         end_lock(window, CP_CONTAINER(node, cp_window_target, locked_node));
-    window->locked_all = false;
+    window->locks--;
     return flushed != CP_OK ? flushed : ordered != CP_OK ? ordered : window->abandoned ? CP_ABANDONED : CP_OK;
 }
 
@@ -265,9 +324,12 @@ static cp_status lock_all(cp_window *window, unsigned asserts)
         if (status == CP_OK)
             status = cp_window_lock_lazily(window, target);
     }
-    if (status != CP_OK)
-        unlock_all(window);
-    return status;
+    if (status == CP_OK)
+        return CP_OK;
+    char cause[CP_ERROR_MAX];
+    snprintf(cause, sizeof cause, "%s", cp_last_error());
+    unlock_all(window);
+    return cp_fail(status, "%s", cause);
 }
 
 cp_status cp_window_lock_all(cp_window *window, unsigned asserts)
@@ -277,10 +339,11 @@ cp_status cp_window_lock_all(cp_window *window, unsigned asserts)
 
 CP_HOT_INLINE cp_status flush(cp_window *window, int member, cp_flush_depth depth)
 {
-    cp_window_target *target = locked_target(window, member);
+    poll_now_and_then(window);
+    const cp_window_target *target = locked_target(window, member);
     cp_status status;
     if (CP_LIKELY(target))
-        status = cp_target_flush(target->entry.target, depth);
+        status = flush_target(target, depth);
     else if (member == CP_ALL_RANKS ? window->locked_all || window->locks
                                     : window->locked_all && cp_window_check_member(window, member) == CP_OK)
         status = cp_flush_set_flush(window->device, member == CP_ALL_RANKS ? &window->used : &(cp_flush_set){0}, depth);
@@ -304,8 +367,7 @@ cp_status cp_window_flush_local(cp_window *window, int member)
 
 static cp_status synchronise(cp_window *window)
 {
-    cp_device_poll(window->device);
-    cp_device_rouse(window->device);
+    cp_window_poll(window);
     atomic_thread_fence(memory_order_seq_cst);
     return CP_OK;
 }

@@ -8,6 +8,7 @@ typedef struct proxy {
     cp_peer *peer;
     uint64_t origins_window;
     cp_claim claim;
+    uint64_t join_attempts;
     bool granted;
 } proxy;
 
@@ -68,7 +69,7 @@ static void serve_again(cp_task *task)
     cp_window *window = CP_CONTAINER(task, cp_window, serve_again);
     window->serving = false;
     /* Nothing is granted any more, and the lock's memory may have gone. */
-    if (!window->device->channel->closing)
+    if (!window->device->channel->closing && !window->device->memory->withdrawn)
         serve(window);
 }
 
@@ -108,11 +109,15 @@ static void drop(cp_window *window, proxy *holder)
 static void join(cp_window *window, proxy *waiter)
 {
     cp_claims *lock = &window->control->lock;
-    const cp_claim joined = cp_claims_join(lock, &lock->seats[CP_LOCK_SHARED], waiter->claim);
+    const cp_claim joined = cp_claims_join(lock, &lock->seats[CP_LOCK_SHARED], waiter->claim, ++waiter->join_attempts);
     if (joined != waiter->claim) {
         waiter->claim = joined;
-        cp_list_remove(&window->proxies[CP_LOCK_SHARED], &waiter->node);
-        cp_list_insert(&window->proxies[CP_LOCK_SHARED], NULL, &waiter->node);
+        cp_list *queue = &window->proxies[CP_LOCK_SHARED];
+        cp_list_remove(queue, &waiter->node);
+        cp_node *previous = NULL;
+        for (cp_node *node = queue->first; node && proxy_at(node)->claim < joined; node = node->next)
+            previous = node;
+        cp_list_insert(queue, previous, &waiter->node);
     }
     after_change(window);
 }
@@ -129,6 +134,8 @@ void cp_proxy_receive(cp_window *window, cp_peer *peer, cp_lock_word word, const
     proxy *known = window ? proxy_of(window, peer->rank) : NULL;
     if (known && word == CP_LOCK_UNLOCK)
         drop(window, known);
+    else if (known && word == CP_LOCK_ABANDON)
+        cp_proxies_forget_peer(window, peer);
     else if (known && !known->granted && mode_of(known) == CP_LOCK_SHARED)
         join(window, known);
 }
@@ -136,10 +143,10 @@ void cp_proxy_receive(cp_window *window, cp_peer *peer, cp_lock_word word, const
 void cp_proxies_forget_peer(cp_window *window, const cp_peer *peer)
 {
     proxy *known = proxy_of(window, peer->rank);
-    if (!known)
+    if (!known || window->device->memory->withdrawn)
         return;
-    if (known->granted && mode_of(known) == CP_LOCK_EXCLUSIVE)
-        atomic_store(&window->control->lock.abandoned, 1);
+    if (known->granted)
+        cp_claims_abandon(&window->control->lock, known->claim);
     drop(window, known);
 }
 

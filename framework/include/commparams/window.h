@@ -36,7 +36,7 @@ typedef struct cp_window_options {
 CP_API cp_status cp_window_open(cp_group *group, const cp_window_options *options, cp_window **window);
 
 /* CP_ERR_STATE, with nothing done, inside an epoch. Otherwise frees the window, whatever it returns. Closing the
- * device frees its windows too. */
+ * device frees its windows too, and abandons the locks that are still held. */
 CP_API cp_status cp_window_close(cp_window *window);
 
 /* Local, for a dynamic window. Ranges may not overlap, and an operation must lie within one. One that does not is
@@ -87,12 +87,12 @@ CP_API cp_status cp_window_test(cp_window *window);
 typedef enum cp_lock_mode { CP_LOCK_SHARED, CP_LOCK_EXCLUSIVE } cp_lock_mode;
 
 /* Blocks until the lock is held. Waiters are served in order. CP_ABANDONED: it is held, but its last exclusive holder
- * failed, and may have left the memory half written. */
+ * failed or closed its device, and may have left the memory half written. One rank is told. */
 CP_API cp_status cp_window_lock(cp_window *window, int member, cp_lock_mode mode, unsigned asserts);
 CP_API cp_status cp_window_unlock(cp_window *window, int member);
 
-/* A shared lock on every member. Another member's is taken by the first operation on it, except in a shared window.
- * CP_ABANDONED comes from cp_window_unlock_all. */
+/* A shared lock on every member. Except in a shared window, another member's is taken by the first operation on it,
+ * which waits for it even with CP_TRY. CP_ABANDONED comes from cp_window_unlock_all. */
 CP_API cp_status cp_window_lock_all(cp_window *window, unsigned asserts);
 CP_API cp_status cp_window_unlock_all(cp_window *window);
 
@@ -154,7 +154,7 @@ CP_API cp_status cp_window_set_name(cp_window *window, const char *name);
 CP_API cp_status cp_window_set_hint(cp_window *window, const char *name, const char *value);
 CP_API const char *cp_window_hint(cp_window *window, const char *name); /* NULL if it is not set. */
 
-/* Runs when a value is replaced or deleted, or its window is freed. It may not use the window. */
+/* Runs when a value is replaced or deleted, or its window is freed. It may not use the window or its device. */
 typedef void cp_attribute_delete_fn(const void *key, void *value);
 
 /* A key is any address that the caller owns. `on_delete` may be NULL. */
@@ -164,7 +164,8 @@ CP_API bool cp_window_attribute(cp_window *window, const void *key, void **value
 CP_API cp_status cp_window_delete_attribute(cp_window *window, const void *key);
 
 /* Runs in a call on the window that is about to return an error other than CP_RETRY, with cp_last_error set. The
- * default, NULL, only returns the error. Not to be set while another thread uses the window. */
+ * default, NULL, only returns the error. It may do whatever that call's caller may, except close the window. Not to be
+ * set while another thread uses the window. */
 typedef void cp_window_error_fn(cp_window *window, cp_status status, void *arg);
 CP_API cp_status cp_window_on_error(cp_window *window, cp_window_error_fn *handler, void *arg);
 
