@@ -9,6 +9,13 @@ brief_rows_keep_their_names_and_units() {
         'lat_8B ns,lat_1K ns,lat_64K ns,rate_8B M/s,bw_4K GB/s,bw_64K GB/s,bw_4M GB/s,used_256K ns,barrier ns'
 }
 
+rma_rows_cover_both_flavors() {
+    run commparams_run -n 2 commparams_bench --brief rma
+    check_status 0
+    check_equal "$(sed -E 's/ [0-9.]*[1-9][0-9.]*(e[+-][0-9]+)? / /' <<<"$stdout")" "$(printf '%s\n' \
+        {alloc,create}_{'put_8B ns','get_8B ns','fadd ns','put_rate_8B M/s','put_bw_4M GB/s','lock_put ns','fence_put ns'})"
+}
+
 the_table_names_the_route_and_suits_the_rank_count() {
     run commparams_run -n 3 commparams_bench
     check_status 0
@@ -49,6 +56,7 @@ help_and_version_need_no_job() {
 }
 
 tap_case brief_rows_keep_their_names_and_units
+tap_case rma_rows_cover_both_flavors
 tap_case the_table_names_the_route_and_suits_the_rank_count
 tap_case a_wrong_rank_count_is_explained_once
 tap_case unknown_words_are_named

@@ -59,6 +59,16 @@ check_PROGRAMS += %D%/window_table
 %C%_window_table_SOURCES = %D%/window_table.c framework/plugin/inheritable.c
 %C%_window_table_CPPFLAGS = $(libcommparams_la_CPPFLAGS)
 
+check_PROGRAMS += %D%/windows %D%/window_failure
+%C%_windows_SOURCES = %D%/window/main.c %D%/window/common.c %D%/window/common.h %D%/window/active.c \
+	%D%/window/flavors.c %D%/window/locks.c %D%/window/model.c %D%/window/operations.c %D%/window/progress.c \
+	%D%/window/properties.c %D%/window/threads.c
+%C%_windows_LDADD = $(CONFORMANCE_LIBS)
+%C%_window_failure_SOURCES = %D%/window/failure.c %D%/window/common.c
+%C%_window_failure_LDADD = $(CONFORMANCE_LIBS)
+C_TESTS += %D%/window/pollers
+%C%_window_pollers_LDADD = $(CONFORMANCE_LIBS)
+
 ## Without -rpath, libtool builds no shared object for a library that is not installed.
 check_LTLIBRARIES += %D%/commparams_mocknet.la
 %C%_commparams_mocknet_la_SOURCES = %D%/mocknet.c %D%/mocknet.h %D%/mocknet_rdma.c

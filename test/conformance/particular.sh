@@ -18,10 +18,12 @@ define emulated shm COMMPARAMS_COMPONENTS=shm COMMPARAMS_RMA_MODE=emulated
 tap_case passes emulated one_sided 3
 tap_case passes emulated one_sided 1
 tap_case survives emulated in_one_sided_operations 3
+tap_case windows_outlive_a_rank emulated
 
 define mocknet mocknet COMMPARAMS_COMPONENTS=mocknet "$with_mocknet"
 tap_case passes mocknet network 2
 
 define passive mocknet COMMPARAMS_COMPONENTS=mocknet "$with_mocknet" COMMPARAMS_MOCKNET_PASSIVE=true
 tap_case passes passive one_sided 3
+tap_case passes passive windows 4
 tap_done

@@ -71,9 +71,33 @@ accesses_past_4_gib() {
     passes "$1" one_sided_huge "$2"
 }
 
+# windows_outlive_a_rank NAME
+windows_outlive_a_rank() {
+    run launch "$1" -n 4 --keep-going "$programs/window_failure"
+    check_equal "$(grep -c survived <<<"$stdout")" 3
+    check_status $((128 + 9))
+    check_lacks "$stderr" Sanitizer
+}
+
+# stencil_on_windows_agrees_with_one_rank NAME
+stencil_on_windows_agrees_with_one_rank() {
+    local -ra stencil=("$TEST_LIBEXECDIR/commparams/stencil" 22 41)
+    run launch "$1" -n 3 "${stencil[@]}"
+    check_status 0
+    check_equal "$stdout" "$("${stencil[@]}")"
+}
+
+# windows_conform NAME
+windows_conform() {
+    tap_case passes "$1" windows 4
+    tap_case windows_outlive_a_rank "$1"
+    tap_case stencil_on_windows_agrees_with_one_rank "$1"
+}
+
 conform() {
     local name=$1 program ranks scene
     define "$@"
+    windows_conform "$name"
     for program in sizes batching tuning arguments late replies completions threads waiting process flood; do
         tap_case passes "$name" $program 2
     done

@@ -1,1 +1,1 @@
-SHELL_TESTS += %D%/hello.sh %D%/wordcount.sh
+SHELL_TESTS += %D%/hello.sh %D%/stencil.sh %D%/wordcount.sh

@@ -58,6 +58,7 @@ for network in "${networks[@]}"; do
         define "${environment[@]}"
         for program in sizes order collectives; do tap_case passes "$network" $program 4; done
         tap_case survives "$network" sleeping 4
+        tap_case passes "$network" windows 4
     fi
     tap_case wordcount_agrees_with_one_rank launch "$network"
     tap_case peers_shows_who_reaches_whom "$network"
