@@ -199,22 +199,22 @@ static cp_window_target *touched(const cp_window *window, const cp_group *group,
     return window->targets[member_of(window, group, position)];
 }
 
-static cp_peer *peer_at(const cp_group *group, int position)
+static cp_peer *peer_at(const cp_window *window, const cp_group *group, int position)
 {
-    return cp_channel_peer(group->device->channel, cp_group_rank_at(group, position));
+    return cp_channel_peer(window->device->channel, cp_group_rank_at(group, position));
 }
 
 /* Opens an epoch's targets, and keeps its group. One that has failed stops nothing, since the others wait for us. */
 static cp_status begin_with(cp_window *window, cp_group *group, cp_group **kept, unsigned asserts, unsigned allowed)
 {
-    if (!group || group->device != window->device)
+    if (!group || group->device != window->group->device)
         return cp_fail(CP_ERR_ARGUMENT, "the group is NULL, or of another device");
     for (int position = 0; position < group->size; position++) {
         if (member_of(window, group, position) < 0)
             return cp_fail(CP_ERR_ARGUMENT, "rank %d is not in the window", cp_group_rank_at(group, position));
         cp_window_target *target;
         const cp_status status = cp_window_target_of(window, member_of(window, group, position), &target);
-        if (status != CP_OK && !peer_at(group, position)->failed)
+        if (status != CP_OK && !peer_at(window, group, position)->failed)
             return status;
     }
     const cp_status status = cp_window_begin_epoch(window, asserts, allowed);
@@ -304,7 +304,7 @@ static cp_status complete(cp_window *window)
         cp_flush_set_flush(window->device, &window->used, CP_FLUSH_REMOTE);
     for (int position = 0; position < targets->size; position++) {
         cp_window_target *target = touched(window, targets, position);
-        if (note(&first, cp_peer_ready(peer_at(targets, position))) && target)
+        if (note(&first, cp_peer_ready(peer_at(window, targets, position))) && target)
             note(&first, send_count(window, target, offsetof(cp_signals, completes), ++target->completes_sent));
     }
     see_all_off(window, targets);
@@ -343,7 +343,7 @@ static cp_status end_exposure(cp_window *window, bool blocking)
     for (int position = 0; position < count; position++) {
         cp_window_target *origin = touched(window, window->post_group, position);
         if (!origin) {
-            note(&first, cp_peer_ready(peer_at(window->post_group, position)));
+            note(&first, cp_peer_ready(peer_at(window, window->post_group, position)));
             continue;
         }
         count_wait wait = completion_of(window, origin);

@@ -267,18 +267,18 @@ static cp_status map_segment(cp_window *window)
 
 static cp_status make_together(cp_group *group, const cp_window_options *given, cp_window **made)
 {
-    cp_window_options options;
+    cp_window_options options = {0};
     cp_status status = made ? cp_options_read(&options, sizeof options, given, "cp_window_options")
                             : cp_fail(CP_ERR_ARGUMENT, "a new window needs a place to be stored");
     if (status == CP_OK)
         status = check_options(&options);
     if (status == CP_OK && made)
         status = make_locally(group, &options, made);
-    status = agree(group, status, status == CP_OK ? options.flavor : CP_WINDOW_CREATE, NULL);
+    status = agree(group, status, options.flavor, NULL);
     if (status != CP_OK || !made || !*made)
         return status;
     cp_window *window = *made;
-    own_keys keys = {.size = 0};
+    own_keys keys = {.size = 1};
     status = cp_collective_allgather(group, &window->parts[group->member], window->parts, sizeof(cp_part));
     if (status == CP_OK)
         status = make_data_region(window, &options, &keys);

@@ -12,7 +12,7 @@ the_plate_settles_at_a_quarter_of_the_heat() {
 any_number_of_ranks_gives_the_same_bits() {
     local ranks
     for ranks in 2 3 7; do
-        check_equal "$(commparams_run -n $ranks "$stencil" 7 21)" "$("$stencil" 7 21)"
+        check_equal "$(commparams_run -n "$ranks" "$stencil" 7 21)" "$("$stencil" 7 21)"
     done
     check test "$("$stencil" 7 21)" != "$("$stencil" 7 22)"
 }
