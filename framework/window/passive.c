@@ -294,9 +294,14 @@ static cp_status unlock_all(cp_window *window)
     const cp_status ordered = cp_flush_set_flush(window->device, &window->used, CP_FLUSH_ORDERED);
     CP_LIST_EACH (node, &window->locked)
         send_unlock(window, CP_CONTAINER(node, cp_window_target, locked_node), CP_LOCK_UNLOCK);
-    const cp_status flushed = cp_flush_set_flush(window->device, &window->used, CP_FLUSH_REMOTE);
-    for (cp_node *node; (node = cp_list_pop(&window->locked));)
-        end_lock(window, CP_CONTAINER(node, cp_window_target, locked_node));
+    cp_status flushed = cp_flush_set_flush(window->device, &window->used, CP_FLUSH_REMOTE);
+    for (cp_node *node; (node = cp_list_pop(&window->locked));) {
+        cp_window_target *target = CP_CONTAINER(node, cp_window_target, locked_node);
+        end_lock(window, target);
+        /* No flush visits a member whose memory is mapped. */
+        if (CP_UNLIKELY(target->peer->failed))
+            flushed = cp_peer_error(target->peer);
+    }
     window->locks--;
     return flushed != CP_OK ? flushed : ordered != CP_OK ? ordered : window->abandoned ? CP_ABANDONED : CP_OK;
 }

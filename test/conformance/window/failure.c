@@ -7,7 +7,7 @@
 
 enum { VICTIM = 3, BLOCKED = 0, DIE };
 
-static test_window locked, fenced, half_fenced, grouped, untouched;
+static test_window locked, fenced, half_fenced, read_from, grouped, untouched;
 
 static void check_blames_victim(cp_status status)
 {
@@ -95,6 +95,7 @@ static void play_survivor(void)
     const cp_status status = cp_window_fence(half_fenced.handle, 0);
     CHECK(status == CP_OK || status == CP_ERR_PEER);
     check_blames_victim(cp_window_fence(half_fenced.handle, 0));
+    check_blames_victim(cp_window_unlock_all(read_from.handle));
     check_blames_victim(cp_window_lock(locked.handle, VICTIM, CP_LOCK_SHARED, 0));
     for (int i = 0; i < 2; i++) {
         check_group_epoch(i ? &grouped : &untouched, cp_device_group(here.device), CP_ERR_PEER);
@@ -123,6 +124,10 @@ int main(void)
         const cp_window_options options = {CP_STRUCT(cp_window_options), .base = &memory[i], .size = WORD};
         CHECK_OK(cp_window_open(cp_device_group(here.device), &options, i ? &untouched.handle : &grouped.handle));
     }
+    read_from = open_window(CP_WINDOW_ALLOCATE, WORD);
+    CHECK_OK(cp_window_lock_all(read_from.handle, 0));
+    read_word(&read_from, VICTIM, 0);
+    barrier();
     if (here.rank == VICTIM)
         play_victim();
     play_survivor();
