@@ -111,18 +111,22 @@ conform() {
     for program in order backlog closing composing tags one_sided; do
         tap_case passes "$name" $program 3
     done
-    for program in flood closing waiting; do
-        tap_case passes_on_two_cores "$name" $program 8
-    done
-    for ranks in 2 3 5 8 9; do # The last is one above the default barrier_radix.
-        tap_case passes "$name" collectives $ranks
-        tap_case passes "$name" reductions $ranks
-    done
+    tap_case passes "$name" collectives 3
+    tap_case passes "$name" reductions 3
     for scene in sleeping spinning blocked_on_backlog blocked_on_rendezvous with_posts_pending while_sending_to_us \
         beside_a_stalled_rank in_one_sided_operations; do
         tap_case survives "$name" $scene 3
     done
     tap_case survives "$name" in_mid_transfer 2
+    # What follows runs the same code of a component on more ranks. To save time, a sanitizer sees it on two components.
+    [[ $TEST_CC != *-fsanitize* || $name == shm || $name == mocknet ]] || return 0
+    for program in flood closing waiting; do
+        tap_case passes_on_two_cores "$name" $program 8
+    done
+    for ranks in 2 5 8 9; do # The last is one above the default barrier_radix.
+        tap_case passes "$name" collectives $ranks
+        tap_case passes "$name" reductions $ranks
+    done
     tap_case survives "$name" while_others_are_in_a_barrier 4
     for scene in in_collectives before_any_contact in_close; do
         tap_case survives "$name" $scene 2
