@@ -6,6 +6,9 @@
 #include "util/clock.h"
 #include "util/error.h"
 
+#include <isa-l/crc.h>
+#include <limits.h>
+
 /* What each step of cp_nic_distance costs. */
 enum { NIC_DISTANCE_PENALTY = 5 };
 
@@ -46,6 +49,14 @@ static void param_effective(const cp_context *context, const char *name, const c
                cp_last_error());
 }
 
+static uint32_t checksum(uint32_t so_far, const void *bytes, size_t size)
+{
+    uint32_t state = ~so_far;
+    for (size_t done = 0; done < size; done += INT_MAX)
+        state = crc32_iscsi((unsigned char *)bytes + done, (int)cp_min(size - done, INT_MAX), state);
+    return ~state;
+}
+
 cp_services cp_services_for(const cp_selection_owner *owner)
 {
     return (cp_services){
@@ -59,6 +70,7 @@ cp_services cp_services_for(const cp_selection_owner *owner)
         .param_text = param_text,
         .param_effective = param_effective,
         .seal_descriptors = cp_seal_descriptors,
+        .checksum = checksum,
     };
 }
 

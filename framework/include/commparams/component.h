@@ -68,6 +68,9 @@ typedef struct cp_services {
     /* For descriptors that a library opens after `open`: asks about each of the process's that would survive exec, and
      * makes it close-on-exec if the answer is true. Returns false, with errno, if they cannot be listed. */
     bool (*seal_descriptors)(bool (*wanted)(void *arg, int descriptor), void *arg);
+
+    /* CRC32C, for what travels outside frames. `so_far` is 0, or the result for the bytes before these. */
+    uint32_t (*checksum)(uint32_t so_far, const void *bytes, size_t size);
 } cp_services;
 
 /* Valid from open until close. */
