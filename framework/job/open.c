@@ -116,7 +116,8 @@ cp_status cp_device_open(cp_job *job, const cp_device_options *options, cp_devic
     const bool entered = status == CP_OK && cp_device_enter(device) == CP_OK;
     if (entered)
         status = cp_pollers_add(job, device);
-    const cp_selection_owner owner = cp_channel_owner(device);
+    cp_selection_owner owner = cp_channel_owner(device);
+    owner.census = cp_message_census;
     status =
         cp_selection_open(job->session.offers, status == CP_OK ? device->params : NULL, status, &owner, &selection);
     if (status != CP_OK || !device) {

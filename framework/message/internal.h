@@ -16,6 +16,9 @@ typedef struct cp_announcement {
     uint64_t address;
 } cp_announcement;
 
+/* Set in the token of a FIRST record whose buffer the receiver granted ahead. */
+#define CP_TOKEN_PREGRANTED (UINT64_C(1) << 63)
+
 typedef enum cp_grant_kind { CP_GRANT_STREAM, CP_GRANT_TRANSFER } cp_grant_kind;
 
 /* The header of a GRANT record, whose id is a cp_grant_kind. DATA and FINISH have the token alone for a header, and

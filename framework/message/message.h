@@ -8,6 +8,9 @@
 
 /* The endpoint that the layers above use. Each of its handler ids has an order of its own. */
 #define CP_INTERNAL_ENDPOINT CP_ENDPOINTS_MAX
+
+/* The service of that name. */
+cp_census cp_message_census(const void *frame, size_t size);
 enum { CP_HANDLER_COLLECTIVE, CP_HANDLER_LARGE_PUT, CP_HANDLER_LARGE_GOT };
 
 /* A flag for cp_message_post with a completion: go by rendezvous, with no copy and whatever the backlog holds. */

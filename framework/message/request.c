@@ -132,6 +132,17 @@ static cp_record_kind choose_way(const cp_messages *messages, const cp_peer *pee
     return size > peer->fragment_max ? CP_RECORD_FIRST : CP_RECORD_MESSAGE;
 }
 
+/* Spares a rendezvous its handshake, if the receiver has granted a buffer ahead. */
+static void use_pregranted(send_request *request)
+{
+    cp_link *link = request->peer->link;
+    if (link->pregranted.taken >= link->pregranted.limit || request->header.announcement.size > link->pregranted.size)
+        return;
+    link->pregranted.taken++;
+    request->record = cp_record_as(request->record, CP_RECORD_FIRST);
+    request->header.announcement.token |= CP_TOKEN_PREGRANTED;
+}
+
 static bool only_the_post_holds(void *arg)
 {
     const send_request *request = arg;
@@ -158,8 +169,10 @@ static void start(send_request *request, cp_record record, const cp_am *am)
     request->messages->open_requests += cp_is_counted(record);
     peer->operations++;
     stats->messages_sent += cp_is_counted(record);
-    stats->sends_fragmented += way == CP_RECORD_FIRST;
-    stats->sends_rendezvous += way == CP_RECORD_ANNOUNCE;
+    if (way == CP_RECORD_ANNOUNCE && cp_is_counted(record) && !(am->flags & CP_POST_LARGE))
+        use_pregranted(request);
+    stats->sends_fragmented += cp_record_kind_of(request->record) == CP_RECORD_FIRST;
+    stats->sends_rendezvous += cp_record_kind_of(request->record) == CP_RECORD_ANNOUNCE;
     cp_channel_charge(peer, request->flow, request->charge);
     cp_channel_submit(peer, request->flow, &request->source, am->flags);
 }

@@ -99,6 +99,9 @@ static void end_message(stream *in, cp_status status)
             return;
         }
     }
+    if (cp_record_kind_of(in->record) == CP_RECORD_FIRST && (in->announcement.token & CP_TOKEN_PREGRANTED) &&
+        in->peer->link)
+        in->peer->link->pregranted.freed++;
     in->state = BETWEEN_MESSAGES;
     in->message.status = status;
     if (in->buffer && (status == CP_OK || !in->owns_buffer))

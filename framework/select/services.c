@@ -71,6 +71,7 @@ cp_services cp_services_for(const cp_selection_owner *owner)
         .param_effective = param_effective,
         .seal_descriptors = cp_seal_descriptors,
         .checksum = checksum,
+        .census = owner->census,
     };
 }
 

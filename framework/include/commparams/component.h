@@ -45,6 +45,12 @@ typedef enum cp_log_level { CP_LOG_ERROR, CP_LOG_WARNING, CP_LOG_INFO, CP_LOG_DE
 
 typedef struct cp_context cp_context;
 
+/* The messages that begin in one frame. */
+typedef struct cp_census {
+    uint32_t unannounced, announced, pregranted; /* The user's: sent at once, asking first, and granted ahead. */
+    uint32_t others;                             /* Collectives and one-sided operations. */
+} cp_census;
+
 typedef struct cp_services {
     /* Hands over one whole frame, which is borrowed for the call and is copied first unless aligned to 8 bytes. A
      * network transport that does not know the sender passes CP_SOURCE_UNKNOWN. */
@@ -71,6 +77,8 @@ typedef struct cp_services {
 
     /* CRC32C, for what travels outside frames. `so_far` is 0, or the result for the bytes before these. */
     uint32_t (*checksum)(uint32_t so_far, const void *bytes, size_t size);
+    /* Counts a network transport's frame, whatever its bytes. */
+    cp_census (*census)(const void *frame, size_t size);
 } cp_services;
 
 /* Valid from open until close. */
@@ -117,6 +125,13 @@ typedef struct cp_link {
     size_t batch_max;      /* Small messages are batched up to this many bytes a frame. */
     size_t gather_min;     /* A piece from this size is sent from the user's memory instead of being copied first. */
     size_t rendezvous_min; /* A payload from this size asks the receiver first, and may then use a transfer. */
+    /* Zero, unless the component lets receivers grant buffers ahead. While `taken` is below `limit`, a payload of up to
+     * `size` bytes need not ask, and the core adds 1 to `taken`; at the receiver it adds 1 to `freed` once that is
+     * handled. */
+    struct {
+        size_t size;
+        uint64_t limit, taken, freed;
+    } pregranted;
 } cp_link;
 
 /* An operation that may outlast its call. If the entry returns CP_POSTED, the component calls `complete` exactly once,
