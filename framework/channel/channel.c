@@ -54,7 +54,8 @@ static void report_failure(const cp_context *context, int rank, const char *reas
 
 cp_selection_owner cp_channel_owner(cp_device *device)
 {
-    return (cp_selection_owner){.device = device, .deliver = cp_channel_deliver, .peer_failed = report_failure};
+    return (cp_selection_owner){
+        .device = device, .deliver = cp_channel_deliver, .peer_failed = report_failure, .lend_credit = cp_credit_lend};
 }
 
 void cp_channel_attach(cp_device *device)

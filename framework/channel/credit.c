@@ -40,6 +40,27 @@ void cp_channel_return_credit(cp_peer *peer, unsigned lane)
     cp_channel_control(peer, CP_RECORD_CREDIT, lane, &amount, sizeof amount);
 }
 
+/* What is taken back is withheld from the next returns. */
+int64_t cp_credit_lend(const cp_context *context, int rank, int64_t bytes)
+{
+    if (!bytes)
+        return 0;
+    cp_channel *channel = ((const cp_port *)((const cp_opened *)context)->channel)->channel;
+    cp_peer *peer = cp_channel_peer(channel, rank);
+    const unsigned lane = CP_LANE_USER;
+    const uint32_t window = peer->window[lane];
+    if (bytes > 0)
+        bytes = (int64_t)cp_min(cp_min((size_t)bytes, INT32_MAX - window), (size_t)channel->credit_budget);
+    channel->credit_budget -= bytes;
+    peer->window[lane] = (uint32_t)(window + bytes);
+    peer->until_return[lane] += return_threshold(peer->window[lane]) - return_threshold(window);
+    if (bytes > 0)
+        cp_channel_control(peer, CP_RECORD_CREDIT, lane, &bytes, sizeof bytes);
+    else
+        peer->until_return[lane] -= bytes;
+    return bytes;
+}
+
 cp_receipt cp_credit_receive(cp_peer *peer, cp_record record, const char *body)
 {
     const unsigned lane = cp_record_id(record);

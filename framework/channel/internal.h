@@ -32,6 +32,7 @@ void cp_early_frames_free(cp_peer *peer);
 
 /* credit.c */
 void cp_credit_start(cp_peer *peer);
+int64_t cp_credit_lend(const cp_context *context, int rank, int64_t bytes);
 cp_receipt cp_credit_receive(cp_peer *peer, cp_record record, const char *body);
 
 /* self.c: the transport from a rank to itself. */

@@ -20,6 +20,7 @@ typedef struct cp_selection_owner {
     void (*deliver)(const cp_context *context, int source, const void *frame, size_t size);
     void (*peer_failed)(const cp_context *context, int rank, const char *reason);
     cp_census (*census)(const void *frame, size_t size);
+    int64_t (*lend_credit)(const cp_context *context, int rank, int64_t bytes);
 } cp_selection_owner;
 
 /* A component that is open on a device. Its address is stable until the selection is closed. */

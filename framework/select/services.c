@@ -72,6 +72,7 @@ cp_services cp_services_for(const cp_selection_owner *owner)
         .seal_descriptors = cp_seal_descriptors,
         .checksum = checksum,
         .census = owner->census,
+        .lend_credit = owner->lend_credit,
     };
 }
 
