@@ -1,2 +1,3 @@
 libcommparams_la_SOURCES += %D%/backlog.c %D%/channel.c %D%/channel.h %D%/credit.c %D%/drain.c %D%/frame.c \
 	%D%/internal.h %D%/receive.c %D%/record.h %D%/self.c
+libcommparams_la_SOURCES += %D%/facts.c

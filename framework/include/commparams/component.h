@@ -176,6 +176,8 @@ typedef struct cp_device_ops {
     /* The core wants to sleep. Returns for how many nanoseconds it may, unless wait_fd wakes it: 0 if there is work,
      * INT64_MAX if wait_fd signals everything, room for a refused send included. `progress` is called afterwards. */
     int64_t (*arm)(cp_transport *transport);
+    /* For cp_peer_facts. There may be no link to that rank. */
+    cp_status (*describe)(cp_transport *transport, int rank, cp_fact_fn *visit, void *arg);
 } cp_device_ops;
 
 /* The entries that start something return CP_OK (done), CP_POSTED, CP_RETRY (nothing happened; the core calls again
@@ -202,6 +204,9 @@ typedef struct cp_endpoint_ops {
      * transfer_in, as its result or its completion, makes the core send the payload in frames instead. */
     cp_status (*transfer_in)(cp_link *link, cp_transfer *transfer);
     cp_status (*transfer_out)(cp_link *link, cp_transfer *transfer);
+
+    /* For cp_peer_promote. An error does not fail the peer. */
+    cp_status (*promote)(cp_link *link);
 } cp_endpoint_ops;
 
 /* One-sided access. Whatever is missing or returns CP_ERR_UNSUPPORTED, the core can do with frames. */

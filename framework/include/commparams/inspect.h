@@ -6,6 +6,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -24,6 +25,27 @@ typedef struct cp_route {
     bool chosen;
     long long reserved[4];
 } cp_route;
+
+/* ---- A component's state for one peer ---- */
+
+struct cp_device;
+
+/* Borrowed for the visit. */
+typedef struct cp_fact {
+    const char *name;
+    const char *text; /* NULL for a number. */
+    int64_t number;
+} cp_fact;
+
+typedef void cp_fact_fn(const cp_fact *fact, void *arg);
+
+/* Calls `visit`, which may not use the device, for each thing that the component in use for that rank tells of it. Most
+ * tell nothing; a component's page lists its facts. Local, and makes no connection. */
+CP_API cp_status cp_peer_facts(struct cp_device *device, int rank, cp_fact_fn *visit, void *arg);
+
+/* Favours what that rank sends to this one from now on, as its component would once it was busy. Local.
+ * CP_ERR_UNSUPPORTED: the component takes no such request. CP_ERR_STATE: it has promoted as many as it may. */
+CP_API cp_status cp_peer_promote(struct cp_device *device, int rank);
 
 /* ---- The installed components, seen with no job ---- */
 
