@@ -154,6 +154,12 @@ static cp_status load_backends(cp_selection *selection, int row)
     return publish(selection, row, &own, NULL);
 }
 
+static void report_site(report *out, const cp_transport *transport)
+{
+    out->buffer.stance.site = transport->site;
+    out->buffer.stance.distance_penalty = transport->distance_penalty > 0 ? transport->distance_penalty : 0;
+}
+
 static cp_status open_candidate(cp_selection *selection, cp_candidate *candidate, report *out)
 {
     cp_offers *offers = selection->offers;
@@ -177,11 +183,49 @@ static cp_status open_candidate(cp_selection *selection, cp_candidate *candidate
     }
     const cp_transport *transport = opened->transport;
     const bool local = transport->flags & CP_TRANSPORT_LOCAL || candidate->plugin->info.neighbours_only;
-    const unsigned flags =
-        (local ? CP_STANCE_LOCAL : 0) | (transport->flags & CP_TRANSPORT_NETWORK ? CP_STANCE_NETWORK : 0);
+    const unsigned flags = (local ? CP_STANCE_LOCAL : 0) |
+                           (transport->flags & CP_TRANSPORT_NETWORK ? CP_STANCE_NETWORK : 0) |
+                           (transport->flags & CP_TRANSPORT_CONFERS ? CP_STANCE_CONFERS : 0);
     out->stance = cp_stance_make(&out->buffer, CP_STANCE_OPENED, score, flags, transport->fabric, transport->detail);
+    report_site(out, transport);
     out->address = address;
     return CP_OK;
+}
+
+static cp_status take_turn(const cp_opened *opened, int round, const cp_column *before, cp_bytes *words)
+{
+    struct iovec *heard = round ? calloc((size_t)before->ranks, sizeof *heard) : NULL;
+    if (round && !heard)
+        return cp_fail_memory("what the ranks said");
+    for (int rank = 0; round && rank < before->ranks; rank++)
+        heard[rank] = (struct iovec){(void *)cp_column_of(before, rank).data, cp_column_of(before, rank).size};
+    struct iovec said = {0};
+    const cp_status status = opened->ops->device.confer(opened->transport, round, heard, &said);
+    free(heard);
+    *words = (cp_bytes){said.iov_base, said.iov_len};
+    return status;
+}
+
+/* Ranks that have not opened the component take part in silence. */
+static cp_status confer(cp_selection *selection, int row, report *own)
+{
+    const cp_candidate *candidate = cp_selection_candidate(selection, row);
+    const cp_opened *opened =
+        candidate && candidate->opened.transport && candidate->opened.ops->device.confer ? &candidate->opened : NULL;
+    cp_column heard = {0};
+    for (int round = 0; round == 0 || heard.count > 1 || cp_column_value(&heard, 0).size; round++) {
+        cp_bytes said = {0};
+        cp_status status = opened ? take_turn(opened, round, &heard, &said) : CP_OK;
+        cp_column_free(&heard);
+        status = cp_agree(selection->offers, NULL, status, &said, 1, &heard);
+        if (status < 0)
+            return status;
+    }
+    cp_column_free(&heard);
+    if (opened)
+        report_site(own, opened->transport);
+    own->address = (cp_bytes){0};
+    return publish(selection, row, own, NULL);
 }
 
 static cp_status open_row(cp_selection *selection, int row)
@@ -202,15 +246,19 @@ static cp_status open_row(cp_selection *selection, int row)
         report_failure(&own, selection, candidate, status, false);
 
     /* Neighbours are few and nearly always talk, so their addresses come with the round. */
-    if (!exchange->store || flags & CP_STANCE_LOCAL)
-        return publish(selection, row, &own, candidate);
-    const uint64_t key = cp_exchange_new_key(exchange);
-    if (candidate && candidate->opened.transport) {
+    const bool with_round = !exchange->store || flags & CP_STANCE_LOCAL;
+    const uint64_t key = with_round ? 0 : cp_exchange_new_key(exchange);
+    if (!with_round && candidate && candidate->opened.transport) {
         candidate->address_key = key;
         own.fatal = exchange->store->put(key, own.address, exchange->patience.timeout);
         own.address = (cp_bytes){0};
     }
-    return publish(selection, row, &own, NULL);
+    status = publish(selection, row, &own, with_round ? candidate : NULL);
+    if (status < 0 || !(cp_table_row_flags(entry) & CP_STANCE_CONFERS))
+        return status;
+    if (!candidate || !candidate->opened.transport)
+        report_no_change(&own, selection, row);
+    return confer(selection, row, &own);
 }
 
 /* ---- The whole ---- */

@@ -14,12 +14,14 @@ typedef enum cp_stance_state {
 enum {
     CP_STANCE_LOCAL = 1 << 0,   /* Reaches neighbours only. */
     CP_STANCE_NETWORK = 1 << 1, /* Of an opened one. */
-    CP_STANCE_BACKEND = 1 << 2  /* Has a backend, which may fail to load. */
+    CP_STANCE_BACKEND = 1 << 2, /* Has a backend, which may fail to load. */
+    CP_STANCE_CONFERS = 1 << 3  /* Has opened, and asks for further rounds. */
 };
 
 /* One rank's word on one component, as it travels. */
 typedef struct cp_stance {
     int32_t score;
+    int32_t site, distance_penalty;
     uint8_t state;
     uint8_t flags;
     uint16_t detail_offset; /* In `text`. */

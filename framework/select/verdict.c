@@ -25,7 +25,12 @@ static int pair_score(const cp_table *table, const cp_class *a, const cp_class *
     if (one->state != state || other->state != state || too_far(a, b, one, other) ||
         strcmp(one->text, other->text) != 0)
         return CANNOT_JOIN;
-    return one->score < other->score ? one->score : other->score;
+    const int score = one->score < other->score ? one->score : other->score;
+    if (!one->site || !other->site || one->site == other->site)
+        return score;
+    const int penalty =
+        one->distance_penalty > other->distance_penalty ? one->distance_penalty : other->distance_penalty;
+    return score > penalty ? score - penalty : 0;
 }
 
 typedef struct candidate {

@@ -9,7 +9,7 @@
  *
  * - The core makes one call at a time on a transport and its links, from any thread. Transports of different devices
  *   run concurrently.
- * - Only open, close and connect may block, and none for longer than peer_timeout.
+ * - Only open, confer, close and connect may block, and none for longer than peer_timeout.
  * - `deliver` and an operation's `complete` are called from `progress` only. From inside them the core may call any
  *   endpoint or window entry but disconnect.
  * - An entry that fails says why through `fail`, and returns what that returns. */
@@ -100,11 +100,12 @@ struct cp_context {
 /* ---- What a component gives the core ---- */
 
 enum {
-    CP_TRANSPORT_ORDERED = 1 << 0,       /* A link's frames arrive in the order sent. Otherwise the core sorts them. */
-    CP_TRANSPORT_NETWORK = 1 << 1,       /* Frames carry their source and a checksum, and the net_* limits apply. */
-    CP_TRANSPORT_LOCAL = 1 << 2,         /* Reaches neighbours only. */
-    CP_TRANSPORT_REGISTERED = 1 << 3,    /* `send` needs registered memory: it gets one piece, with its registration. */
-    CP_TRANSPORT_PASSIVE_TARGET = 1 << 4 /* put and get finish without progress at the target. */
+    CP_TRANSPORT_ORDERED = 1 << 0,    /* A link's frames arrive in the order sent. Otherwise the core sorts them. */
+    CP_TRANSPORT_NETWORK = 1 << 1,    /* Frames carry their source and a checksum, and the net_* limits apply. */
+    CP_TRANSPORT_LOCAL = 1 << 2,      /* Reaches neighbours only. */
+    CP_TRANSPORT_REGISTERED = 1 << 3, /* `send` needs registered memory: it gets one piece, with its registration. */
+    CP_TRANSPORT_PASSIVE_TARGET = 1 << 4, /* put and get finish without progress at the target. */
+    CP_TRANSPORT_CONFERS = 1 << 5         /* Asks for `confer`, on all ranks that have opened the component. */
 };
 
 /* The first member of a component's state for one device, filled in by open. */
@@ -113,6 +114,8 @@ typedef struct cp_transport {
     /* Ranks with the same `fabric` text can reach each other. The pair's score is the lower of their two, after the
      * core has applied NAME_priority and the distance to `nic`. Zero to the descriptor's max_score. */
     int score;
+    /* A pair whose sites differ, neither being 0, scores less by the penalty. `confer` may set both. */
+    int site, distance_penalty;
     char fabric[CP_DETAIL_MAX];
     char detail[CP_DETAIL_MAX];    /* For people: what is underneath. */
     char nic[CP_NAME_MAX];         /* The operating system's name of the interface in use, or empty. */
@@ -176,6 +179,10 @@ typedef struct cp_device_ops {
     /* The core wants to sleep. Returns for how many nanoseconds it may, unless wait_fd wakes it: 0 if there is work,
      * INT64_MAX if wait_fd signals everything, room for a refused send included. `progress` is called afterwards. */
     int64_t (*arm)(cp_transport *transport);
+    /* Rounds of exchange between open and the choice of components, counted from 0, until one in which all are silent.
+     * `heard` has what each rank said in the round before, and is NULL in the first. `said` starts empty, and its bytes
+     * stay the transport's. An error fails the device on all ranks. */
+    cp_status (*confer)(cp_transport *transport, int round, const struct iovec *heard, struct iovec *said);
     /* For cp_peer_facts. There may be no link to that rank. */
     cp_status (*describe)(cp_transport *transport, int rank, cp_fact_fn *visit, void *arg);
 } cp_device_ops;
