@@ -52,6 +52,7 @@ include framework/job/Makefile.inc
 include components/ofi/Makefile.inc
 include components/shm/Makefile.inc
 include components/ucx/Makefile.inc
+include components/vmi_compat/Makefile.inc
 
 include utils/run/Makefile.inc
 include utils/info/Makefile.inc
@@ -69,5 +70,6 @@ include test/conformance/Makefile.inc
 include test/ucx/Makefile.inc
 include test/hosts/Makefile.inc
 include test/ofi/Makefile.inc
+include test/vmi_compat/Makefile.inc
 include test/examples/Makefile.inc
 include test/bench/Makefile.inc

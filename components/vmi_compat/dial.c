@@ -1,0 +1,190 @@
+/* Trying a peer's addresses. The likeliest goes first, and the others join it one by one, since an address that has not
+ * answered may lead nowhere, or to a rank that computes. */
+#include "vmi.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define STAGGER (200 * VMI_MILLISECOND)
+#define REDIAL_PAUSE (10 * VMI_MILLISECOND)
+
+/* A rank hangs up on a socket that it did not pick, and on one that was slow to prove itself. */
+enum { HANG_UPS_MAX = 5 };
+
+typedef enum promise { ON_OUR_SUBNET, ELSEWHERE, OUR_OWN, PROMISES } promise;
+
+static bool is_neighbour(const cp_context *context, int rank)
+{
+    for (int i = 0; i < context->neighbour_count; i++)
+        if (context->neighbours[i] == rank)
+            return true;
+    return false;
+}
+
+/* An address that this host has too, like a container bridge's, cannot lead to another host. */
+static promise promise_of(const vmi_transport *self, const vmi_address *address, bool neighbour)
+{
+    promise found = ELSEWHERE;
+    for (int i = 0; i < self->interface_count; i++) {
+        const vmi_interface *own = &self->interfaces[i];
+        if (!neighbour && IN6_ARE_ADDR_EQUAL(&own->subnet.ip, &address->ip))
+            return OUR_OWN;
+        if (own->chosen && vmi_subnet_holds(&own->subnet, &address->ip))
+            found = ON_OUR_SUBNET;
+    }
+    return found;
+}
+
+static const char *error_text(int error, char *buffer, size_t size)
+{
+    switch (error) {
+    case ELOOP:
+        return "this host's own address";
+    case EPROTO:
+        return "not that rank";
+    case ECONNRESET:
+        return "hung up in the handshake";
+    case ETIMEDOUT:
+        return "no answer in time";
+    default:
+        return strerror_r(error, buffer, size);
+    }
+}
+
+static void give_up(vmi_peer *peer)
+{
+    char tried[VMI_ADDRESSES_MAX * 128] = "";
+    for (int i = 0; i < peer->candidate_count; i++) {
+        const vmi_candidate *candidate = &peer->candidates[i];
+        char address[VMI_ADDRESS_TEXT_MAX], buffer[64];
+        const size_t used = strlen(tried);
+        snprintf(tried + used, sizeof tried - used, "%s%s (%s)", i ? ", " : "",
+                 vmi_address_text(&candidate->address, address), error_text(candidate->error, buffer, sizeof buffer));
+    }
+    vmi_peer_end(peer, VMI_ERROR, "cannot connect to it at %s", tried);
+}
+
+static int start(vmi_peer *peer, vmi_candidate *candidate)
+{
+    vmi_sockaddr name;
+    const socklen_t size = vmi_to_sockaddr(&candidate->address, &name);
+    const int descriptor = vmi_socket_for(&candidate->address);
+    if (descriptor < 0)
+        return errno;
+    peer->transport->stats[VMI_STAT_dials]++;
+    if (connect(descriptor, &name.any, size) == 0 || errno == EINPROGRESS)
+        return vmi_attempt_start(peer->transport, descriptor, peer, candidate) ? 0 : errno;
+    const int error = errno;
+    close(descriptor);
+    return error;
+}
+
+/* Dials what is due. With nothing under way, an untried address is due at once. */
+static void proceed(vmi_peer *peer)
+{
+    vmi_transport *self = peer->transport;
+    const int64_t now = self->services->now();
+    int64_t next = INT64_MAX;
+    for (int i = 0; i < peer->candidate_count; i++) {
+        vmi_candidate *candidate = &peer->candidates[i];
+        if (candidate->due <= now ||
+            (!candidate->error && candidate->due != INT64_MAX && TAILQ_EMPTY(&peer->attempts))) {
+            candidate->due = INT64_MAX;
+            candidate->error = start(peer, candidate);
+        }
+        next = MIN(next, candidate->due);
+    }
+    vmi_wake_at(self, next);
+    if (next == INT64_MAX && TAILQ_EMPTY(&peer->attempts))
+        give_up(peer);
+}
+
+cp_status vmi_dial(vmi_peer *peer, const void *address, size_t size)
+{
+    vmi_transport *self = peer->transport;
+    vmi_address addresses[VMI_ADDRESSES_MAX];
+    const size_t count = size / sizeof *addresses;
+    if (!count || size % sizeof *addresses || size > sizeof addresses)
+        return self->services->fail(CP_ERR_PEER, "its address is malformed");
+    memcpy(addresses, address, size);
+    peer->candidates = calloc(count, sizeof *peer->candidates);
+    if (!peer->candidates)
+        return self->services->fail(CP_ERR_MEMORY, "out of memory for a peer's addresses");
+    const bool neighbour = is_neighbour(self->context, peer->rank);
+    for (promise wanted = 0; wanted < PROMISES; wanted++)
+        for (size_t i = 0; i < count; i++) {
+            if (promise_of(self, &addresses[i], neighbour) != wanted)
+                continue;
+            const int64_t due = wanted == OUR_OWN ? INT64_MAX : vmi_after(self, peer->candidate_count * STAGGER);
+            peer->candidates[peer->candidate_count++] =
+                (vmi_candidate){.address = addresses[i], .due = due, .error = wanted == OUR_OWN ? ELOOP : 0};
+        }
+    LIST_INSERT_HEAD(&self->dialling, peer, dialling_node);
+    peer->state = VMI_CONNECTING;
+    if (vmi_handshake_is_decided(peer))
+        vmi_dial_hold(peer);
+    proceed(peer);
+    return CP_OK;
+}
+
+void vmi_dial_hold(vmi_peer *peer)
+{
+    for (int i = 0; i < peer->candidate_count; i++)
+        peer->candidates[i] = (vmi_candidate){peer->candidates[i].address, .due = INT64_MAX, .error = ECONNRESET};
+}
+
+void vmi_dial_failed(vmi_peer *peer, vmi_candidate *candidate, int error, bool overdue)
+{
+    if (candidate) {
+        candidate->error = error;
+        candidate->hang_ups += !overdue;
+        if (error == ECONNRESET && candidate->hang_ups < HANG_UPS_MAX)
+            candidate->due = vmi_after(peer->transport, REDIAL_PAUSE << candidate->hang_ups);
+    }
+    if (peer->candidates)
+        proceed(peer);
+    else if (peer->state == VMI_CONNECTING && TAILQ_EMPTY(&peer->attempts))
+        peer->state = VMI_DISCONNECTED;
+}
+
+void vmi_dial_stop(vmi_peer *peer)
+{
+    vmi_attempts_cancel(peer);
+    if (peer->candidates)
+        LIST_REMOVE(peer, dialling_node);
+    free(peer->candidates);
+    peer->candidates = NULL;
+    peer->candidate_count = 0;
+}
+
+/* The deadline is for the host to answer. The rank itself may compute for as long as it likes. */
+static vmi_attempt *find_overdue(const vmi_peer *peer)
+{
+    vmi_attempt *attempt;
+    TAILQ_FOREACH(attempt, &peer->attempts, node)
+    {
+        vmi_sockaddr name;
+        if (attempt->deadline > peer->transport->now)
+            vmi_wake_at(peer->transport, attempt->deadline);
+        else if (getpeername(attempt->socket.descriptor, &name.any, &(socklen_t){sizeof name}) != 0)
+            break;
+    }
+    return attempt;
+}
+
+void vmi_dial_check_timers(vmi_transport *self)
+{
+    for (vmi_peer *peer = LIST_FIRST(&self->dialling), *next; peer; peer = next) {
+        next = LIST_NEXT(peer, dialling_node);
+        for (vmi_attempt *overdue; (overdue = find_overdue(peer));) {
+            int error = 0;
+            getsockopt(overdue->socket.descriptor, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
+            vmi_attempt_fail(self, overdue, error == EPIPE ? ECONNRESET : error ? error : ETIMEDOUT);
+        }
+        if (peer->candidates)
+            proceed(peer);
+    }
+}

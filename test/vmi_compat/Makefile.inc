@@ -1,0 +1,1 @@
+SHELL_TESTS += %D%/conformance.sh
