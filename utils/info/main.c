@@ -257,6 +257,9 @@ static int run_as_job(const request *asked)
     cp_device *device;
     must_succeed(cp_init(NULL, &job));
     must_succeed(cp_device_open(job, NULL, &device));
+    /* So that there are connections to show. What comes with the second was sent in answer to the first. */
+    for (int barriers = 0; barriers < 2; barriers++)
+        must_succeed(cp_barrier(device));
     if (cp_rank(job) == 0)
         show_peers(device, cp_size(job), asked->json);
     must_succeed(cp_close(job));

@@ -49,6 +49,20 @@ static json_t *json_route(const cp_route *route)
                                json_text(route->detail), "score", route->score));
 }
 
+static void add_fact_to_json(const cp_fact *fact, void *facts)
+{
+    json_object_set_new(facts, fact->name, fact->text ? json_text(fact->text) : json_integer(fact->number));
+}
+
+static void add_facts(json_t *pair, cp_device *device, int rank)
+{
+    json_t *facts = must_have(json_object());
+    must_succeed(cp_peer_facts(device, rank, add_fact_to_json, facts));
+    if (json_object_size(facts))
+        json_object_set(pair, "facts", facts);
+    json_decref(facts);
+}
+
 /* A pair at a time, since the whole document grows with the square of the ranks. */
 static void print_peers_as_json(cp_device *device, int size)
 {
@@ -70,6 +84,8 @@ static void print_peers_as_json(cp_device *device, int size)
                 json_array_append_new(losers, route);
             }
             json_object_set_new(pair, "losers", losers);
+            if (from == 0)
+                add_facts(pair, device, to);
             fputs(separator, stdout);
             print_json(pair, 0);
             separator = ",\n";
@@ -231,6 +247,33 @@ static void print_way(const way *taken, int index)
         puts("      and other reasons, which --json gives for every pair");
 }
 
+/* Zeros and empty texts, which most are in so short a job, are left to --json. */
+static void print_fact(const cp_fact *fact, void *line)
+{
+    if (fact->text && *fact->text)
+        fprintf(line, "%s=%s ", fact->name, fact->text);
+    else if (!fact->text && (fact->number || !strcmp(fact->name, "cluster")))
+        fprintf(line, "%s=%lld ", fact->name, (long long)fact->number);
+}
+
+static void print_facts(cp_device *device, int size)
+{
+    for (int rank = 1, shown = 0; rank < size && shown <= MATRIX_RANKS_MAX; rank++) {
+        char *text = NULL;
+        size_t length = 0;
+        FILE *line = must_have(open_memstream(&text, &length));
+        must_succeed(cp_peer_facts(device, rank, print_fact, line));
+        fclose(line);
+        if (length && !shown++) {
+            print_styled(STYLE_HEADING, "\nRank 0's view of its peers, after two barriers");
+            putchar('\n');
+        }
+        if (length)
+            print_wrapped("  ", shown > MATRIX_RANKS_MAX ? "and more, which --json gives" : text);
+        free(text);
+    }
+}
+
 void show_peers(cp_device *device, int size, bool json)
 {
     if (json) {
@@ -249,6 +292,7 @@ void show_peers(cp_device *device, int size, bool json)
     putchar('\n');
     for (int index = 0; index < map.way_count; index++)
         print_way(&map.ways[index], index);
+    print_facts(device, size);
     if (size == 1)
         puts("Run it under a launcher to see more: commparams_run -n 4 commparams_info --peers");
     for (int i = 0; i < map.group_count; i++)
