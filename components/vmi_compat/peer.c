@@ -88,6 +88,7 @@ void vmi_peer_adopt(vmi_peer *peer, int descriptor)
 {
     vmi_transport *self = peer->transport;
     vmi_dial_stop(peer);
+    vmi_watch_lone_connection(self);
     peer->socket.descriptor = descriptor;
     peer->state = VMI_CONNECTED;
     self->connected_count++;

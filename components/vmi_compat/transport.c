@@ -9,7 +9,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-enum { EVENTS_AT_ONCE = 32, DIRECT_READS_AT_ONCE = 4, SILENCE_CHECKS_PER_TIMEOUT = 8 };
+enum { EVENTS_AT_ONCE = 32, DIRECT_READS_AT_ONCE = 4, POLLS_BEFORE_UNWATCHING = 4096, SILENCE_CHECKS_PER_TIMEOUT = 8 };
 
 /* While every connection is read directly, epoll has only new ones to tell of. */
 #define EPOLL_PERIOD (VMI_MILLISECOND / 10)
@@ -113,11 +113,22 @@ const void *vmi_own_address(cp_transport *transport, size_t *size)
     return self->addresses;
 }
 
+void vmi_watch_lone_connection(vmi_transport *self)
+{
+    vmi_peer *lone = self->latest;
+    self->lone_polls = 0;
+    if (lone && !lone->socket.events && !vmi_socket_watch(self, &lone->socket, EPOLLIN))
+        vmi_peer_end(lone, VMI_ERROR, "cannot watch its socket: %m");
+}
+
 /* Reads some promoted peers, or a lone connection, and returns how many connections that covered. */
 static unsigned read_directly(vmi_transport *self)
 {
     if (self->connected_count == 1 && self->latest) {
         self->stats[VMI_STAT_direct_reads]++;
+        /* Each packet for a socket in an epoll set costs more, so while nobody sleeps it is left out. */
+        if (++self->lone_polls % POLLS_BEFORE_UNWATCHING == 0 && !self->latest->blocked)
+            vmi_socket_watch(self, &self->latest->socket, 0);
         vmi_read(self->latest);
         return 1;
     }
@@ -182,6 +193,7 @@ int64_t vmi_arm(cp_transport *transport)
 {
     vmi_transport *self = vmi_transport_of(transport);
     self->next_epoll = 0;
+    vmi_watch_lone_connection(self);
     if (!STAILQ_EMPTY(&self->writers))
         return 0;
     return self->next_timer == INT64_MAX ? INT64_MAX : MAX(self->next_timer - self->services->now(), 0);

@@ -176,6 +176,7 @@ struct vmi_transport {
     vmi_attempts strangers, spent; /* A spent one may still have an event in the batch at hand. */
     unsigned stranger_count, attempt_count, connected_count, promoted_count, blocked_count;
     vmi_peer *latest; /* The last to be heard from. */
+    unsigned lone_polls;
     char *spare_buffer;
     uint64_t receives;
     int work;
@@ -214,6 +215,9 @@ void vmi_close(cp_transport *transport);
 const void *vmi_own_address(cp_transport *transport, size_t *size);
 int vmi_progress(cp_transport *transport);
 int64_t vmi_arm(cp_transport *transport);
+
+/* Puts back into the epoll set a connection that was taken out as the only one. */
+void vmi_watch_lone_connection(vmi_transport *self);
 
 /* Makes progress and sleeps by turns, until `done` or the deadline. */
 void vmi_wait(vmi_transport *self, bool (*done)(const vmi_transport *self), int64_t deadline);
