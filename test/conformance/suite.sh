@@ -65,13 +65,19 @@ carries_past_4_gib() {
     passes "$1" huge 2
 }
 
+# accesses_past_4_gib NAME RANKS
+accesses_past_4_gib() {
+    [[ $TEST_CC != *-fsanitize* ]] || skip "too slow under a sanitizer"
+    passes "$1" one_sided_huge "$2"
+}
+
 conform() {
     local name=$1 program ranks scene
     define "$@"
     for program in sizes batching tuning arguments late replies completions threads waiting process flood; do
         tap_case passes "$name" $program 2
     done
-    for program in order backlog closing; do
+    for program in order backlog closing one_sided; do
         tap_case passes "$name" $program 3
     done
     for program in flood closing waiting; do
@@ -82,7 +88,7 @@ conform() {
         tap_case passes "$name" reductions $ranks
     done
     for scene in sleeping spinning blocked_on_backlog blocked_on_rendezvous with_posts_pending while_sending_to_us \
-        beside_a_stalled_rank; do
+        beside_a_stalled_rank in_one_sided_operations; do
         tap_case survives "$name" $scene 3
     done
     tap_case survives "$name" in_mid_transfer 2
