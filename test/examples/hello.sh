@@ -15,7 +15,7 @@ greets_around_a_ring() {
 
 components_may_be_named_in_capitals() {
     check commparams_run -n 2 --param components=SHM "$hello"
-    run commparams_run -n 2 --param components=^Shm,UCX,Ofi "$hello"
+    run commparams_run -n 2 --param components=^Shm,UCX,Ofi,VMI_compat "$hello"
     check_status 1
 }
 

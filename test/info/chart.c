@@ -27,6 +27,12 @@ int cp_device_routes(cp_device *device, int from, int to, cp_route *routes, int 
     return 2;
 }
 
+cp_status cp_peer_facts(cp_device *device, int rank, cp_fact_fn *visit, void *arg)
+{
+    (void)device, (void)rank, (void)visit, (void)arg;
+    return CP_OK;
+}
+
 int main(int argc, char **argv)
 {
     if (argc < 4)
