@@ -71,5 +71,6 @@ include test/ucx/Makefile.inc
 include test/hosts/Makefile.inc
 include test/ofi/Makefile.inc
 include test/vmi_compat/Makefile.inc
+include test/kit/Makefile.inc
 include test/examples/Makefile.inc
 include test/bench/Makefile.inc

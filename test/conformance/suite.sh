@@ -30,6 +30,15 @@ launch() (
     "${LAUNCHER:-commparams_run}" "${@:2}"
 )
 
+# A LAUNCHER under which rank 0 does without shm, as if it were on a host of its own.
+rank_zero_apart() {
+    local -a options=("${@:1:2}")
+    [[ $3 != --keep-going ]] || options+=("$3")
+    # shellcheck disable=SC2016 # Each rank's shell expands these.
+    commparams_run "${options[@]}" sh -c '[ "$PMI_RANK" != 0 ] || export COMMPARAMS_SHM_ENABLE=false; exec "$@"' \
+        sh "${@:${#options[@]}+1}"
+}
+
 # passes NAME PROGRAM RANKS [ARGUMENT...]
 passes() {
     launch "$1" -n "$3" "$programs/$2" "${@:4}"
