@@ -120,8 +120,16 @@ static void param_effective(const cp_context *context, const char *name, const c
     CHECK(cp_params_find(params, name));
 }
 
-static const cp_services services = {deliver,      peer_failed, fail,       log_line,        now,
-                                     param_number, param_real,  param_text, param_effective, cp_seal_descriptors};
+static const cp_services services = {.deliver = deliver,
+                                     .peer_failed = peer_failed,
+                                     .fail = fail,
+                                     .log = log_line,
+                                     .now = now,
+                                     .param_number = param_number,
+                                     .param_real = param_real,
+                                     .param_text = param_text,
+                                     .param_effective = param_effective,
+                                     .seal_descriptors = cp_seal_descriptors};
 
 /* ---- Loading, opening and closing ---- */
 
