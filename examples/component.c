@@ -144,8 +144,8 @@ static void admit(transport *self, int listener)
 {
     const int socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
     struct ucred peer;
-    if (socket >= 0 && (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) != 0 ||
-                        peer.uid != geteuid()))
+    if (socket >= 0 &&
+        (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) != 0 || peer.uid != geteuid()))
         close(socket);
     else if (!add_line(self, socket, INCOMING))
         self->context->services->log(self->context, CP_LOG_ERROR, "cannot accept a connection: %m");

@@ -66,15 +66,17 @@ void vmi_rings_settle(vmi_peer *peer)
         }
 }
 
-/* The offer goes first, so that it comes no later than the core's credit. */
+/* A long buffer with no credit behind it would be slower than the handshake, so only those that have it are offered. */
 static void offer(vmi_peer *peer, unsigned slots, unsigned buffers)
 {
     const vmi_transport *self = peer->transport;
+    const int64_t for_slots = (int64_t)(slots * MIN(self->medium_boundary, CP_FRAME_MAX));
+    const int64_t for_one_buffer = (int64_t)self->long_buffer_size;
+    peer->credit_lent += self->services->lend_credit(self->context, peer->rank,
+                                                     for_slots + buffers * for_one_buffer - peer->credit_lent);
     peer->in[VMI_SHORT].count = slots;
-    peer->in[VMI_LONG].count = buffers;
+    peer->in[VMI_LONG].count = (unsigned)(MAX(peer->credit_lent - for_slots, 0) / for_one_buffer);
     vmi_send_control(peer, VMI_OFFER);
-    const size_t bytes = slots * MIN(self->medium_boundary, CP_FRAME_MAX) + buffers * self->long_buffer_size;
-    peer->credit_lent += self->services->lend_credit(self->context, peer->rank, (int64_t)bytes - peer->credit_lent);
 }
 
 static void promote(vmi_peer *peer)

@@ -196,7 +196,8 @@ int64_t vmi_arm(cp_transport *transport)
     vmi_watch_lone_connection(self);
     if (!STAILQ_EMPTY(&self->writers))
         return 0;
-    return self->next_timer == INT64_MAX ? INT64_MAX : MAX(self->next_timer - self->services->now(), 0);
+    const int64_t now = self->services->now();
+    return self->next_timer == INT64_MAX ? INT64_MAX : MAX(self->next_timer - now, 0);
 }
 
 void vmi_wait(vmi_transport *self, bool (*done)(const vmi_transport *self), int64_t deadline)

@@ -2,7 +2,9 @@
 #include "bench.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum { SAMPLE_SIZE = 3 * VMI_BULK_MAX, MINUTE = 60 };
@@ -197,6 +199,20 @@ static void a_damaged_payload_fails_the_peer(void)
     CHECK_EQUAL(errors, 1);
 }
 
+/* The socket leaves the epoll set while it is polled hard, and has to be back for a sleep. */
+static void a_frame_wakes_a_rank_that_had_been_spinning(void)
+{
+    open_pair(NULL);
+    vmi_peer *sender = connect_pair(0);
+    cp_transport *receiver = &stations[1].transport->base;
+    for (int polls = 0; polls < 5000; polls++)
+        vmi_progress(receiver);
+    CHECK_EQUAL(link_to(1, 0, 0)->socket.events, 0);
+    vmi_arm(receiver);
+    send_frame(sender, sample, 64);
+    CHECK_EQUAL(poll(&(struct pollfd){.fd = receiver->wait_fd, .events = POLLIN}, 1, 20000), 1);
+}
+
 static void ipv6_works(void)
 {
     open_pair("vmi_interfaces=::1");
@@ -298,6 +314,19 @@ static void strangers_are_bounded_in_number_and_time(void)
         close(callers[i]);
     }
     CHECK_EQUAL(stat_of(1, VMI_STAT_strangers_dropped), CALLS + 1);
+    check_frames_pass_both_ways();
+}
+
+static void lack_of_descriptors_only_delays_a_caller(void)
+{
+    open_pair(NULL);
+    link_to(0, 1, 1);
+    struct rlimit limit;
+    CHECK_EQUAL(getrlimit(RLIMIT_NOFILE, &limit), 0);
+    CHECK_EQUAL(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, limit.rlim_max}), 0);
+    RUN_UNTIL(!stations[1].transport->listeners[0].events);
+    CHECK_EQUAL(setrlimit(RLIMIT_NOFILE, &limit), 0);
+    skip_time(VMI_SECOND);
     check_frames_pass_both_ways();
 }
 
@@ -415,11 +444,13 @@ int main(void)
     TAP_CASE(reads_and_writes_may_stop_at_any_byte);
     TAP_CASE(one_read_takes_many_frames);
     TAP_CASE(a_damaged_payload_fails_the_peer);
+    TAP_CASE(a_frame_wakes_a_rank_that_had_been_spinning);
     TAP_CASE(ipv6_works);
     TAP_CASE(bad_lists_and_ranges_are_named);
     TAP_CASE(the_key_is_never_sent);
     TAP_CASE(another_job_and_a_wrong_rank_are_turned_away);
     TAP_CASE(strangers_are_bounded_in_number_and_time);
+    TAP_CASE(lack_of_descriptors_only_delays_a_caller);
     TAP_CASE(an_earlier_handshake_proves_nothing);
     TAP_CASE(either_rank_may_compute_in_mid_handshake);
     TAP_CASE(a_rank_that_was_given_up_is_told);

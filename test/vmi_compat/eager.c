@@ -234,10 +234,10 @@ static void promotion_lends_credit_from_the_budget(void)
                    "vmi_eager_long_buffer_size=20K", "credit_initial=4K", "credit_max=0", "credit_budget=60K"));
     promote(1, "short_out_count", 2);
     promote(2, "short_out_count", 2);
-    CHECK_OK(cp_barrier(here.device));
     if (here.rank == 0) {
         CHECK_EQUAL(fact(1, "credit_lent"), 52 * KIB);
         CHECK_EQUAL(fact(2, "credit_lent"), 8 * KIB);
+        CHECK(fact(1, "long_in_count") == 1 && fact(2, "long_in_count") == 0);
     }
     meet_aside();
     if (here.rank != 0) {
