@@ -96,17 +96,17 @@ typedef enum vmi_state { VMI_DISCONNECTED, VMI_CONNECTING, VMI_CONNECTED, VMI_DI
 struct vmi_peer {
     cp_link link;
     vmi_transport *transport;
+    LIST_ENTRY(vmi_peer) node;
     int rank;
     vmi_state state;
     bool ended;   /* It is never connected again. */
     char *reason; /* Why; may be NULL. */
     vmi_socket socket;
     vmi_address remote; /* Of the connection; zero before there is one. */
-    LIST_ENTRY(vmi_peer) node;
 
+    int candidate_count;
     vmi_attempts attempts;
     vmi_candidate *candidates; /* While this side dials. */
-    int candidate_count;
     LIST_ENTRY(vmi_peer) dialling_node;
 
     STAILQ_HEAD(, vmi_outgoing) queue;
@@ -119,11 +119,10 @@ struct vmi_peer {
     char *buffer; /* Held only while part of a segment waits in it. */
     size_t start, end, lacking;
     LIST_HEAD(, vmi_incoming) awaited;
-    uint32_t last_ticket;
     vmi_incoming *filling; /* The transfer that `bulk` belongs to, while that is incomplete. */
     vmi_segment bulk;
     size_t bulk_left;
-    uint32_t bulk_checksum;
+    uint32_t bulk_checksum, last_ticket;
     bool heard_lately;
 
     bool promoted, promoted_by_request;
@@ -133,8 +132,8 @@ struct vmi_peer {
     uint64_t receives; /* In this interval. */
     uint64_t normal_short, eager_short, normal_long;
 
-    int pings;
     int64_t pinged_at;
+    int pings;
     uint32_t latency; /* One way, in nanoseconds; 0 if unknown. */
     bool probed;
 };
