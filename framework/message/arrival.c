@@ -49,6 +49,9 @@ void cp_arrival_end(cp_stream *in, cp_status status)
             return;
         }
     }
+    if (cp_record_kind_of(in->record) == CP_RECORD_FIRST && (in->announcement.token & CP_TOKEN_PREGRANTED) &&
+        in->peer->link)
+        in->peer->link->pregranted.freed++;
     in->state = CP_BETWEEN_MESSAGES;
     in->message.status = status;
     const bool handled = in->buffer && (status == CP_OK || (!in->owns_buffer && !in->pinned));

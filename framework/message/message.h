@@ -103,6 +103,9 @@ static inline size_t cp_large_min(const cp_peer *peer)
                   messages->eager_max + 1);
 }
 
+/* The service of that name. */
+cp_census cp_message_census(const void *frame, size_t size);
+
 cp_status cp_messages_create(cp_device *device);
 void cp_messages_destroy(cp_device *device);
 

@@ -9,7 +9,7 @@
  *
  * - The core makes one call at a time on a transport and its links, from any thread. Transports of different devices
  *   run concurrently.
- * - Only open, close and connect may block, and none for longer than peer_timeout.
+ * - Only open, confer, close and connect may block, and none for longer than peer_timeout.
  * - `deliver` and an operation's `complete` are called from `progress` only. From inside them the core may call any
  *   endpoint or window entry but disconnect.
  * - An entry that fails says why through `fail`, and returns what that returns. */
@@ -45,6 +45,12 @@ typedef enum cp_log_level { CP_LOG_ERROR, CP_LOG_WARNING, CP_LOG_INFO, CP_LOG_DE
 
 typedef struct cp_context cp_context;
 
+/* The messages that begin in one frame. */
+typedef struct cp_census {
+    uint32_t unannounced, announced, pregranted; /* The user's: sent at once, asking first, and granted ahead. */
+    uint32_t others;                             /* Collectives and one-sided operations. */
+} cp_census;
+
 typedef struct cp_services {
     /* Hands over one whole frame, which is borrowed for the call and is copied first unless aligned to 8 bytes. A
      * network transport that does not know the sender passes CP_SOURCE_UNKNOWN. */
@@ -68,6 +74,14 @@ typedef struct cp_services {
     /* For descriptors that a library opens after `open`: asks about each of the process's that would survive exec, and
      * makes it close-on-exec if the answer is true. Returns false, with errno, if they cannot be listed. */
     bool (*seal_descriptors)(bool (*wanted)(void *arg, int descriptor), void *arg);
+
+    /* CRC32C, for what travels outside frames. `so_far` is 0, or the result for the bytes before these. */
+    uint32_t (*checksum)(uint32_t so_far, const void *bytes, size_t size);
+    /* Counts a network transport's frame, whatever its bytes. */
+    cp_census (*census)(const void *frame, size_t size);
+    /* Widens that rank's credit at priority 0, as far as credit_budget allows, or with negative `bytes` takes back what
+     * was lent. Returns the change. Widening may call connect and send. */
+    int64_t (*lend_credit)(const cp_context *context, int rank, int64_t bytes);
 } cp_services;
 
 /* Valid from open until close. */
@@ -91,7 +105,8 @@ enum {
     CP_TRANSPORT_LOCAL = 1 << 2,      /* Reaches neighbours only. */
     CP_TRANSPORT_REGISTERED = 1 << 3, /* `send` needs registered memory: it gets one piece, with its registration. */
     /* put and get finish without progress at the target, and end with CP_ERR_STALE once it has deregistered. */
-    CP_TRANSPORT_PASSIVE_TARGET = 1 << 4
+    CP_TRANSPORT_PASSIVE_TARGET = 1 << 4,
+    CP_TRANSPORT_CONFERS = 1 << 5 /* Asks for `confer`, on all ranks that have opened the component. */
 };
 
 /* The first member of a component's state for one device, filled in by open. */
@@ -100,6 +115,8 @@ typedef struct cp_transport {
     /* Ranks with the same `fabric` text can reach each other. The pair's score is the lower of their two, after the
      * core has applied NAME_priority and the distance to `nic`. Zero to the descriptor's max_score. */
     int score;
+    /* A pair whose sites differ, neither being 0, scores less by the penalty. `confer` may set both. */
+    int site, distance_penalty;
     char fabric[CP_DETAIL_MAX];
     char detail[CP_DETAIL_MAX];    /* For people: what is underneath. */
     char nic[CP_NAME_MAX];         /* The operating system's name of the interface in use, or empty. */
@@ -117,6 +134,13 @@ typedef struct cp_link {
     size_t batch_max;      /* Small messages are batched up to this many bytes a frame. */
     size_t gather_min;     /* A piece from this size is sent from the user's memory instead of being copied first. */
     size_t rendezvous_min; /* A payload from this size asks the receiver first, and may then use a transfer. */
+    /* Zero, unless the component lets receivers grant buffers ahead. While `taken` is below `limit`, a payload of up to
+     * `size` bytes need not ask, and the core adds 1 to `taken`; at the receiver it adds 1 to `freed` once that is
+     * handled. */
+    struct {
+        size_t size;
+        uint64_t limit, taken, freed;
+    } pregranted;
 } cp_link;
 
 /* An operation that may outlast its call. If the entry returns CP_POSTED, the component calls `complete` exactly once,
@@ -158,6 +182,12 @@ typedef struct cp_device_ops {
     /* The core wants to sleep. Returns for how many nanoseconds it may, unless wait_fd wakes it: 0 if there is work,
      * INT64_MAX if wait_fd signals everything, room for a refused send included. `progress` is called afterwards. */
     int64_t (*arm)(cp_transport *transport);
+    /* Rounds of exchange between open and the choice of components, counted from 0, until one in which all are silent.
+     * `heard` has what each rank said in the round before, and is NULL in the first. `said` starts empty, and its bytes
+     * stay the transport's. An error fails the device on all ranks. */
+    cp_status (*confer)(cp_transport *transport, int round, const struct iovec *heard, struct iovec *said);
+    /* For cp_peer_facts. There may be no link to that rank. */
+    cp_status (*describe)(cp_transport *transport, int rank, cp_fact_fn *visit, void *arg);
 } cp_device_ops;
 
 /* The entries that start something return CP_OK (done), CP_POSTED, CP_RETRY (nothing happened; the core calls again
@@ -184,6 +214,9 @@ typedef struct cp_endpoint_ops {
      * transfer_in, as its result or its completion, makes the core send the payload in frames instead. */
     cp_status (*transfer_in)(cp_link *link, cp_transfer *transfer);
     cp_status (*transfer_out)(cp_link *link, cp_transfer *transfer);
+
+    /* For cp_peer_promote. An error does not fail the peer. */
+    cp_status (*promote)(cp_link *link);
 } cp_endpoint_ops;
 
 /* One-sided access. Whatever is missing or returns CP_ERR_UNSUPPORTED, the core can do with frames. */
