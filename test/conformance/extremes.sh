@@ -2,6 +2,8 @@
 # The suite's main programs with all parameters at their smallest together, and at their largest together.
 . "$TEST_SOURCE_DIR/test/conformance/bounds.sh"
 
+[[ $TEST_CC != *-fsanitize* ]] || skip "too slow under a sanitizer"
+
 declare -a smallest=() largest=()
 while read -r name _ least most; do
     smallest+=("COMMPARAMS_${name^^}=$least")
