@@ -138,6 +138,7 @@ static void threads_take_different_cores_from_the_last(void)
 
 int main(void)
 {
+    here.takes_progress_thread = true;
     TAP_CASE(there_is_no_thread_unless_one_is_asked_for);
     TAP_CASE(pollers_max_threads_serve_all_devices);
     TAP_CASE(threads_take_different_cores_from_the_last);
