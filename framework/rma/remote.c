@@ -2,6 +2,7 @@
 #include "rma/internal.h"
 
 #include "param/registry.h"
+#include "util/pages.h"
 
 #include <stdlib.h>
 
@@ -27,7 +28,7 @@ static void peer_failed(cp_peer *peer)
 
 cp_status cp_one_sided_create(cp_device *device)
 {
-    cp_one_sided *one_sided = malloc(sizeof *one_sided);
+    cp_one_sided *one_sided = cp_lines_allocate(sizeof *one_sided);
     if (!one_sided)
         return cp_fail_memory("the one-sided layer");
     *one_sided = (cp_one_sided){
@@ -85,7 +86,7 @@ void cp_one_sided_destroy(cp_device *device)
 static cp_status make_target(cp_peer *peer)
 {
     cp_flow *flow = cp_channel_flow(peer, CP_LANE_ONE_SIDED, 0);
-    peer->target = flow ? malloc(sizeof *peer->target) : NULL;
+    peer->target = flow ? cp_lines_allocate(sizeof *peer->target) : NULL;
     if (!peer->target)
         return cp_fail_memory("a target");
     *peer->target = (cp_target){.peer = peer, .flow = flow, .entry.target = peer->target};

@@ -2,6 +2,7 @@
 #include "window/internal.h"
 
 #include "util/options.h"
+#include "util/pages.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -167,7 +168,7 @@ static cp_status make_locally(cp_group *group, const cp_window_options *options,
 {
     cp_device *device = group->device;
     const size_t members = (size_t)group->size;
-    cp_window *window = malloc(sizeof *window);
+    cp_window *window = cp_lines_allocate(sizeof *window);
     if (!window)
         return cp_fail_memory("a window");
     *window = (cp_window){.device = device,

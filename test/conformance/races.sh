@@ -7,11 +7,13 @@ export TSAN_OPTIONS="halt_on_error=1 atexit_sleep_ms=0 ${TSAN_OPTIONS:-}"
 
 for component in shm mocknet; do
     define $component $component COMMPARAMS_COMPONENTS=$component "$with_mocknet"
-    tap_case passes $component threads 2
-    tap_case passes $component waiting 2
+    for program in threads waiting sizes batching tuning arguments; do
+        tap_case passes $component $program 2
+    done
+    tap_case passes $component windows 4
     define $component+thread $component COMMPARAMS_COMPONENTS=$component "$with_mocknet" COMMPARAMS_PROGRESS_THREAD=true
     tap_case passes $component+thread order 3
-    for program in tags composing replies completions late backlog flood collectives reductions; do
+    for program in tags composing replies completions late backlog flood collectives reductions closing one_sided; do
         tap_case passes $component $program 3
     done
     tap_case survives $component with_tags_pending 3
