@@ -10,6 +10,8 @@ static void check_target_is_not_needed(const test_window *window, bool takes_par
     if (here.rank == TARGET) {
         board->turn = done + origins;
         compute_until(&board->done, done + origins);
+        CHECK_OK(
+            cp_flush(here.device)); /* Orders the progress thread's writes before these reads, and serves nothing. */
         CHECK_EQUAL(*(const uint64_t *)window->base, 2 * origins);
         if (origins)
             CHECK_BYTES((const char *)window->base + WORD, sample_bytes(0), size);
