@@ -47,7 +47,7 @@ falling_to_a_network_on_one_host_warns_once() {
     run hydra -n 4 unshare --uts sh -c 'hostname shared && exec commparams_info --peers'
     check_status 0
     check_equal "$(grep -c warning <<<"$stderr")" 1
-    check_matches "$stderr" 'ranks 0 and 1 are on one host but use (ucx|ofi), which is slower than shm'
+    check_matches "$stderr" 'ranks 0 and 1 are on one host but use (ucx|ofi|vmi_compat), which is slower than shm'
 }
 
 for network in "${networks[@]}"; do

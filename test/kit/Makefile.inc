@@ -5,6 +5,7 @@ EXTRA_DIST += %D%/conform.sh %D%/install.sh
 
 .PHONY: install-conformance uninstall-conformance
 install-conformance: test-programs
-	bash $(srcdir)/%D%/install.sh '$(srcdir)' . '$(DESTDIR)$(pkglibexecdir)/conformance' '$(bindir)' '$(libdir)'
+	bash $(srcdir)/%D%/install.sh '$(srcdir)' . '$(DESTDIR)$(pkglibexecdir)/conformance' '$(bindir)' '$(libdir)' \
+		'$(libexecdir)'
 uninstall-conformance:
 	rm -rf '$(DESTDIR)$(pkglibexecdir)/conformance'

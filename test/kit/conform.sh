@@ -7,8 +7,8 @@ if (($# < 1 || $# > 2)) || [[ $1 == -* ]]; then
 fi
 
 TEST_SOURCE_DIR=$(dirname "$(realpath "$0")")
-{ read -r bindir && read -r libdir; } <"$TEST_SOURCE_DIR/folders"
-export TEST_SOURCE_DIR TEST_BUILD_DIR=$TEST_SOURCE_DIR TEST_CC=${TEST_CC:-}
+{ read -r bindir && read -r libdir && read -r TEST_LIBEXECDIR; } <"$TEST_SOURCE_DIR/folders"
+export TEST_SOURCE_DIR TEST_LIBEXECDIR TEST_BUILD_DIR=$TEST_SOURCE_DIR TEST_CC=${TEST_CC:-}
 export PATH=$PATH:$bindir LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$libdir
 COMMPARAMS_COMPONENT_PATH=${COMMPARAMS_COMPONENT_PATH:-}
 if (($# == 2)); then COMMPARAMS_COMPONENT_PATH=$(realpath -e "$2") || exit 2; fi

@@ -16,7 +16,8 @@ example_passes() {
     export PKG_CONFIG_PATH=$TEST_LIBDIR/pkgconfig PKG_CONFIG_SYSROOT_DIR=$TEST_BUILD_DIR/stage
     read -ra command <<<"$TEST_CC -Wall -Wextra -Werror -shared -fPIC -D_GNU_SOURCE $(pkg-config --cflags commparams)"
     check "${command[@]}" "$example" -o commparams_minimal.so
-    bash "$TEST_SOURCE_DIR/test/kit/install.sh" "$TEST_SOURCE_DIR" "$TEST_BUILD_DIR" kit "$TEST_PREFIX/bin" "$TEST_LIBDIR"
+    bash "$TEST_SOURCE_DIR/test/kit/install.sh" "$TEST_SOURCE_DIR" "$TEST_BUILD_DIR" kit \
+        "$TEST_PREFIX/bin" "$TEST_LIBDIR" "$TEST_LIBEXECDIR"
     for part; do
         run env --ignore-environment PATH=/usr/bin:/bin TEST_CASE="$part" kit/run minimal .
         check_contains "$stdout" 'ok 1 '
@@ -28,6 +29,6 @@ tap_case example_is_short
 if [[ -n ${TEST_THOROUGH:-} ]]; then
     tap_case example_passes ''
 else
-    tap_case example_passes sizes backlog process 'survives minimal sleeping' 'survives minimal before_any_contact'
+    tap_case example_passes sizes backlog stencil 'survives minimal sleeping' 'survives minimal before_any_contact'
 fi
 tap_done

@@ -20,10 +20,13 @@ static char last_failure[512];
 ssize_t real_sendmsg(int socket, const struct msghdr *message, int flags) __asm__("__real_sendmsg");
 ssize_t real_recvmsg(int socket, struct msghdr *message, int flags) __asm__("__real_recvmsg");
 ssize_t real_recv(int socket, void *bytes, size_t size, int flags) __asm__("__real_recv");
+/* The linker also turns a sanitizer's library to these, and so wants them exported. */
+#pragma GCC visibility push(default)
 ssize_t short_sendmsg(int socket, const struct msghdr *message, int flags) __asm__("__wrap_sendmsg");
 ssize_t short_recvmsg(int socket, struct msghdr *message, int flags) __asm__("__wrap_recvmsg");
 ssize_t short_send(int socket, const void *bytes, size_t size, int flags) __asm__("__wrap_send");
 ssize_t short_recv(int socket, void *bytes, size_t size, int flags) __asm__("__wrap_recv");
+#pragma GCC visibility pop
 
 enum { VECTORS_MAX = 64 };
 
