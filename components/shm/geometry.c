@@ -3,8 +3,8 @@
 
 #include <unistd.h>
 
-/* Fragments of 16 KiB and their headers: small enough that the two sides' copies overlap. */
-enum { FRAME_MAX = (16 << 10) + 256 };
+/* A copy into the other core's memory has a fixed cost, which a larger batch no longer makes smaller. */
+enum { FRAME_MAX = 32 << 10 };
 
 static size_t power_of_two_within(size_t size)
 {

@@ -25,6 +25,37 @@ static inline _Atomic uint64_t *mark_at(shm_lane *lane, size_t mask, uint64_t po
     return (_Atomic uint64_t *)(void *)(lane->bytes + (position & mask));
 }
 
+static inline void prefetch_to_write(const void *line)
+{
+#ifdef __x86_64__
+    /* The builtin fetches for reading unless the whole build assumes an instruction that is harmless everywhere. */
+    __asm__ volatile("prefetchw %0" : : "m"(*(const char *)line));
+#else
+    __builtin_prefetch(line, 1);
+#endif
+}
+
+static void find_ways_back(shm_transport *transport)
+{
+    for (unsigned i = 0; i < transport->offered_lanes; i++) {
+        shm_link *link = transport->laned;
+        while (link && transport->context->neighbours[link->member] != transport->lanes[i].rank)
+            link = link->next_laned;
+        transport->lanes[i].way_back = link;
+    }
+}
+
+void shm_lane_forget(shm_link *link)
+{
+    if (!link->lane)
+        return;
+    shm_link **place = &link->transport->laned;
+    while (*place != link)
+        place = &(*place)->next_laned;
+    *place = link->next_laned;
+    find_ways_back(link->transport);
+}
+
 void shm_lane_offer(shm_transport *transport, unsigned member)
 {
     const unsigned index = transport->offered_lanes;
@@ -36,6 +67,7 @@ void shm_lane_offer(shm_transport *transport, unsigned member)
     transport->lanes[index] = (shm_inbound_lane){.lane = lane, .rank = transport->context->neighbours[member]};
     transport->mailbox->lane_owner[index] = (uint16_t)member;
     atomic_store_explicit(&transport->mailbox->lanes_offered, ++transport->offered_lanes, memory_order_release);
+    find_ways_back(transport);
 }
 
 /* Moves to a lane if the receiver has offered one. It opens once the receiver has passed our last frame in the ring. */
@@ -51,6 +83,9 @@ static __attribute__((noinline)) bool accept_offer(shm_link *link)
         link->lane_limit = geometry->lane_size;
         link->lane_cleared = ALIGNMENT;
         atomic_store_explicit(&link->lane->opens_at, link->ring_end + 1, memory_order_release);
+        link->next_laned = link->transport->laned;
+        link->transport->laned = link;
+        find_ways_back(link->transport);
         return true;
     }
     return false;
@@ -92,7 +127,8 @@ void shm_commit(cp_link *base, size_t size)
         atomic_store_explicit(mark_at(lane, mask, end), 0, memory_order_relaxed);
         cleared = end + ALIGNMENT;
     }
-    atomic_store_explicit(mark_at(lane, mask, link->lane_tail), size, memory_order_release);
+    atomic_store_explicit(mark_at(lane, mask, link->lane_tail), (uint64_t)link->seen_of_peer << 32 | size,
+                          memory_order_release);
     link->lane_tail = end;
     if (size <= SMALL_FRAME)
         for (const uint64_t goal = shm_min(end + CLEAR_AHEAD, link->lane_limit); cleared < goal; cleared += ALIGNMENT)
@@ -125,14 +161,22 @@ bool shm_lanes_have_work(shm_transport *transport)
     return false;
 }
 
-static __attribute__((noinline)) int drain(shm_transport *transport, shm_inbound_lane *inbound, size_t size)
+static __attribute__((noinline)) int drain(shm_transport *transport, shm_inbound_lane *inbound, uint64_t mark)
 {
     shm_lane *lane = inbound->lane;
     const size_t mask = transport->geometry.lane_size - 1;
     int frames = 0;
+    /* A small frame is often answered, and the answer's line takes as long to come as the frame does to be handled. But
+     * the peer must not lose that line while it has yet to read our last frame there. */
+    const shm_link *back = inbound->way_back;
+    if (back && (uint32_t)mark <= SMALL_FRAME && mark >> 32 == (uint32_t)back->lane_tail)
+        prefetch_to_write(mark_at(back->lane, mask, back->lane_tail));
     do {
+        const size_t size = (uint32_t)mark;
         const char *frame = lane->bytes + (inbound->position & mask) + MARK_SIZE;
         inbound->position = end_of(inbound->position, size);
+        if (inbound->way_back)
+            inbound->way_back->seen_of_peer = (uint32_t)inbound->position;
         /* Have the next mark, and the line after it, at hand by the time that they are read. */
         __builtin_prefetch(mark_at(lane, mask, inbound->position));
         __builtin_prefetch(mark_at(lane, mask, inbound->position + 128));
@@ -143,7 +187,7 @@ static __attribute__((noinline)) int drain(shm_transport *transport, shm_inbound
             shm_made_room(transport);
         }
     } while ((size_t)++frames < transport->max_polls &&
-             (size = atomic_load_explicit(mark_at(lane, mask, inbound->position), memory_order_acquire)));
+             (mark = atomic_load_explicit(mark_at(lane, mask, inbound->position), memory_order_acquire)));
     transport->stats[SHM_STAT_lane_frames] += (uint64_t)frames;
     return frames;
 }
@@ -155,10 +199,10 @@ int shm_lanes_poll(shm_transport *transport)
     int frames = 0;
     for (unsigned i = 0; i < transport->open_lanes; i++) {
         shm_inbound_lane *inbound = &transport->lanes[i];
-        const size_t size = atomic_load_explicit(
+        const uint64_t mark = atomic_load_explicit(
             mark_at(inbound->lane, transport->geometry.lane_size - 1, inbound->position), memory_order_acquire);
-        if (size)
-            frames += drain(transport, inbound, size);
+        if (mark)
+            frames += drain(transport, inbound, mark);
     }
     return frames;
 }

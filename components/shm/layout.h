@@ -42,7 +42,8 @@ typedef struct shm_mailbox {
     _Atomic uint64_t cut[]; /* A bit for each member that has dropped its link to this one. */
 } shm_mailbox;
 
-/* One producer and one consumer. A frame is a 64-bit size, written last, and its bytes. */
+/* One producer and one consumer. A frame is a 64-bit mark, written last, and its bytes. The mark's low half is
+ * the size, and its high half says how far the producer has read the lane in the other direction. */
 typedef struct shm_lane {
     SHM_APART _Atomic uint64_t consumed; /* In bytes. Published now and then. */
     /* One more than the ring position that the consumer must reach first; 0 until the producer has moved over. */

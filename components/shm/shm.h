@@ -36,6 +36,7 @@ typedef struct shm_inbound_lane {
     shm_lane *lane;
     uint64_t position, published;
     int rank;
+    struct shm_link *way_back; /* Or NULL. */
 } shm_inbound_lane;
 
 typedef struct shm_transport {
@@ -60,6 +61,7 @@ typedef struct shm_transport {
     shm_member *members;
     struct shm_link *blocked; /* Links whose last send found no room. */
     bool newly_blocked;
+    struct shm_link *laned; /* Links that have a lane. */
     int64_t asleep_since;
     uint64_t lane_threshold, claim_attempts;
     bool cross_memory;
@@ -78,6 +80,8 @@ typedef struct shm_link {
     uint64_t lane_cleared; /* Every place where a frame could start, from the tail up to here, reads as empty. */
     uint64_t lane_limit;   /* The consumer's position as last seen, plus the lane's size. */
     size_t lane_mask;
+    uint32_t seen_of_peer; /* The low bits of this member's position in the lane from the peer. */
+    struct shm_link *next_laned;
 
     uint64_t ring_limit; /* The same for the ring, in slots. */
     uint64_t ring_end;   /* Of this member's last frame there. */
@@ -161,6 +165,7 @@ void *shm_reserve(cp_link *base, size_t size);
 void shm_commit(cp_link *base, size_t size);
 bool shm_lane_has_room(shm_link *link, size_t size);
 void shm_lane_offer(shm_transport *transport, unsigned member);
+void shm_lane_forget(shm_link *link);
 bool shm_lanes_have_work(shm_transport *transport);
 int shm_lanes_poll(shm_transport *transport);
 

@@ -8,6 +8,7 @@
 enum {
     /* A batch is published in pieces of this size, so that the receiver works while the sender still writes. */
     BATCH_MAX = 504,
+    FRAGMENT_MAX = 16 << 10, /* Small enough that the two sides' copies of one payload overlap. */
     GATHER_MIN = 1024,
     RENDEZVOUS_MIN = 256 << 10
 };
@@ -111,6 +112,7 @@ cp_status shm_connect(cp_transport *base, int rank, const void *address, size_t 
     const unsigned member = member_of(transport->context, rank);
     *link = (shm_link){
         .base = {.frame_max = transport->geometry.frame_max,
+                 .fragment_max = FRAGMENT_MAX,
                  .batch_max = BATCH_MAX,
                  .gather_min = GATHER_MIN,
                  .rendezvous_min = RENDEZVOUS_MIN},
@@ -128,6 +130,7 @@ void shm_disconnect(cp_link *base)
     const unsigned me = link->transport->me;
     shm_transfers_cut(link);
     shm_note_unblocked(link);
+    shm_lane_forget(link);
     atomic_fetch_or(&link->mailbox->cut[me / 64], UINT64_C(1) << me % 64);
     free(link);
 }
