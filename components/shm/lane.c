@@ -130,6 +130,7 @@ void shm_commit(cp_link *base, size_t size)
     atomic_store_explicit(mark_at(lane, mask, link->lane_tail), (uint64_t)link->seen_of_peer << 32 | size,
                           memory_order_release);
     link->lane_tail = end;
+    link->frames_since_seen++;
     if (size <= SMALL_FRAME)
         for (const uint64_t goal = shm_min(end + CLEAR_AHEAD, link->lane_limit); cleared < goal; cleared += ALIGNMENT)
             atomic_store_explicit(mark_at(lane, mask, cleared), 0, memory_order_relaxed);
@@ -166,17 +167,20 @@ static __attribute__((noinline)) int drain(shm_transport *transport, shm_inbound
     shm_lane *lane = inbound->lane;
     const size_t mask = transport->geometry.lane_size - 1;
     int frames = 0;
-    /* A small frame is often answered, and the answer's line takes as long to come as the frame does to be handled. But
-     * the peer must not lose that line while it has yet to read our last frame there. */
-    const shm_link *back = inbound->way_back;
-    if (back && (uint32_t)mark <= SMALL_FRAME && mark >> 32 == (uint32_t)back->lane_tail)
+    /* In an exchange of single small frames, the answer's line takes as long to come as this frame does to be handled.
+     * But the peer must not lose that line while it has yet to read our last frame there. */
+    shm_link *back = inbound->way_back;
+    if (back && back->frames_since_seen == 1 && (uint32_t)mark <= SMALL_FRAME &&
+        mark >> 32 == (uint32_t)back->lane_tail)
         prefetch_to_write(mark_at(back->lane, mask, back->lane_tail));
     do {
         const size_t size = (uint32_t)mark;
         const char *frame = lane->bytes + (inbound->position & mask) + MARK_SIZE;
         inbound->position = end_of(inbound->position, size);
-        if (inbound->way_back)
-            inbound->way_back->seen_of_peer = (uint32_t)inbound->position;
+        if (back) {
+            back->seen_of_peer = (uint32_t)inbound->position;
+            back->frames_since_seen = 0;
+        }
         /* Have the next mark, and the line after it, at hand by the time that they are read. */
         __builtin_prefetch(mark_at(lane, mask, inbound->position));
         __builtin_prefetch(mark_at(lane, mask, inbound->position + 128));

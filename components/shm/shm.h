@@ -81,6 +81,7 @@ typedef struct shm_link {
     uint64_t lane_limit;   /* The consumer's position as last seen, plus the lane's size. */
     size_t lane_mask;
     uint32_t seen_of_peer; /* The low bits of this member's position in the lane from the peer. */
+    unsigned frames_since_seen;
     struct shm_link *next_laned;
 
     uint64_t ring_limit; /* The same for the ring, in slots. */

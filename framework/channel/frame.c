@@ -9,6 +9,8 @@
 /* With more frames than this held open, new ones are not held, so that a burst to many peers takes bounded memory. */
 enum { STAGED_FRAMES_MAX = 256 };
 
+enum { PAGE = 4096 };
+
 /* Each frame has a fixed cost, so a held one has room for several records like its first even past batch_max. */
 enum { BATCH_RECORDS_MIN = 31 };
 
@@ -26,7 +28,10 @@ typedef struct cp_frame {
     int piece_count;
     bool urgent;
     bool awaited; /* In the channel's list. */
-    _Alignas(64) char bytes[CP_FRAME_MAX];
+    /* A copy is slow to a place just after its source's in a page, and users' buffers often start one. It is fastest
+     * between places that lie alike in a line, and a lane has its frames 8 bytes into one. */
+    _Alignas(2048) uint64_t skew;
+    char bytes[CP_FRAME_MAX];
 } cp_frame;
 
 void cp_port_open(cp_port *port, cp_channel *channel, cp_transport *transport, const cp_component_ops *ops)
@@ -84,7 +89,7 @@ static void frame_completed(cp_operation *operation, cp_status status)
 
 static cp_frame *new_frame(cp_port *port)
 {
-    cp_frame *frame = aligned_alloc(_Alignof(cp_frame), sizeof *frame);
+    cp_frame *frame = aligned_alloc(PAGE, (sizeof *frame + PAGE - 1) / PAGE * PAGE);
     if (!frame) {
         cp_fail_memory("a frame");
         return NULL;
