@@ -66,16 +66,33 @@ void vmi_rings_settle(vmi_peer *peer)
         }
 }
 
+/* Brings the loan as near to `wanted` as the core allows. What a demoted peer still holds counts towards its next. */
+static void lend(vmi_peer *peer, int64_t wanted)
+{
+    vmi_transport *self = peer->transport;
+    peer->credit_lent += self->services->lend_credit(self->context, peer->rank, wanted - peer->credit_lent);
+}
+
+static void collect_debt(vmi_peer *peer)
+{
+    if (!peer->promoted && peer->credit_lent)
+        lend(peer, 0);
+}
+
 /* A long buffer with no credit behind it would be slower than the handshake, so only those that have it are offered. */
-static void offer(vmi_peer *peer, unsigned slots, unsigned buffers)
+static void offer(vmi_peer *peer)
 {
     const vmi_transport *self = peer->transport;
+    const unsigned slots = peer->promoted && !vmi_is_distant(self, peer->rank) ? self->ring_sizes[VMI_SHORT] : 0;
+    const unsigned wanted = peer->promoted ? self->ring_sizes[VMI_LONG] : 0;
     const int64_t for_slots = (int64_t)(slots * MIN(self->medium_boundary, CP_FRAME_MAX));
     const int64_t for_one_buffer = (int64_t)self->long_buffer_size;
-    peer->credit_lent += self->services->lend_credit(self->context, peer->rank,
-                                                     for_slots + buffers * for_one_buffer - peer->credit_lent);
+    lend(peer, for_slots + wanted * for_one_buffer);
+    const unsigned buffers = (unsigned)MIN(MAX(peer->credit_lent - for_slots, 0) / for_one_buffer, (int64_t)wanted);
+    if (slots == peer->in[VMI_SHORT].count && buffers == peer->in[VMI_LONG].count)
+        return;
     peer->in[VMI_SHORT].count = slots;
-    peer->in[VMI_LONG].count = (unsigned)(MAX(peer->credit_lent - for_slots, 0) / for_one_buffer);
+    peer->in[VMI_LONG].count = buffers;
     vmi_send_control(peer, VMI_OFFER);
 }
 
@@ -86,7 +103,7 @@ static void promote(vmi_peer *peer)
     TAILQ_INSERT_TAIL(&self->promoted, peer, promoted_node);
     self->promoted_count++;
     self->stats[VMI_STAT_promotions]++;
-    offer(peer, vmi_is_distant(self, peer->rank) ? 0 : self->ring_sizes[VMI_SHORT], self->ring_sizes[VMI_LONG]);
+    offer(peer);
 }
 
 void vmi_demote(vmi_peer *peer)
@@ -98,7 +115,7 @@ void vmi_demote(vmi_peer *peer)
     TAILQ_REMOVE(&self->promoted, peer, promoted_node);
     self->promoted_count--;
     self->stats[VMI_STAT_demotions]++;
-    offer(peer, 0, 0);
+    offer(peer);
 }
 
 cp_status vmi_promote_on_request(cp_link *link)
@@ -122,9 +139,11 @@ cp_status vmi_promote_on_request(cp_link *link)
 static void review(vmi_transport *self)
 {
     vmi_peer *peer;
-    LIST_FOREACH (peer, &self->peers, node)
+    LIST_FOREACH (peer, &self->peers, node) {
+        collect_debt(peer);
         if (peer->receives <= self->threshold && !peer->promoted_by_request)
             vmi_demote(peer);
+    }
     LIST_FOREACH (peer, &self->peers, node) {
         if (peer->receives > self->threshold && !peer->promoted && !peer->ended &&
             self->promoted_count < self->promoted_max)
@@ -144,6 +163,7 @@ void vmi_deliver(vmi_peer *peer, const vmi_segment *head, const void *frame)
     peer->in[VMI_SHORT].taken += head->in_slot;
     self->services->deliver(self->context, peer->rank, frame, head->size);
     peer->in[VMI_SHORT].freed += head->in_slot;
+    collect_debt(peer);
 
     const uint64_t receives = (uint64_t)census.unannounced + census.announced + census.pregranted + census.others;
     peer->receives += receives;

@@ -40,7 +40,13 @@ void cp_channel_return_credit(cp_peer *peer, unsigned lane)
     cp_channel_control(peer, CP_RECORD_CREDIT, lane, &amount, sizeof amount);
 }
 
-/* What is taken back is withheld from the next returns. */
+static size_t unreturned(const cp_peer *peer, unsigned lane)
+{
+    const int64_t used = return_threshold(peer->window[lane]) - peer->until_return[lane];
+    return used > 0 ? (size_t)used : 0;
+}
+
+/* Credit that a live sender holds cannot be recalled, so only what it has used and not yet had again is taken back. */
 int64_t cp_credit_lend(const cp_context *context, int rank, int64_t bytes)
 {
     if (!bytes)
@@ -51,6 +57,8 @@ int64_t cp_credit_lend(const cp_context *context, int rank, int64_t bytes)
     const uint32_t window = peer->window[lane];
     if (bytes > 0)
         bytes = (int64_t)cp_min(cp_min((size_t)bytes, INT32_MAX - window), (size_t)channel->credit_budget);
+    else if (!peer->failed)
+        bytes = -(int64_t)cp_min((size_t)-bytes, unreturned(peer, lane));
     channel->credit_budget -= bytes;
     peer->window[lane] = (uint32_t)(window + bytes);
     peer->until_return[lane] += return_threshold(peer->window[lane]) - return_threshold(window);

@@ -166,8 +166,6 @@ static void the_busy_are_promoted_and_the_quiet_demoted(void)
     check_promoted(true, false);
     if (here.rank == 2)
         await_fact(0, "long_out_count", 0);
-    if (here.rank == 0)
-        CHECK_EQUAL(fact(2, "credit_lent"), 0);
     send_from(2, 60 * KIB, 100); /* Its credit still comes back. */
     finish();
 }
@@ -249,6 +247,30 @@ static void promotion_lends_credit_from_the_budget(void)
     finish();
 }
 
+/* A loan is 52 KiB. */
+#define SMALL_LOANS                                                                                                    \
+    "vmi_eager_short_slots=2", "vmi_medium_message_boundary=16K", "vmi_eager_long_buffers=1",                          \
+        "vmi_eager_long_buffer_size=20K", "credit_initial=4K", "credit_max=0", "vmi_eager_interval=20",                \
+        "vmi_eager_threshold=10"
+
+static void promotion_again_and_again_adds_no_credit(void)
+{
+    start(SETTINGS(SMALL_LOANS, "credit_budget=1M"));
+    for (int cycle = 0; cycle < 5; cycle++) {
+        send_from(1, 8, 40);
+        check_promoted(true, false);
+        send_from(2, 8, 40);
+        check_promoted(false, true);
+    }
+    if (here.rank == 1) {
+        await_fact(0, "long_out_count", 0);
+        CHECK_COMPARE(send_until_refused(0, LATE, KIB - 40), <=, 4 + 52);
+    }
+    meet_aside();
+    CHECK_OK(cp_am_register(here.endpoint, LATE, count_message, &handled));
+    finish();
+}
+
 static void long_buffers_spare_the_handshake(void)
 {
     enum { BUFFERS = 5 };
@@ -310,6 +332,7 @@ int main(void)
     TAP_CASE(only_the_promoted_are_read_directly);
     TAP_CASE(slots_run_out_and_come_back);
     TAP_CASE(promotion_lends_credit_from_the_budget);
+    TAP_CASE(promotion_again_and_again_adds_no_credit);
     TAP_CASE(long_buffers_spare_the_handshake);
     TAP_CASE(a_distant_peer_gets_no_slots_and_a_lower_score);
     return fixture_leave();
