@@ -70,7 +70,10 @@ void vmi_rings_settle(vmi_peer *peer)
 static void lend(vmi_peer *peer, int64_t wanted)
 {
     vmi_transport *self = peer->transport;
-    peer->credit_lent += self->services->lend_credit(self->context, peer->rank, wanted - peer->credit_lent);
+    const int64_t asked = MIN(wanted - peer->credit_lent, self->lendable);
+    const int64_t lent = self->services->lend_credit(self->context, peer->rank, asked);
+    peer->credit_lent += lent;
+    self->lendable -= lent;
 }
 
 static void collect_debt(vmi_peer *peer)
@@ -145,8 +148,9 @@ static void review(vmi_transport *self)
             vmi_demote(peer);
     }
     LIST_FOREACH (peer, &self->peers, node) {
-        if (peer->receives > self->threshold && !peer->promoted && !peer->ended &&
-            self->promoted_count < self->promoted_max)
+        if (peer->promoted)
+            offer(peer);
+        else if (peer->receives > self->threshold && !peer->ended && self->promoted_count < self->promoted_max)
             promote(peer);
         peer->receives = 0;
     }

@@ -161,6 +161,7 @@ struct vmi_transport {
     bool checksums, may_promote;
     uint64_t interval, threshold;
     unsigned ring_sizes[VMI_RING_KINDS], promoted_max;
+    int64_t lendable; /* What is left of half of credit_budget. The other half is for windows to grow. */
 
     vmi_interface *interfaces;
     int interface_count, address_count;

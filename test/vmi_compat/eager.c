@@ -226,10 +226,10 @@ static void slots_run_out_and_come_back(void)
     finish();
 }
 
-static void promotion_lends_credit_from_the_budget(void)
+static void promotion_lends_up_to_half_the_budget(void)
 {
     start(SETTINGS("vmi_eager_short_slots=2", "vmi_medium_message_boundary=16K", "vmi_eager_long_buffers=1",
-                   "vmi_eager_long_buffer_size=20K", "credit_initial=4K", "credit_max=0", "credit_budget=60K"));
+                   "vmi_eager_long_buffer_size=20K", "credit_initial=4K", "credit_max=0", "credit_budget=120K"));
     promote(1, "short_out_count", 2);
     promote(2, "short_out_count", 2);
     if (here.rank == 0) {
@@ -268,6 +268,25 @@ static void promotion_again_and_again_adds_no_credit(void)
     }
     meet_aside();
     CHECK_OK(cp_am_register(here.endpoint, LATE, count_message, &handled));
+    finish();
+}
+
+static void repaid_credit_goes_to_a_peer_that_lacks_buffers(void)
+{
+    start(SETTINGS(SMALL_LOANS, "credit_budget=104K"));
+    send_from(1, 8, 40);
+    send_from(2, 8, 40);
+    check_promoted(false, true);
+    if (here.rank == 0)
+        CHECK(fact(1, "credit_lent") > 32 * KIB && fact(2, "long_in_count") == 0);
+    for (int round = 0; round < 20; round++) {
+        send_from(1, 4 * KIB, 1);
+        send_from(2, 8, 19);
+    }
+    if (here.rank == 0)
+        CHECK(fact(1, "credit_lent") == 0 && fact(2, "credit_lent") == 52 * KIB);
+    if (here.rank == 2)
+        await_fact(0, "long_out_count", 1);
     finish();
 }
 
@@ -331,8 +350,9 @@ int main(void)
     TAP_CASE(promotion_can_be_forbidden_and_is_capped);
     TAP_CASE(only_the_promoted_are_read_directly);
     TAP_CASE(slots_run_out_and_come_back);
-    TAP_CASE(promotion_lends_credit_from_the_budget);
+    TAP_CASE(promotion_lends_up_to_half_the_budget);
     TAP_CASE(promotion_again_and_again_adds_no_credit);
+    TAP_CASE(repaid_credit_goes_to_a_peer_that_lacks_buffers);
     TAP_CASE(long_buffers_spare_the_handshake);
     TAP_CASE(a_distant_peer_gets_no_slots_and_a_lower_score);
     return fixture_leave();
