@@ -10,9 +10,7 @@
 
 #define STAGGER (200 * VMI_MILLISECOND)
 #define REDIAL_PAUSE (10 * VMI_MILLISECOND)
-
-/* A rank hangs up on a socket that it did not pick, and on one that was slow to prove itself. */
-enum { HANG_UPS_MAX = 5 };
+#define REDIAL_PAUSE_MAX (500 * VMI_MILLISECOND)
 
 typedef enum promise { ON_OUR_SUBNET, ELSEWHERE, OUR_OWN, PROMISES } promise;
 
@@ -65,6 +63,16 @@ static void give_up(vmi_peer *peer)
                  vmi_address_text(&candidate->address, address), error_text(candidate->error, buffer, sizeof buffer));
     }
     vmi_peer_end(peer, VMI_ERROR, "cannot connect to it at %s", tried);
+}
+
+/* Only the pauses count against the timeout, so that this rank may compute meanwhile. */
+static void redial_later(const vmi_transport *self, vmi_candidate *candidate)
+{
+    const int64_t left = self->connection_timeout - candidate->paused;
+    const int64_t pause = MIN(MIN(REDIAL_PAUSE + candidate->paused, REDIAL_PAUSE_MAX), left);
+    candidate->paused += pause;
+    if (pause)
+        candidate->due = vmi_after(self, pause);
 }
 
 static int start(vmi_peer *peer, vmi_candidate *candidate)
@@ -140,9 +148,11 @@ void vmi_dial_failed(vmi_peer *peer, vmi_candidate *candidate, int error, bool o
 {
     if (candidate) {
         candidate->error = error;
-        candidate->hang_ups += !overdue;
-        if (error == ECONNRESET && candidate->hang_ups < HANG_UPS_MAX)
-            candidate->due = vmi_after(peer->transport, REDIAL_PAUSE << candidate->hang_ups);
+        if (overdue)
+            candidate->paused = 0;
+        /* A rank hangs up on a socket that it did not pick, was slow to prove itself, or was crowded out. */
+        if (error == ECONNRESET)
+            redial_later(peer->transport, candidate);
     }
     if (peer->candidates)
         proceed(peer);

@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <limits.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -47,9 +48,13 @@ static void accept_waiting(vmi_transport *self, vmi_socket *listener, uint32_t e
     (void)events;
     for (int count = 0; count < ACCEPTS_AT_ONCE; count++) {
         const int descriptor = accept4(listener->descriptor, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-        const bool exhausted =
-            descriptor < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM);
+        const int error = errno;
+        const bool exhausted = descriptor < 0 && vmi_is_shortage(error);
+        /* The kernel reports a shortage even when nobody is calling. */
+        if (exhausted && poll(&(struct pollfd){.fd = listener->descriptor, .events = POLLIN}, 1, 0) == 0)
+            return;
         if (exhausted && !self->stranger_count) {
+            errno = error;
             pause_accepting(self, listener);
             return;
         }

@@ -1,6 +1,7 @@
 /* Addresses, socket options and the epoll set. */
 #include "vmi.h"
 
+#include <errno.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <string.h>
@@ -44,6 +45,11 @@ const char *vmi_address_text(const vmi_address *address, char text[VMI_ADDRESS_T
     inet_ntop(v4 ? AF_INET : AF_INET6, address->ip.s6_addr + (v4 ? MAPPED_PREFIX : 0), ip, sizeof ip);
     snprintf(text, VMI_ADDRESS_TEXT_MAX, "%s%s%s:%d", v4 ? "" : "[", ip, v4 ? "" : "]", ntohs(address->port));
     return text;
+}
+
+bool vmi_is_shortage(int error)
+{
+    return error == EMFILE || error == ENFILE || error == ENOBUFS || error == ENOMEM;
 }
 
 int vmi_socket_for(const vmi_address *address)

@@ -60,9 +60,9 @@ typedef TAILQ_HEAD(vmi_attempts, vmi_attempt) vmi_attempts;
 /* An address at which a peer may be. */
 typedef struct vmi_candidate {
     vmi_address address;
-    int64_t due; /* When to dial it; INT64_MAX while that is under way, and after it has failed. */
-    int hang_ups;
-    int error; /* An errno. */
+    int64_t due;    /* When to dial it; INT64_MAX while that is under way, and after it has failed. */
+    int64_t paused; /* Between redials, in all. */
+    int error;      /* An errno. */
 } vmi_candidate;
 
 /* A segment on its way out. It lies in its operation's scratch space, or for control in the peer. */
@@ -234,6 +234,7 @@ socklen_t vmi_to_sockaddr(const vmi_address *address, vmi_sockaddr *out);
 vmi_address vmi_from_sockaddr(const struct sockaddr *address);
 const char *vmi_address_text(const vmi_address *address, char text[VMI_ADDRESS_TEXT_MAX]);
 int vmi_socket_for(const vmi_address *address);
+bool vmi_is_shortage(int error); /* Of descriptors or memory, which may pass. */
 bool vmi_socket_tune(const vmi_transport *self, int descriptor);
 
 /* No events take it out of the epoll set. */

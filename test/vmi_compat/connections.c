@@ -317,17 +317,57 @@ static void strangers_are_bounded_in_number_and_time(void)
     check_frames_pass_both_ways();
 }
 
+/* Returns the former limit. */
+static rlim_t limit_descriptors(rlim_t most)
+{
+    struct rlimit limit;
+    CHECK_EQUAL(getrlimit(RLIMIT_NOFILE, &limit), 0);
+    CHECK_EQUAL(setrlimit(RLIMIT_NOFILE, &(struct rlimit){most, limit.rlim_max}), 0);
+    return limit.rlim_cur;
+}
+
 static void lack_of_descriptors_only_delays_a_caller(void)
 {
     open_pair(NULL);
     link_to(0, 1, 1);
-    struct rlimit limit;
-    CHECK_EQUAL(getrlimit(RLIMIT_NOFILE, &limit), 0);
-    CHECK_EQUAL(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, limit.rlim_max}), 0);
+    const rlim_t usual = limit_descriptors(0);
     RUN_UNTIL(!stations[1].transport->listeners[0].events);
-    CHECK_EQUAL(setrlimit(RLIMIT_NOFILE, &limit), 0);
+    limit_descriptors(usual);
     skip_time(VMI_SECOND);
     check_frames_pass_both_ways();
+}
+
+static void a_dialler_that_is_crowded_out_keeps_trying(void)
+{
+    open_pair(NULL);
+    const vmi_peer *peer = link_to(0, 1, 1);
+    vmi_transport *listener = stations[1].transport;
+    for (int evictions = 0; evictions < 12; evictions++) {
+        stations[0].away = true;
+        stations[1].away = false;
+        RUN_UNTIL(listener->stranger_count);
+        vmi_attempt_fail(listener, TAILQ_FIRST(&listener->strangers), EMFILE);
+        stations[0].away = false;
+        stations[1].away = true;
+        RUN_UNTIL(TAILQ_EMPTY(&peer->attempts));
+        CHECK_EQUAL(peer->state, VMI_CONNECTING);
+        skip_time(VMI_SECOND);
+        vmi_dial_check_timers(stations[0].transport);
+    }
+    stations[1].away = false;
+    check_frames_pass_both_ways();
+}
+
+static void the_last_descriptor_is_not_taken_from_a_caller_for_nobody(void)
+{
+    open_pair(NULL);
+    const int caller = call(1, sample, 0), last = dup(caller);
+    close(last);
+    const rlim_t usual = limit_descriptors((rlim_t)last + 1);
+    RUN_UNTIL(stations[1].transport->stranger_count || stat_of(1, VMI_STAT_strangers_dropped));
+    limit_descriptors(usual);
+    CHECK(!is_hung_up(caller));
+    close(caller);
 }
 
 static void an_earlier_handshake_proves_nothing(void)
@@ -451,6 +491,8 @@ int main(void)
     TAP_CASE(another_job_and_a_wrong_rank_are_turned_away);
     TAP_CASE(strangers_are_bounded_in_number_and_time);
     TAP_CASE(lack_of_descriptors_only_delays_a_caller);
+    TAP_CASE(a_dialler_that_is_crowded_out_keeps_trying);
+    TAP_CASE(the_last_descriptor_is_not_taken_from_a_caller_for_nobody);
     TAP_CASE(an_earlier_handshake_proves_nothing);
     TAP_CASE(either_rank_may_compute_in_mid_handshake);
     TAP_CASE(a_rank_that_was_given_up_is_told);
