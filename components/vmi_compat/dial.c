@@ -75,6 +75,16 @@ static void redial_later(const vmi_transport *self, vmi_candidate *candidate)
         candidate->due = vmi_after(self, pause);
 }
 
+static void note_failure(vmi_transport *self, vmi_candidate *candidate, int error)
+{
+    candidate->error = error;
+    if (vmi_is_shortage(error) && self->stranger_count)
+        vmi_attempt_fail(self, TAILQ_FIRST(&self->strangers), error);
+    /* A rank hangs up on a socket that it did not pick, was slow to prove itself, or was crowded out. */
+    if (error == ECONNRESET || vmi_is_shortage(error))
+        redial_later(self, candidate);
+}
+
 static int start(vmi_peer *peer, vmi_candidate *candidate)
 {
     vmi_sockaddr name;
@@ -101,7 +111,7 @@ static void proceed(vmi_peer *peer)
         if (candidate->due <= now ||
             (!candidate->error && candidate->due != INT64_MAX && TAILQ_EMPTY(&peer->attempts))) {
             candidate->due = INT64_MAX;
-            candidate->error = start(peer, candidate);
+            note_failure(self, candidate, start(peer, candidate));
         }
         next = MIN(next, candidate->due);
     }
@@ -147,12 +157,9 @@ void vmi_dial_hold(vmi_peer *peer)
 void vmi_dial_failed(vmi_peer *peer, vmi_candidate *candidate, int error, bool overdue)
 {
     if (candidate) {
-        candidate->error = error;
         if (overdue)
             candidate->paused = 0;
-        /* A rank hangs up on a socket that it did not pick, was slow to prove itself, or was crowded out. */
-        if (error == ECONNRESET)
-            redial_later(peer->transport, candidate);
+        note_failure(peer->transport, candidate, error);
     }
     if (peer->candidates)
         proceed(peer);

@@ -370,6 +370,30 @@ static void the_last_descriptor_is_not_taken_from_a_caller_for_nobody(void)
     close(caller);
 }
 
+static void lack_of_descriptors_delays_a_dialler_until_the_timeout(void)
+{
+    for (int lasting = 0; lasting < 2; lasting++) {
+        open_pair(NULL);
+        const int stranger = call(0, sample, 0);
+        RUN_UNTIL(stations[0].transport->stranger_count);
+        const rlim_t usual = limit_descriptors(0);
+        const vmi_peer *peer = link_to(0, 1, 1);
+        const uint64_t dropped = stat_of(0, VMI_STAT_strangers_dropped);
+        for (int halves = lasting ? 60 : 10; halves; halves--) {
+            skip_time(VMI_SECOND / 2);
+            settle();
+        }
+        limit_descriptors(usual);
+        close(stranger);
+        CHECK_EQUAL(dropped, 1);
+        CHECK_EQUAL(peer->state, lasting ? VMI_ERROR : VMI_CONNECTING);
+        if (lasting)
+            CHECK_CONTAINS(stations[0].failure, strerror(EMFILE));
+        else
+            check_frames_pass_both_ways();
+    }
+}
+
 static void an_earlier_handshake_proves_nothing(void)
 {
     open_pair(NULL);
@@ -493,6 +517,7 @@ int main(void)
     TAP_CASE(lack_of_descriptors_only_delays_a_caller);
     TAP_CASE(a_dialler_that_is_crowded_out_keeps_trying);
     TAP_CASE(the_last_descriptor_is_not_taken_from_a_caller_for_nobody);
+    TAP_CASE(lack_of_descriptors_delays_a_dialler_until_the_timeout);
     TAP_CASE(an_earlier_handshake_proves_nothing);
     TAP_CASE(either_rank_may_compute_in_mid_handshake);
     TAP_CASE(a_rank_that_was_given_up_is_told);
