@@ -100,6 +100,18 @@ static int start(vmi_peer *peer, vmi_candidate *candidate)
     return error;
 }
 
+/* Until when the attempts under way are worth waiting for. An accepted one may be no more than a recording. */
+static int64_t hope_ends(const vmi_peer *peer)
+{
+    int64_t end = vmi_handshake_is_decided(peer) ? INT64_MAX : INT64_MIN;
+    const vmi_attempt *attempt;
+    TAILQ_FOREACH(attempt, &peer->attempts, node)
+    {
+        end = MAX(end, attempt->candidate ? INT64_MAX : attempt->deadline);
+    }
+    return end;
+}
+
 /* Dials what is due. With nothing under way, an untried address is due at once. */
 static void proceed(vmi_peer *peer)
 {
@@ -115,9 +127,11 @@ static void proceed(vmi_peer *peer)
         }
         next = MIN(next, candidate->due);
     }
-    vmi_wake_at(self, next);
-    if (next == INT64_MAX && TAILQ_EMPTY(&peer->attempts))
+    const bool none_left = next == INT64_MAX;
+    if (none_left && hope_ends(peer) <= now)
         give_up(peer);
+    else
+        vmi_wake_at(self, none_left ? hope_ends(peer) : next);
 }
 
 cp_status vmi_dial(vmi_peer *peer, const void *address, size_t size)

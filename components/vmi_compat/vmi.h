@@ -49,7 +49,7 @@ typedef struct vmi_attempt {
     TAILQ_ENTRY(vmi_attempt) node;
     vmi_peer *peer;                  /* NULL for a stranger: an accepted one that has proved nothing yet. */
     struct vmi_candidate *candidate; /* NULL for an accepted one. */
-    int64_t deadline;                /* For a stranger to prove itself, and for a dialled host to answer. */
+    int64_t deadline;                /* For a caller to prove itself, and for a dialled host to answer. */
     bool sending;
     size_t moved; /* Of `said` while sending, and otherwise of `heard`. */
     vmi_greeting said, heard;

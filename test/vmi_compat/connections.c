@@ -412,6 +412,24 @@ static void an_earlier_handshake_proves_nothing(void)
     check_frames_pass_both_ways();
 }
 
+static void a_recorded_greeting_does_not_hide_a_death(void)
+{
+    open_pair(NULL);
+    connect_pair(0);
+    station_close(1);
+    CHECK_EQUAL(station_open(1, NULL), CP_OK);
+    const int caller = call(1, recording, sizeof(vmi_greeting));
+    RUN_UNTIL(state_of(1, 0) == VMI_CONNECTING);
+    const vmi_peer *peer = link_to(1, 0, 0);
+    station_close(0);
+    RUN_UNTIL(peer->candidates[0].error == ECONNREFUSED);
+    CHECK_EQUAL(peer->state, VMI_CONNECTING);
+    skip_time(MINUTE * VMI_SECOND);
+    RUN_UNTIL(peer->state == VMI_ERROR);
+    CHECK_CONTAINS(stations[1].failure, "cannot connect");
+    close(caller);
+}
+
 static void either_rank_may_compute_in_mid_handshake(void)
 {
     for (int trial = 0; trial < 40; trial++) {
@@ -519,6 +537,7 @@ int main(void)
     TAP_CASE(the_last_descriptor_is_not_taken_from_a_caller_for_nobody);
     TAP_CASE(lack_of_descriptors_delays_a_dialler_until_the_timeout);
     TAP_CASE(an_earlier_handshake_proves_nothing);
+    TAP_CASE(a_recorded_greeting_does_not_hide_a_death);
     TAP_CASE(either_rank_may_compute_in_mid_handshake);
     TAP_CASE(a_rank_that_was_given_up_is_told);
     TAP_CASE(the_reader_survives_whatever_it_is_sent);
