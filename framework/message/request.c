@@ -132,11 +132,12 @@ static cp_record_kind choose_way(const cp_peer *peer, size_t size, unsigned flag
     return size > peer->fragment_max ? CP_RECORD_FIRST : CP_RECORD_MESSAGE;
 }
 
-/* Spares a rendezvous its handshake, if the receiver has granted a buffer ahead. */
+/* Spares a rendezvous its handshake, if the receiver has granted a buffer ahead. Only one lane has credit for it. */
 static void use_pregranted(send_request *request)
 {
     cp_link *link = request->peer->link;
-    if (link->pregranted.taken >= link->pregranted.limit || request->header.announcement.size > link->pregranted.size)
+    if (request->flow->lane != CP_LANE_USER || link->pregranted.taken >= link->pregranted.limit ||
+        request->header.announcement.size > link->pregranted.size)
         return;
     link->pregranted.taken++;
     request->record = cp_record_as(request->record, CP_RECORD_FIRST);

@@ -290,6 +290,22 @@ static void repaid_credit_goes_to_a_peer_that_lacks_buffers(void)
     finish();
 }
 
+static void long_buffers_are_for_priority_zero(void)
+{
+    start(SETTINGS("num_priorities=2"));
+    promote(1, "long_out_count", 3);
+    if (here.rank == 1) {
+        cp_am am = {CP_STRUCT(cp_am), .handler = DATA, .payload = sample_bytes(LONG), .size = LONG, .priority = 1};
+        CHECK_OK(cp_counter_create(here.device, &am.completion));
+        CHECK_OK(cp_am_post(here.endpoint, &am));
+    }
+    do
+        CHECK_COMPARE(cp_progress(here.device), >=, 0);
+    while (sum_aside(here.rank == 0 && !handled));
+    check_counters(1, 0, 1, 0, 0);
+    finish();
+}
+
 static void long_buffers_spare_the_handshake(void)
 {
     enum { BUFFERS = 5 };
@@ -353,6 +369,7 @@ int main(void)
     TAP_CASE(promotion_lends_up_to_half_the_budget);
     TAP_CASE(promotion_again_and_again_adds_no_credit);
     TAP_CASE(repaid_credit_goes_to_a_peer_that_lacks_buffers);
+    TAP_CASE(long_buffers_are_for_priority_zero);
     TAP_CASE(long_buffers_spare_the_handshake);
     TAP_CASE(a_distant_peer_gets_no_slots_and_a_lower_score);
     return fixture_leave();
