@@ -6,11 +6,10 @@
 #include <string.h>
 
 enum {
-    READ_SIZE = 256 << 10,
     /* Whatever is read ahead of a payload's head has to be copied to its place. */
     READ_SIZE_BEFORE_BULK = 4 << 10,
-    /* A frame that starts within READ_SIZE is finished where it lies, together with the next head. */
-    BUFFER_SIZE = READ_SIZE + CP_FRAME_MAX + 2 * sizeof(vmi_segment)
+    /* A frame that starts within VMI_READ_SIZE is finished where it lies, together with the next head. */
+    BUFFER_SIZE = VMI_READ_SIZE + CP_FRAME_MAX + 2 * sizeof(vmi_segment)
 };
 
 _Static_assert(sizeof(vmi_incoming) <= sizeof((cp_operation *)NULL)->scratch, "its state fits a transfer");
@@ -139,13 +138,13 @@ static void parse(vmi_peer *peer)
         else
             vmi_peer_end(peer, VMI_ERROR, "it sent a malformed segment");
     }
-    if (peer->end - peer->start <= sizeof(vmi_segment) || peer->start >= READ_SIZE)
+    if (peer->end - peer->start <= sizeof(vmi_segment) || peer->start >= VMI_READ_SIZE)
         move_to_front(peer);
 }
 
 static size_t read_ahead(const vmi_peer *peer)
 {
-    const size_t limit = LIST_EMPTY(&peer->awaited) ? READ_SIZE : READ_SIZE_BEFORE_BULK;
+    const size_t limit = LIST_EMPTY(&peer->awaited) ? VMI_READ_SIZE : READ_SIZE_BEFORE_BULK;
     return MAX(limit, peer->end + peer->lacking + sizeof(vmi_segment)) - peer->end;
 }
 

@@ -313,6 +313,8 @@ void vmi_writer_abandon(vmi_peer *peer);
 
 /* ---- reader.c ---- */
 
+enum { VMI_READ_SIZE = 256 << 10 };
+
 void vmi_read(vmi_peer *peer);
 cp_status vmi_transfer_in(cp_link *link, cp_transfer *transfer);
 void vmi_reader_abandon(vmi_peer *peer);

@@ -483,6 +483,55 @@ static size_t make_segment(unsigned char *out, uint32_t ticket)
     return sizeof head + size;
 }
 
+static void feed(int descriptor, const unsigned char *bytes, size_t *written, size_t until)
+{
+    for (; *written < until; step()) {
+        const ssize_t size = write(descriptor, bytes + *written, until - *written);
+        CHECK(size > 0 || errno == EAGAIN);
+        *written += size > 0 ? (size_t)size : 0;
+    }
+}
+
+/* Sound frames lead up to a full-size one that starts about as late in the buffer as one can. */
+static void the_reader_survives_rubbish_at_the_edge_of_its_buffer(void)
+{
+    enum { TRIALS = 24, SHORT_BY = 8, HEAD = sizeof(vmi_segment), SPAN_MAX = HEAD + CP_FRAME_MAX, SPAN_MIN = 64 };
+    static unsigned char bytes[VMI_READ_SIZE + 2 * SPAN_MAX];
+    size_t farthest = 0;
+    for (size_t trial = 0; trial < TRIALS; trial++) {
+        open_pair(NULL);
+        const int descriptor = connect_pair(0)->socket.descriptor;
+        const vmi_peer *reader = link_to(1, 0, 0);
+        stations[0].away = true;
+        const size_t last = VMI_READ_SIZE - 8 * (trial % 6);
+        size_t size = 0, written = 0, frames = 0;
+        uint32_t digest = 0;
+        while (size <= last) {
+            size_t span = size == last || tap_random_below(&dice, 2) ? SPAN_MAX : 1024 * (1 + trial);
+            if (size < last && size + span + SPAN_MIN > last)
+                span = last - size > SPAN_MAX ? SPAN_MAX / 16 * 8 : last - size;
+            memcpy(bytes + size, &(vmi_segment){.kind = VMI_FRAME, .size = (uint32_t)(span - HEAD)}, HEAD);
+            memcpy(bytes + size + HEAD, sample + size, span - HEAD);
+            digest = digest_of(digest, sample + size, span - HEAD);
+            size += span;
+            /* A read that ends between frames would let the reader start over at the front. */
+            feed(descriptor, bytes, &written, size - SHORT_BY);
+            RUN_UNTIL(stations[1].frames == frames && reader->lacking == SHORT_BY);
+            farthest = MAX(farthest, reader->end + SHORT_BY);
+            frames++;
+        }
+        const bool sound = trial < TRIALS / 2;
+        for (int i = 0; i < 30 && !sound; i++)
+            size += make_segment(bytes + size, 0);
+        feed(descriptor, bytes, &written, size);
+        shutdown(descriptor, SHUT_WR);
+        RUN_UNTIL(reader->ended);
+        CHECK_COMPARE(stations[1].frames, >=, frames);
+        CHECK(!sound || stations[1].digest == digest);
+    }
+    CHECK_COMPARE(farthest, >=, VMI_READ_SIZE + CP_FRAME_MAX - 8);
+}
+
 static void the_reader_survives_whatever_it_is_sent(void)
 {
     enum { TRIALS = 500, SEGMENTS = 30, SEGMENT_MAX = 200, GUARD = 0x5a, ROOM = 300 };
@@ -540,6 +589,7 @@ int main(void)
     TAP_CASE(a_recorded_greeting_does_not_hide_a_death);
     TAP_CASE(either_rank_may_compute_in_mid_handshake);
     TAP_CASE(a_rank_that_was_given_up_is_told);
+    TAP_CASE(the_reader_survives_rubbish_at_the_edge_of_its_buffer);
     TAP_CASE(the_reader_survives_whatever_it_is_sent);
     bench_reset();
     return tap_done();
