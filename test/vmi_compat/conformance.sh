@@ -7,7 +7,7 @@
 conform vmi_alone vmi_compat COMMPARAMS_COMPONENTS=vmi_compat
 
 declare -ra mixed=(vmi_mixed 'vmi_compat,shm' 'COMMPARAMS_COMPONENTS=shm,vmi_compat' LAUNCHER=rank_zero_apart)
-if [[ -n ${TEST_THOROUGH:-} ]]; then
+if [[ -n ${TEST_THOROUGH:-} || $TEST_CC != *-fsanitize* ]]; then
     conform "${mixed[@]}"
 else
     define "${mixed[@]}"
