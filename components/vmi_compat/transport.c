@@ -34,7 +34,7 @@ static void read_settings(vmi_transport *self)
     self->interval = (uint64_t)number(self, "vmi_eager_interval");
     self->threshold = (uint64_t)number(self, "vmi_eager_threshold");
     self->promoted_max = (unsigned)number(self, "vmi_eager_short_pollset_size_maximum");
-    self->lendable = self->services->param_number(self->context, "credit_budget") / 2;
+    self->lendable = number(self, "credit_budget") / 2;
     self->ring_sizes[VMI_SHORT] = (unsigned)number(self, "vmi_eager_short_slots");
     self->ring_sizes[VMI_LONG] = (unsigned)number(self, "vmi_eager_long_buffers");
     self->long_buffer_size = (size_t)number(self, "vmi_eager_long_buffer_size");

@@ -40,13 +40,19 @@ void cp_channel_return_credit(cp_peer *peer, unsigned lane)
     cp_channel_control(peer, CP_RECORD_CREDIT, lane, &amount, sizeof amount);
 }
 
-static size_t unreturned(const cp_peer *peer, unsigned lane)
+/* What the sender holds beyond its window. Negative for what it has used and not yet had again. */
+static int64_t debt_of(const cp_peer *peer, unsigned lane)
 {
-    const int64_t used = return_threshold(peer->window[lane]) - peer->until_return[lane];
-    return used > 0 ? (size_t)used : 0;
+    return peer->until_return[lane] - peer->withheld[lane] - return_threshold(peer->window[lane]);
 }
 
-/* Credit that a live sender holds cannot be recalled, so only what it has used and not yet had again is taken back. */
+static int64_t within(int64_t value, int64_t most)
+{
+    return value < 0 ? 0 : value < most ? value : most;
+}
+
+/* Credit cannot be recalled, so what is taken back is withheld from the next returns. A live sender's debt is kept to
+ * one frame, which lets the lender ask for more between frames before any has gone back. */
 int64_t cp_credit_lend(const cp_context *context, int rank, int64_t bytes)
 {
     if (!bytes)
@@ -55,17 +61,18 @@ int64_t cp_credit_lend(const cp_context *context, int rank, int64_t bytes)
     cp_peer *peer = cp_channel_peer(channel, rank);
     const unsigned lane = CP_LANE_USER;
     const uint32_t window = peer->window[lane];
+    const int64_t debt = debt_of(peer, lane);
     if (bytes > 0)
         bytes = (int64_t)cp_min(cp_min((size_t)bytes, INT32_MAX - window), (size_t)channel->credit_budget);
     else if (!peer->failed)
-        bytes = -(int64_t)cp_min((size_t)-bytes, unreturned(peer, lane));
+        bytes = -within((int64_t)CP_FRAME_MAX - debt, -bytes);
     channel->credit_budget -= bytes;
     peer->window[lane] = (uint32_t)(window + bytes);
     peer->until_return[lane] += return_threshold(peer->window[lane]) - return_threshold(window);
-    if (bytes > 0)
-        cp_channel_control(peer, CP_RECORD_CREDIT, lane, &bytes, sizeof bytes);
-    else
-        peer->until_return[lane] -= bytes;
+    const int64_t repaid = bytes > 0 ? within(debt, bytes) : bytes, fresh = bytes - repaid;
+    peer->until_return[lane] -= repaid;
+    if (fresh)
+        cp_channel_control(peer, CP_RECORD_CREDIT, lane, &fresh, sizeof fresh);
     return bytes;
 }
 

@@ -247,10 +247,10 @@ static void promotion_lends_up_to_half_the_budget(void)
     finish();
 }
 
-/* A loan is 52 KiB. */
+/* A loan is 232 KiB. */
 #define SMALL_LOANS                                                                                                    \
     "vmi_eager_short_slots=2", "vmi_medium_message_boundary=16K", "vmi_eager_long_buffers=1",                          \
-        "vmi_eager_long_buffer_size=20K", "credit_initial=4K", "credit_max=0", "vmi_eager_interval=20",                \
+        "vmi_eager_long_buffer_size=200K", "credit_initial=4K", "credit_max=0", "vmi_eager_interval=20",               \
         "vmi_eager_threshold=10"
 
 static void promotion_again_and_again_adds_no_credit(void)
@@ -264,7 +264,7 @@ static void promotion_again_and_again_adds_no_credit(void)
     }
     if (here.rank == 1) {
         await_fact(0, "long_out_count", 0);
-        CHECK_COMPARE(send_until_refused(0, LATE, KIB - 40), <=, 4 + 52);
+        CHECK_COMPARE(send_until_refused(0, LATE, KIB - 40), <=, 4 + 232);
     }
     meet_aside();
     CHECK_OK(cp_am_register(here.endpoint, LATE, count_message, &handled));
@@ -273,18 +273,18 @@ static void promotion_again_and_again_adds_no_credit(void)
 
 static void repaid_credit_goes_to_a_peer_that_lacks_buffers(void)
 {
-    start(SETTINGS(SMALL_LOANS, "credit_budget=104K"));
+    start(SETTINGS(SMALL_LOANS, "credit_budget=464K"));
     send_from(1, 8, 40);
     send_from(2, 8, 40);
     check_promoted(false, true);
     if (here.rank == 0)
-        CHECK(fact(1, "credit_lent") > 32 * KIB && fact(2, "long_in_count") == 0);
+        CHECK(fact(1, "credit_lent") > (int64_t)(32 * KIB) && fact(2, "long_in_count") == 0);
     for (int round = 0; round < 20; round++) {
-        send_from(1, 4 * KIB, 1);
+        send_from(1, 12 * KIB, 1);
         send_from(2, 8, 19);
     }
     if (here.rank == 0)
-        CHECK(fact(1, "credit_lent") == 0 && fact(2, "credit_lent") == 52 * KIB);
+        CHECK(fact(1, "credit_lent") == 0 && fact(2, "credit_lent") == 232 * KIB);
     if (here.rank == 2)
         await_fact(0, "long_out_count", 1);
     finish();
