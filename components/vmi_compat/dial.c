@@ -10,9 +10,7 @@
 
 #define STAGGER (200 * VMI_MILLISECOND)
 #define REDIAL_PAUSE (10 * VMI_MILLISECOND)
-
-/* A rank hangs up on a socket that it did not pick, and on one that was slow to prove itself. */
-enum { HANG_UPS_MAX = 5 };
+#define REDIAL_PAUSE_MAX (500 * VMI_MILLISECOND)
 
 typedef enum promise { ON_OUR_SUBNET, ELSEWHERE, OUR_OWN, PROMISES } promise;
 
@@ -67,6 +65,26 @@ static void give_up(vmi_peer *peer)
     vmi_peer_end(peer, VMI_ERROR, "cannot connect to it at %s", tried);
 }
 
+/* Only the pauses count against the timeout, so that this rank may compute meanwhile. */
+static void redial_later(const vmi_transport *self, vmi_candidate *candidate)
+{
+    const int64_t left = self->connection_timeout - candidate->paused;
+    const int64_t pause = MIN(MIN(REDIAL_PAUSE + candidate->paused, REDIAL_PAUSE_MAX), left);
+    candidate->paused += pause;
+    if (pause)
+        candidate->due = vmi_after(self, pause);
+}
+
+static void note_failure(vmi_transport *self, vmi_candidate *candidate, int error)
+{
+    candidate->error = error;
+    if (vmi_is_shortage(error) && self->stranger_count)
+        vmi_attempt_fail(self, TAILQ_FIRST(&self->strangers), error);
+    /* A rank hangs up on a socket that it did not pick, was slow to prove itself, or was crowded out. */
+    if (error == ECONNRESET || vmi_is_shortage(error))
+        redial_later(self, candidate);
+}
+
 static int start(vmi_peer *peer, vmi_candidate *candidate)
 {
     vmi_sockaddr name;
@@ -82,6 +100,18 @@ static int start(vmi_peer *peer, vmi_candidate *candidate)
     return error;
 }
 
+/* Until when the attempts under way are worth waiting for. An accepted one may be no more than a recording. */
+static int64_t hope_ends(const vmi_peer *peer)
+{
+    int64_t end = vmi_handshake_is_decided(peer) ? INT64_MAX : INT64_MIN;
+    const vmi_attempt *attempt;
+    TAILQ_FOREACH(attempt, &peer->attempts, node)
+    {
+        end = MAX(end, attempt->candidate ? INT64_MAX : attempt->deadline);
+    }
+    return end;
+}
+
 /* Dials what is due. With nothing under way, an untried address is due at once. */
 static void proceed(vmi_peer *peer)
 {
@@ -93,13 +123,15 @@ static void proceed(vmi_peer *peer)
         if (candidate->due <= now ||
             (!candidate->error && candidate->due != INT64_MAX && TAILQ_EMPTY(&peer->attempts))) {
             candidate->due = INT64_MAX;
-            candidate->error = start(peer, candidate);
+            note_failure(self, candidate, start(peer, candidate));
         }
         next = MIN(next, candidate->due);
     }
-    vmi_wake_at(self, next);
-    if (next == INT64_MAX && TAILQ_EMPTY(&peer->attempts))
+    const bool none_left = next == INT64_MAX;
+    if (none_left && hope_ends(peer) <= now)
         give_up(peer);
+    else
+        vmi_wake_at(self, none_left ? hope_ends(peer) : next);
 }
 
 cp_status vmi_dial(vmi_peer *peer, const void *address, size_t size)
@@ -139,10 +171,9 @@ void vmi_dial_hold(vmi_peer *peer)
 void vmi_dial_failed(vmi_peer *peer, vmi_candidate *candidate, int error, bool overdue)
 {
     if (candidate) {
-        candidate->error = error;
-        candidate->hang_ups += !overdue;
-        if (error == ECONNRESET && candidate->hang_ups < HANG_UPS_MAX)
-            candidate->due = vmi_after(peer->transport, REDIAL_PAUSE << candidate->hang_ups);
+        if (overdue)
+            candidate->paused = 0;
+        note_failure(peer->transport, candidate, error);
     }
     if (peer->candidates)
         proceed(peer);

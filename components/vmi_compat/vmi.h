@@ -49,7 +49,7 @@ typedef struct vmi_attempt {
     TAILQ_ENTRY(vmi_attempt) node;
     vmi_peer *peer;                  /* NULL for a stranger: an accepted one that has proved nothing yet. */
     struct vmi_candidate *candidate; /* NULL for an accepted one. */
-    int64_t deadline;                /* For a stranger to prove itself, and for a dialled host to answer. */
+    int64_t deadline;                /* For a caller to prove itself, and for a dialled host to answer. */
     bool sending;
     size_t moved; /* Of `said` while sending, and otherwise of `heard`. */
     vmi_greeting said, heard;
@@ -60,9 +60,9 @@ typedef TAILQ_HEAD(vmi_attempts, vmi_attempt) vmi_attempts;
 /* An address at which a peer may be. */
 typedef struct vmi_candidate {
     vmi_address address;
-    int64_t due; /* When to dial it; INT64_MAX while that is under way, and after it has failed. */
-    int hang_ups;
-    int error; /* An errno. */
+    int64_t due;    /* When to dial it; INT64_MAX while that is under way, and after it has failed. */
+    int64_t paused; /* Between redials, in all. */
+    int error;      /* An errno. */
 } vmi_candidate;
 
 /* A segment on its way out. It lies in its operation's scratch space, or for control in the peer. */
@@ -161,6 +161,7 @@ struct vmi_transport {
     bool checksums, may_promote;
     uint64_t interval, threshold;
     unsigned ring_sizes[VMI_RING_KINDS], promoted_max;
+    int64_t lendable; /* What is left of half of credit_budget. The other half is for windows to grow. */
 
     vmi_interface *interfaces;
     int interface_count, address_count;
@@ -233,6 +234,7 @@ socklen_t vmi_to_sockaddr(const vmi_address *address, vmi_sockaddr *out);
 vmi_address vmi_from_sockaddr(const struct sockaddr *address);
 const char *vmi_address_text(const vmi_address *address, char text[VMI_ADDRESS_TEXT_MAX]);
 int vmi_socket_for(const vmi_address *address);
+bool vmi_is_shortage(int error); /* Of descriptors or memory, which may pass. */
 bool vmi_socket_tune(const vmi_transport *self, int descriptor);
 
 /* No events take it out of the epoll set. */
@@ -310,6 +312,8 @@ void vmi_writers_run(vmi_transport *self);
 void vmi_writer_abandon(vmi_peer *peer);
 
 /* ---- reader.c ---- */
+
+enum { VMI_READ_SIZE = 256 << 10 };
 
 void vmi_read(vmi_peer *peer);
 cp_status vmi_transfer_in(cp_link *link, cp_transfer *transfer);

@@ -317,17 +317,81 @@ static void strangers_are_bounded_in_number_and_time(void)
     check_frames_pass_both_ways();
 }
 
+/* Returns the former limit. */
+static rlim_t limit_descriptors(rlim_t most)
+{
+    struct rlimit limit;
+    CHECK_EQUAL(getrlimit(RLIMIT_NOFILE, &limit), 0);
+    CHECK_EQUAL(setrlimit(RLIMIT_NOFILE, &(struct rlimit){most, limit.rlim_max}), 0);
+    return limit.rlim_cur;
+}
+
 static void lack_of_descriptors_only_delays_a_caller(void)
 {
     open_pair(NULL);
     link_to(0, 1, 1);
-    struct rlimit limit;
-    CHECK_EQUAL(getrlimit(RLIMIT_NOFILE, &limit), 0);
-    CHECK_EQUAL(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, limit.rlim_max}), 0);
+    const rlim_t usual = limit_descriptors(0);
     RUN_UNTIL(!stations[1].transport->listeners[0].events);
-    CHECK_EQUAL(setrlimit(RLIMIT_NOFILE, &limit), 0);
+    limit_descriptors(usual);
     skip_time(VMI_SECOND);
     check_frames_pass_both_ways();
+}
+
+static void a_dialler_that_is_crowded_out_keeps_trying(void)
+{
+    open_pair(NULL);
+    const vmi_peer *peer = link_to(0, 1, 1);
+    vmi_transport *listener = stations[1].transport;
+    for (int evictions = 0; evictions < 12; evictions++) {
+        stations[0].away = true;
+        stations[1].away = false;
+        RUN_UNTIL(listener->stranger_count);
+        vmi_attempt_fail(listener, TAILQ_FIRST(&listener->strangers), EMFILE);
+        stations[0].away = false;
+        stations[1].away = true;
+        RUN_UNTIL(TAILQ_EMPTY(&peer->attempts));
+        CHECK_EQUAL(peer->state, VMI_CONNECTING);
+        skip_time(VMI_SECOND);
+        vmi_dial_check_timers(stations[0].transport);
+    }
+    stations[1].away = false;
+    check_frames_pass_both_ways();
+}
+
+static void the_last_descriptor_is_not_taken_from_a_caller_for_nobody(void)
+{
+    open_pair(NULL);
+    const int caller = call(1, sample, 0), last = dup(caller);
+    close(last);
+    const rlim_t usual = limit_descriptors((rlim_t)last + 1);
+    RUN_UNTIL(stations[1].transport->stranger_count || stat_of(1, VMI_STAT_strangers_dropped));
+    limit_descriptors(usual);
+    CHECK(!is_hung_up(caller));
+    close(caller);
+}
+
+static void lack_of_descriptors_delays_a_dialler_until_the_timeout(void)
+{
+    for (int lasting = 0; lasting < 2; lasting++) {
+        open_pair(NULL);
+        const int stranger = call(0, sample, 0);
+        RUN_UNTIL(stations[0].transport->stranger_count);
+        const rlim_t usual = limit_descriptors(0);
+        const vmi_peer *peer = link_to(0, 1, 1);
+        const uint64_t dropped = stat_of(0, VMI_STAT_strangers_dropped);
+        for (int halves = lasting ? 60 : 10; halves; halves--) {
+            skip_time(VMI_SECOND / 2);
+            settle();
+        }
+        limit_descriptors(usual);
+        close(stranger);
+        CHECK_EQUAL(dropped, 1);
+        CHECK_EQUAL(peer->state, lasting ? VMI_ERROR : VMI_CONNECTING);
+        if (lasting)
+            CHECK_CONTAINS(stations[0].failure, strerror(EMFILE));
+        else
+            check_frames_pass_both_ways();
+    }
 }
 
 static void an_earlier_handshake_proves_nothing(void)
@@ -346,6 +410,24 @@ static void an_earlier_handshake_proves_nothing(void)
     close(caller);
     CHECK_EQUAL(state_of(1, 0), VMI_DISCONNECTED);
     check_frames_pass_both_ways();
+}
+
+static void a_recorded_greeting_does_not_hide_a_death(void)
+{
+    open_pair(NULL);
+    connect_pair(0);
+    station_close(1);
+    CHECK_EQUAL(station_open(1, NULL), CP_OK);
+    const int caller = call(1, recording, sizeof(vmi_greeting));
+    RUN_UNTIL(state_of(1, 0) == VMI_CONNECTING);
+    const vmi_peer *peer = link_to(1, 0, 0);
+    station_close(0);
+    RUN_UNTIL(peer->candidates[0].error == ECONNREFUSED);
+    CHECK_EQUAL(peer->state, VMI_CONNECTING);
+    skip_time(MINUTE * VMI_SECOND);
+    RUN_UNTIL(peer->state == VMI_ERROR);
+    CHECK_CONTAINS(stations[1].failure, "cannot connect");
+    close(caller);
 }
 
 static void either_rank_may_compute_in_mid_handshake(void)
@@ -401,6 +483,55 @@ static size_t make_segment(unsigned char *out, uint32_t ticket)
     return sizeof head + size;
 }
 
+static void feed(int descriptor, const unsigned char *bytes, size_t *written, size_t until)
+{
+    for (; *written < until; step()) {
+        const ssize_t size = write(descriptor, bytes + *written, until - *written);
+        CHECK(size > 0 || errno == EAGAIN);
+        *written += size > 0 ? (size_t)size : 0;
+    }
+}
+
+/* Sound frames lead up to a full-size one that starts about as late in the buffer as one can. */
+static void the_reader_survives_rubbish_at_the_edge_of_its_buffer(void)
+{
+    enum { TRIALS = 24, SHORT_BY = 8, HEAD = sizeof(vmi_segment), SPAN_MAX = HEAD + CP_FRAME_MAX, SPAN_MIN = 64 };
+    static unsigned char bytes[VMI_READ_SIZE + 2 * SPAN_MAX];
+    size_t farthest = 0;
+    for (size_t trial = 0; trial < TRIALS; trial++) {
+        open_pair(NULL);
+        const int descriptor = connect_pair(0)->socket.descriptor;
+        const vmi_peer *reader = link_to(1, 0, 0);
+        stations[0].away = true;
+        const size_t last = VMI_READ_SIZE - 8 * (trial % 6);
+        size_t size = 0, written = 0, frames = 0;
+        uint32_t digest = 0;
+        while (size <= last) {
+            size_t span = size == last || tap_random_below(&dice, 2) ? SPAN_MAX : 1024 * (1 + trial);
+            if (size < last && size + span + SPAN_MIN > last)
+                span = last - size > SPAN_MAX ? SPAN_MAX / 16 * 8 : last - size;
+            memcpy(bytes + size, &(vmi_segment){.kind = VMI_FRAME, .size = (uint32_t)(span - HEAD)}, HEAD);
+            memcpy(bytes + size + HEAD, sample + size, span - HEAD);
+            digest = digest_of(digest, sample + size, span - HEAD);
+            size += span;
+            /* A read that ends between frames would let the reader start over at the front. */
+            feed(descriptor, bytes, &written, size - SHORT_BY);
+            RUN_UNTIL(stations[1].frames == frames && reader->lacking == SHORT_BY);
+            farthest = MAX(farthest, reader->end + SHORT_BY);
+            frames++;
+        }
+        const bool sound = trial < TRIALS / 2;
+        for (int i = 0; i < 30 && !sound; i++)
+            size += make_segment(bytes + size, 0);
+        feed(descriptor, bytes, &written, size);
+        shutdown(descriptor, SHUT_WR);
+        RUN_UNTIL(reader->ended);
+        CHECK_COMPARE(stations[1].frames, >=, frames);
+        CHECK(!sound || stations[1].digest == digest);
+    }
+    CHECK_COMPARE(farthest, >=, VMI_READ_SIZE + CP_FRAME_MAX - 8);
+}
+
 static void the_reader_survives_whatever_it_is_sent(void)
 {
     enum { TRIALS = 500, SEGMENTS = 30, SEGMENT_MAX = 200, GUARD = 0x5a, ROOM = 300 };
@@ -451,9 +582,14 @@ int main(void)
     TAP_CASE(another_job_and_a_wrong_rank_are_turned_away);
     TAP_CASE(strangers_are_bounded_in_number_and_time);
     TAP_CASE(lack_of_descriptors_only_delays_a_caller);
+    TAP_CASE(a_dialler_that_is_crowded_out_keeps_trying);
+    TAP_CASE(the_last_descriptor_is_not_taken_from_a_caller_for_nobody);
+    TAP_CASE(lack_of_descriptors_delays_a_dialler_until_the_timeout);
     TAP_CASE(an_earlier_handshake_proves_nothing);
+    TAP_CASE(a_recorded_greeting_does_not_hide_a_death);
     TAP_CASE(either_rank_may_compute_in_mid_handshake);
     TAP_CASE(a_rank_that_was_given_up_is_told);
+    TAP_CASE(the_reader_survives_rubbish_at_the_edge_of_its_buffer);
     TAP_CASE(the_reader_survives_whatever_it_is_sent);
     bench_reset();
     return tap_done();

@@ -166,8 +166,6 @@ static void the_busy_are_promoted_and_the_quiet_demoted(void)
     check_promoted(true, false);
     if (here.rank == 2)
         await_fact(0, "long_out_count", 0);
-    if (here.rank == 0)
-        CHECK_EQUAL(fact(2, "credit_lent"), 0);
     send_from(2, 60 * KIB, 100); /* Its credit still comes back. */
     finish();
 }
@@ -228,10 +226,10 @@ static void slots_run_out_and_come_back(void)
     finish();
 }
 
-static void promotion_lends_credit_from_the_budget(void)
+static void promotion_lends_up_to_half_the_budget(void)
 {
     start(SETTINGS("vmi_eager_short_slots=2", "vmi_medium_message_boundary=16K", "vmi_eager_long_buffers=1",
-                   "vmi_eager_long_buffer_size=20K", "credit_initial=4K", "credit_max=0", "credit_budget=60K"));
+                   "vmi_eager_long_buffer_size=20K", "credit_initial=4K", "credit_max=0", "credit_budget=120K"));
     promote(1, "short_out_count", 2);
     promote(2, "short_out_count", 2);
     if (here.rank == 0) {
@@ -246,6 +244,65 @@ static void promotion_lends_credit_from_the_budget(void)
     }
     meet_aside();
     CHECK_OK(cp_am_register(here.endpoint, LATE, count_message, &handled));
+    finish();
+}
+
+/* A loan is 232 KiB. */
+#define SMALL_LOANS                                                                                                    \
+    "vmi_eager_short_slots=2", "vmi_medium_message_boundary=16K", "vmi_eager_long_buffers=1",                          \
+        "vmi_eager_long_buffer_size=200K", "credit_initial=4K", "credit_max=0", "vmi_eager_interval=20",               \
+        "vmi_eager_threshold=10"
+
+static void promotion_again_and_again_adds_no_credit(void)
+{
+    start(SETTINGS(SMALL_LOANS, "credit_budget=1M"));
+    for (int cycle = 0; cycle < 5; cycle++) {
+        send_from(1, 8, 40);
+        check_promoted(true, false);
+        send_from(2, 8, 40);
+        check_promoted(false, true);
+    }
+    if (here.rank == 1) {
+        await_fact(0, "long_out_count", 0);
+        CHECK_COMPARE(send_until_refused(0, LATE, KIB - 40), <=, 4 + 232);
+    }
+    meet_aside();
+    CHECK_OK(cp_am_register(here.endpoint, LATE, count_message, &handled));
+    finish();
+}
+
+static void repaid_credit_goes_to_a_peer_that_lacks_buffers(void)
+{
+    start(SETTINGS(SMALL_LOANS, "credit_budget=464K"));
+    send_from(1, 8, 40);
+    send_from(2, 8, 40);
+    check_promoted(false, true);
+    if (here.rank == 0)
+        CHECK(fact(1, "credit_lent") > (int64_t)(32 * KIB) && fact(2, "long_in_count") == 0);
+    for (int round = 0; round < 20; round++) {
+        send_from(1, 12 * KIB, 1);
+        send_from(2, 8, 19);
+    }
+    if (here.rank == 0)
+        CHECK(fact(1, "credit_lent") == 0 && fact(2, "credit_lent") == 232 * KIB);
+    if (here.rank == 2)
+        await_fact(0, "long_out_count", 1);
+    finish();
+}
+
+static void long_buffers_are_for_priority_zero(void)
+{
+    start(SETTINGS("num_priorities=2"));
+    promote(1, "long_out_count", 3);
+    if (here.rank == 1) {
+        cp_am am = {CP_STRUCT(cp_am), .handler = DATA, .payload = sample_bytes(LONG), .size = LONG, .priority = 1};
+        CHECK_OK(cp_counter_create(here.device, &am.completion));
+        CHECK_OK(cp_am_post(here.endpoint, &am));
+    }
+    do
+        CHECK_COMPARE(cp_progress(here.device), >=, 0);
+    while (sum_aside(here.rank == 0 && !handled));
+    check_counters(1, 0, 1, 0, 0);
     finish();
 }
 
@@ -309,7 +366,10 @@ int main(void)
     TAP_CASE(promotion_can_be_forbidden_and_is_capped);
     TAP_CASE(only_the_promoted_are_read_directly);
     TAP_CASE(slots_run_out_and_come_back);
-    TAP_CASE(promotion_lends_credit_from_the_budget);
+    TAP_CASE(promotion_lends_up_to_half_the_budget);
+    TAP_CASE(promotion_again_and_again_adds_no_credit);
+    TAP_CASE(repaid_credit_goes_to_a_peer_that_lacks_buffers);
+    TAP_CASE(long_buffers_are_for_priority_zero);
     TAP_CASE(long_buffers_spare_the_handshake);
     TAP_CASE(a_distant_peer_gets_no_slots_and_a_lower_score);
     return fixture_leave();
