@@ -19,18 +19,22 @@ enum { SMALL_RECORD = 128 };
 
 /* A frame in the channel's own memory, which may end in a piece of the user's. */
 typedef struct cp_frame {
-    cp_operation operation;
-    cp_node node;
-    struct cp_frame *next_of_port;
-    cp_peer *peer;
-    cp_loan *loan;
-    struct iovec pieces[CP_GATHER_MAX];
-    int piece_count;
-    bool urgent;
-    bool awaited; /* In the channel's list. */
-    /* A copy is slow to a place just after its source's in a page, and users' buffers often start one. It is fastest
-     * between places that lie alike in a line, and a lane has its frames 8 bytes into one. */
-    _Alignas(2048) uint64_t skew;
+    union {
+        struct {
+            cp_operation operation;
+            cp_node node;
+            struct cp_frame *next_of_port;
+            cp_peer *peer;
+            cp_loan *loan;
+            struct iovec pieces[CP_GATHER_MAX];
+            int piece_count;
+            bool urgent;
+            bool awaited; /* In the channel's list. */
+        };
+        /* A copy is slow to a place just after its source's in a page, and users' buffers often start one. It is
+         * fastest between places that lie alike in a line, and a lane has its frames 8 bytes into one. */
+        char skew[PAGE / 2 + 8];
+    };
     char bytes[CP_FRAME_MAX];
 } cp_frame;
 
