@@ -20,6 +20,12 @@ cp_status cp_fail(cp_status status, const char *format, ...)
     return status;
 }
 
+void cp_outcome_keep(cp_outcome *first, cp_status status)
+{
+    first->status = status;
+    memcpy(first->cause, last_error, strlen(last_error) + 1);
+}
+
 const char *cp_last_error(void)
 {
     return last_error;
