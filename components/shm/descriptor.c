@@ -26,10 +26,10 @@ static const cp_param_spec params[] = {
      .type = CP_PARAM_SIZE,
      .level = CP_LEVEL_TUNER,
      .flags = CP_PARAM_WIRE,
-     .default_value = "1M",
-     .min = "4K",
+     .default_value = "0",
      .max = "64M",
-     .help = "The lane that a busy sender gets to itself, rounded down to a power of two."},
+     .help = "The lane that a busy sender gets to itself, rounded down to a power of two and at least 4K. 0 shares 1M "
+             "among a rank's lanes."},
     {.name = "shm_lanes_max",
      .type = CP_PARAM_INTEGER,
      .level = CP_LEVEL_TUNER,

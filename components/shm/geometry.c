@@ -6,6 +6,9 @@
 /* A copy into the other core's memory has a fixed cost, which a larger batch no longer makes smaller. */
 enum { FRAME_MAX = 32 << 10 };
 
+/* A stream gains from a lane of up to 1 MiB, but a rank must not cost that for each of its senders. */
+enum { ALL_LANES = 1 << 20, LANE_MIN = 4 << 10 };
+
 static size_t power_of_two_within(size_t size)
 {
     size_t power = 1;
@@ -20,9 +23,11 @@ shm_geometry shm_geometry_for(const cp_context *context)
     const size_t page = (size_t)sysconf(_SC_PAGESIZE);
     shm_geometry geometry = {
         .slot_size = shm_round_up((size_t)number(context, "shm_slot_size"), 64),
-        .lane_size = power_of_two_within((size_t)number(context, "shm_lane_size")),
         .lane_count = shm_min((size_t)number(context, "shm_lanes_max"), (size_t)context->neighbour_count - 1),
     };
+    const size_t asked = (size_t)number(context, "shm_lane_size");
+    const size_t lane_size = asked ? asked : ALL_LANES / (geometry.lane_count ? geometry.lane_count : 1);
+    geometry.lane_size = power_of_two_within(lane_size < LANE_MIN ? LANE_MIN : lane_size);
     geometry.slot_count = power_of_two_within((size_t)number(context, "shm_ring_size") / geometry.slot_size);
     const size_t ring_size = geometry.slot_count * geometry.slot_size;
     geometry.frame_max = shm_min(FRAME_MAX, shm_min(ring_size, geometry.lane_size) / 2);
