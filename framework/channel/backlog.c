@@ -93,7 +93,8 @@ cp_status cp_channel_admit(cp_peer *peer, cp_flow *flow, unsigned flags)
         cp_device_rouse(peer->device);
     }
     if (!has_room(&wait))
-        cp_device_wait(peer->device, has_room, &wait, INT64_MAX);
+        cp_device_wait(peer->device, has_room, &wait, INT64_MAX,
+                       CP_AWAIT_RANK(peer->rank, "to take from a backlog that has reached backlog_max"));
     return peer->failed ? cp_peer_error(peer) : CP_OK;
 }
 
@@ -112,7 +113,8 @@ cp_status cp_channel_admit_operation(cp_peer *peer, cp_flow *flow, unsigned flag
             return status;
         if ((flags & CP_TRY) || cp_in_callback())
             return cp_fail(refuse(peer), "the device has outstanding_reqs_limit operations pending");
-        cp_device_wait(peer->device, is_under_limit, peer->device, INT64_MAX);
+        cp_device_wait(peer->device, is_under_limit, peer->device, INT64_MAX,
+                       CP_AWAIT("one of outstanding_reqs_limit operations to end"));
         if (peer->failed)
             return cp_peer_error(peer);
     }

@@ -56,7 +56,7 @@ bool cp_channel_drain(cp_device *device, int64_t deadline)
         if (flush && flush->state == FLUSH_DONE)
             flush->state = FLUSH_WANTED;
     }
-    return cp_device_wait(device, all_drained, device->channel, deadline);
+    return cp_device_wait(device, all_drained, device->channel, deadline, CP_AWAIT("its last frames to leave"));
 }
 
 cp_receipt cp_farewell_receive(cp_peer *peer, cp_record record, const char *body)
@@ -94,6 +94,6 @@ void cp_channel_start_parting(cp_device *device)
 
 void cp_channel_part(cp_device *device, int64_t deadline)
 {
-    cp_device_wait(device, all_parted, device->channel, deadline);
+    cp_device_wait(device, all_parted, device->channel, deadline, CP_AWAIT("the other survivors to close the device"));
     cp_channel_drain(device, deadline);
 }

@@ -10,6 +10,7 @@ typedef struct round_wait {
     int64_t stride;
     size_t first_slot;
     unsigned heard, count;
+    cp_awaited awaited;
 } round_wait;
 
 static unsigned signals_in_round(int ranks, unsigned radix, int64_t stride)
@@ -57,6 +58,7 @@ static bool round_is_over(void *arg)
         }
         const int rank = rank_at(collectives->device, -wait->stride * (wait->heard + 1));
         cp_peer *peer = cp_channel_peer(collectives->device->channel, rank);
+        wait->awaited.rank = rank;
         /* A link lets the component notice the peer's death. */
         if (cp_peer_ready(peer) == CP_OK && !cp_peer_is_gone(peer))
             return false;
@@ -69,7 +71,7 @@ static cp_status barrier_of_all(cp_device *device)
 {
     cp_collectives *collectives = device->collectives;
     collectives->barriers++;
-    round_wait wait = {.collectives = collectives};
+    round_wait wait = {.collectives = collectives, .awaited.what = "to reach a barrier"};
     for (wait.stride = 1; wait.stride < device->size; wait.stride *= collectives->radix) {
         const cp_trouble *trouble = &collectives->trouble;
         wait.count = signals_in_round(device->size, collectives->radix, wait.stride);
@@ -79,7 +81,7 @@ static cp_status barrier_of_all(cp_device *device)
                                CP_RECORD_BARRIER, (unsigned)wait.first_slot + i, trouble,
                                trouble->status == CP_OK ? 0 : sizeof *trouble);
         device->stats.barrier_rounds++;
-        cp_device_wait(device, round_is_over, &wait, INT64_MAX);
+        cp_device_wait(device, round_is_over, &wait, INT64_MAX, &wait.awaited);
         wait.first_slot += wait.count;
     }
     cp_collective_wait_until_sent(collectives);

@@ -197,7 +197,8 @@ void cp_step_receive(cp_collectives *collectives, int member, void *buffer, size
     collectives->receive.size = size;
     collectives->receive.begun = collectives->receive.done = false;
     cp_messages_resume(device->messages);
-    cp_device_wait(device, receive_is_over, collectives, INT64_MAX);
+    cp_device_wait(device, receive_is_over, collectives, INT64_MAX,
+                   CP_AWAIT_RANK(rank, collectives->closing ? "to close the device" : "to reach a collective"));
     if (!collectives->receive.begun)
         cp_collective_trouble(collectives, CP_ERR_PEER, rank);
     collectives->receive.peer = NULL;
@@ -211,7 +212,8 @@ static bool no_send_is_pending(void *arg)
 
 void cp_step_wait_for_sends(cp_collectives *collectives)
 {
-    cp_device_wait(collectives->device, no_send_is_pending, collectives, INT64_MAX);
+    cp_device_wait(collectives->device, no_send_is_pending, collectives, INT64_MAX,
+                   CP_AWAIT("its data of a collective to be taken"));
 }
 
 cp_status cp_step_end(cp_collectives *collectives)
@@ -235,5 +237,6 @@ static bool nothing_is_queued(void *arg)
 void cp_collective_wait_until_sent(cp_collectives *collectives)
 {
     if (collectives->device->unsent.first || collectives->device->channel->awaited_frames.first)
-        cp_device_wait(collectives->device, nothing_is_queued, collectives->device, INT64_MAX);
+        cp_device_wait(collectives->device, nothing_is_queued, collectives->device, INT64_MAX,
+                       CP_AWAIT("its part of a collective to leave"));
 }

@@ -294,7 +294,9 @@ static cp_status conclude(outgoing *message, const cp_parcel *parcel, cp_status 
 {
     const bool is_borrowed = !message->local && !message->buffer.bytes;
     if (is_borrowed && !only_the_post_holds(message))
-        cp_device_wait(message->composer->device, only_the_post_holds, message, INT64_MAX);
+        cp_device_wait(message->composer->device, only_the_post_holds, message, INT64_MAX,
+                       message->peer ? CP_AWAIT_RANK(message->peer->rank, "to take a message")
+                                     : CP_AWAIT("a multicast to be taken"));
     /* A remote completion is signalled for a dropped message too, however soon that is known. */
     if (status == CP_OK && !message->remote && message->payload.status != CP_OK)
         status = cp_fail(message->payload.status, "a message could not be sent: %s",

@@ -94,7 +94,8 @@ cp_status cp_compose_take_buffer(cp_composer *composer, size_t size, unsigned fl
     cp_status status;
     while ((status = cp_payload_take(composer->device, &composer->pools, size, buffer)) == CP_RETRY &&
            composer->pooled_in_flight && !(flags & CP_TRY) && !cp_in_callback())
-        cp_device_wait(composer->device, buffer_may_be_free, composer, INT64_MAX);
+        cp_device_wait(composer->device, buffer_may_be_free, composer, INT64_MAX,
+                       CP_AWAIT("a pooled buffer that is still being sent"));
     return status;
 }
 

@@ -267,7 +267,8 @@ cp_status cp_counter_wait(cp_completion *counter, uint64_t value, int64_t timeou
     cp_status status = cp_device_enter_to_block(device, "cp_counter_wait");
     if (status != CP_OK)
         return status;
-    status = cp_device_wait_for_user(device, counter_reached, &(counter_goal){counter, value}, timeout);
+    status = cp_device_wait_for_user(device, counter_reached, &(counter_goal){counter, value}, timeout,
+                                     CP_AWAIT("a counter"));
     cp_event *error = &counter->counter.first_error;
     if (status == CP_OK && error->status != CP_OK) {
         status = cp_fail(error->status, "an operation on rank %d ended with: %s", error->rank,
@@ -311,7 +312,7 @@ cp_status cp_queue_wait(cp_completion *queue, cp_event *event, int64_t timeout)
     cp_status status = cp_device_enter_to_block(queue->device, "cp_queue_wait");
     if (status != CP_OK)
         return status;
-    status = cp_device_wait_for_user(queue->device, queue_has_event, queue, timeout);
+    status = cp_device_wait_for_user(queue->device, queue_has_event, queue, timeout, CP_AWAIT("an event in a queue"));
     if (status == CP_OK)
         status = take_event(queue, event);
     cp_device_leave(queue->device);

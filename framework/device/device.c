@@ -28,6 +28,7 @@ cp_status cp_device_create(const cp_device_options *options, cp_params *params, 
     device->user_context = options->user_context;
     device->spin_time = crowded ? 0 : cp_param_number(params, "wait_spin");
     device->yield_time = cp_param_number(params, "wait_yield");
+    device->stall_time = cp_param_number(params, "stall_report");
     device->polls_max = cp_param_number(params, "prog_itr_max");
     device->may_sleep = cp_param_number(params, "use_wakeup");
     device->outstanding_max = (size_t)cp_param_number(params, "outstanding_reqs_limit");
@@ -174,7 +175,9 @@ int cp_progress(cp_device *device)
         if (!work)
             break;
         total += work;
+        device->repolling = true;
     }
+    device->repolling = false;
     /* Even an idle poll may have disarmed a transport that a sleeper counts on. */
     cp_device_rouse(device);
     cp_device_leave(device);

@@ -30,6 +30,7 @@ struct cp_device {
     bool open;        /* False in a forked child. */
     bool shared;      /* Takes the lock. */
     bool dispatching; /* Inside cp_device_poll. */
+    bool repolling;   /* Inside cp_progress, past its first poll. */
     int rank, size;
     unsigned nesting; /* Calls entered by the lock's holder, beyond the first. */
     cp_lock lock;
@@ -75,6 +76,10 @@ struct cp_device {
     /* If set, a wait calls this task once, at that time. */
     cp_task *alarm;
     int64_t alarm_time;
+    /* For stall_report. The function logs what is stuck in the layers above. */
+    int64_t stall_time;
+    uint64_t busy_polls;
+    void (*explain_stall)(const cp_device *device);
 
     /* Failures, of which the first `failures_reported` have ended a wait. */
     uint64_t failures, failures_reported;
@@ -207,8 +212,10 @@ CP_HOT_INLINE int cp_device_poll(cp_device *device)
         work += cp_tasks_run(&device->tasks);
     cp_device_end_dispatch(device);
     work += cp_device_flush(device);
-    if (work)
+    if (work) {
+        device->busy_polls++;
         cp_device_rouse(device);
+    }
     return work;
 }
 
@@ -223,12 +230,23 @@ void cp_device_announce_failure(cp_device *device, int rank, const char *reason)
 
 typedef bool cp_ready_fn(void *arg);
 
+/* What a wait is for, to end the sentence "waiting for": `what` alone if `rank` is negative, otherwise "rank N" and
+ * `what`. It is read only for stall_report, so `ready` may keep it up to date. */
+typedef struct cp_awaited {
+    int rank;
+    const char *what;
+} cp_awaited;
+
+#define CP_AWAIT_RANK(rank, what) (&(const cp_awaited){rank, what})
+#define CP_AWAIT(what) CP_AWAIT_RANK(-1, what)
+
 /* Polls until `ready`, which the caller has made sure that any failure also satisfies. Returns false at the deadline.
- * Other threads get the lock meanwhile. */
-bool cp_device_wait(cp_device *device, cp_ready_fn *ready, void *arg, int64_t deadline);
+ * Other threads get the lock meanwhile. `awaited` is NULL for a wait that is idle by nature. */
+bool cp_device_wait(cp_device *device, cp_ready_fn *ready, void *arg, int64_t deadline, const cp_awaited *awaited);
 
 /* The same for a user's wait: CP_OK, CP_ERR_TIMEOUT, or CP_ERR_PEER once for each failure. */
-cp_status cp_device_wait_for_user(cp_device *device, cp_ready_fn *ready, void *arg, int64_t timeout);
+cp_status cp_device_wait_for_user(cp_device *device, cp_ready_fn *ready, void *arg, int64_t timeout,
+                                  const cp_awaited *awaited);
 
 static inline cp_status cp_check_timeout(int64_t timeout)
 {

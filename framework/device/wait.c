@@ -7,6 +7,7 @@
 #include <linux/futex.h>
 #include <poll.h>
 #include <sched.h>
+#include <stdio.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -24,6 +25,13 @@ typedef struct user_wait {
     uint64_t failures_known;
     bool satisfied;
 } user_wait;
+
+/* Since when a wait has seen no thread find work on its device. */
+typedef struct stall_watch {
+    const cp_awaited *awaited; /* NULL once reported. */
+    uint64_t busy_polls;
+    int64_t due;
+} stall_watch;
 
 static int64_t earlier(int64_t a, int64_t b)
 {
@@ -142,8 +150,35 @@ void cp_device_check_alarm(cp_device *device, int64_t now)
     }
 }
 
-bool cp_device_wait(cp_device *device, cp_ready_fn *ready, void *arg, int64_t deadline)
+static CP_NOINLINE void report_stall(const cp_device *device, const cp_awaited *awaited)
 {
+    char whom[32] = "";
+    if (awaited->rank >= 0)
+        snprintf(whom, sizeof whom, "rank %d ", awaited->rank);
+    cp_log(&device->logger, CP_LOG_WARNING, "no progress for %g s while waiting for %s%s",
+           (double)device->stall_time / CP_SECOND, whom, awaited->what);
+    device->explain_stall(device);
+}
+
+/* Returns when to look again. */
+static int64_t check_stall(const cp_device *device, stall_watch *watch, int64_t now)
+{
+    if (!watch->awaited || !device->stall_time)
+        return INT64_MAX;
+    if (!watch->due || watch->busy_polls != device->busy_polls) {
+        watch->busy_polls = device->busy_polls;
+        watch->due = cp_deadline(now, device->stall_time);
+    }
+    if (now < watch->due)
+        return watch->due;
+    report_stall(device, watch->awaited);
+    watch->awaited = NULL;
+    return INT64_MAX;
+}
+
+bool cp_device_wait(cp_device *device, cp_ready_fn *ready, void *arg, int64_t deadline, const cp_awaited *awaited)
+{
+    stall_watch watch = {.awaited = awaited};
     int64_t idle_since = 0;
     unsigned unclocked = 0;
     bool spinning = device->spin_time != 0;
@@ -171,8 +206,8 @@ bool cp_device_wait(cp_device *device, cp_ready_fn *ready, void *arg, int64_t de
         if (!idle_since)
             idle_since = now;
         spinning = now - idle_since < device->spin_time;
-        rest(device, ready, arg, now - idle_since,
-             (device->alarm ? earlier(deadline, device->alarm_time) : deadline) - now);
+        const int64_t until = earlier(deadline, check_stall(device, &watch, now));
+        rest(device, ready, arg, now - idle_since, (device->alarm ? earlier(until, device->alarm_time) : until) - now);
     }
     /* This thread may have been the one that watched the descriptors. */
     cp_device_rouse(device);
@@ -186,14 +221,15 @@ static bool ready_or_failed(void *arg)
     return wait->satisfied || wait->device->failures > wait->failures_known;
 }
 
-cp_status cp_device_wait_for_user(cp_device *device, cp_ready_fn *ready, void *arg, int64_t timeout)
+cp_status cp_device_wait_for_user(cp_device *device, cp_ready_fn *ready, void *arg, int64_t timeout,
+                                  const cp_awaited *awaited)
 {
     if (cp_check_timeout(timeout) != CP_OK)
         return CP_ERR_ARGUMENT;
     /* Every thread that is waiting when a rank fails is told, and so is the next to wait if none was. */
     user_wait wait = {.device = device, .ready = ready, .arg = arg, .failures_known = device->failures_reported};
     if (!cp_device_wait(device, ready_or_failed, &wait,
-                        timeout == CP_FOREVER ? INT64_MAX : cp_deadline(cp_now(), timeout)))
+                        timeout == CP_FOREVER ? INT64_MAX : cp_deadline(cp_now(), timeout), awaited))
         return cp_fail(CP_ERR_TIMEOUT, "the wait timed out after %g s", (double)timeout / CP_SECOND);
     if (wait.satisfied)
         return CP_OK;
@@ -220,7 +256,7 @@ cp_status cp_wait_until(cp_device *device, bool (*ready)(void *arg), void *arg, 
     if (status != CP_OK)
         return status;
     user_wait wait = {.device = device, .ready = ready, .arg = arg};
-    status = cp_device_wait_for_user(device, ask_user, &wait, timeout);
+    status = cp_device_wait_for_user(device, ask_user, &wait, timeout, CP_AWAIT("the condition of cp_wait_until"));
     cp_device_leave(device);
     return status;
 }

@@ -40,7 +40,7 @@ static void *run(void *arg)
     if (poller->device_count == 1) {
         cp_device *device = device_at(poller->devices.first);
         cp_device_enter(device);
-        cp_device_wait(device, is_stopping, poller, INT64_MAX);
+        cp_device_wait(device, is_stopping, poller, INT64_MAX, NULL);
         cp_device_leave(device);
     }
     while (!is_stopping(poller)) {

@@ -52,7 +52,8 @@ void cp_memory_withdraw(cp_device *device)
     memory->withdrawn = true;
     /* A transfer whose link was cut may touch its region until the component ends it. */
     cp_device_wait(device, none_is_pinned, memory,
-                   cp_deadline(cp_now(), cp_param_number(device->params, "peer_timeout")));
+                   cp_deadline(cp_now(), cp_param_number(device->params, "peer_timeout")),
+                   CP_AWAIT("transfers to let go of their regions"));
     for (uint32_t i = 0; i < memory->slot_count; i++)
         if (memory->slots[i].region) {
             go_stale(memory->slots[i].region);
@@ -178,7 +179,7 @@ static bool is_unpinned(void *arg)
 void cp_region_wait_for_pins(cp_region *region)
 {
     if (region->pins)
-        cp_device_wait(region->device, is_unpinned, region, INT64_MAX);
+        cp_device_wait(region->device, is_unpinned, region, INT64_MAX, CP_AWAIT("a transfer to let go of a region"));
 }
 
 void cp_region_end(cp_region *region)

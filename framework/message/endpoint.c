@@ -47,12 +47,14 @@ cp_status cp_messages_create(cp_device *device)
         .priority_size_max = (size_t)cp_param_number(device->params, "priority_size_max"),
         .has_progress_lane = cp_param_number(device->params, "alloc_progress_endpoint"),
         .releases_max = (size_t)cp_param_number(device->params, "rdesc_rel_max"),
+        .unhandled.room = (size_t)cp_param_number(device->params, "unhandled_max"),
         .hand_back.run = cp_kept_hand_back,
         .resume.run = cp_streams_resume,
         .watcher.failed = peer_failed,
     };
     messages->unrequested_max = cp_min(messages->eager_max, (size_t)cp_param_number(device->params, "fp_max"));
     device->messages = messages;
+    device->explain_stall = cp_messages_explain_stall;
     cp_receiver_fn **receivers = device->channel->receivers;
     receivers[CP_RECORD_MESSAGE] = cp_message_receive;
     device->channel->run_receivers[CP_RECORD_MESSAGE] = cp_message_receive_run;

@@ -91,6 +91,9 @@ CP_HOT_INLINE void cp_handler_run(cp_messages *messages, cp_handler_fn *function
     messages->answerable = NULL;
 }
 
+/* explain.c */
+void cp_messages_explain_stall(const cp_device *device);
+
 /* keep.c */
 void cp_kept_hand_back(cp_task *task);
 void cp_kept_free_all(cp_messages *messages);

@@ -79,7 +79,9 @@ static void free_kept(kept_message *kept)
 void cp_kept_hand_back(cp_task *task)
 {
     cp_messages *messages = CP_CONTAINER(task, cp_messages, hand_back);
-    for (size_t count = 0; count < messages->releases_max && messages->released.first; count++) {
+    if (!messages->device->repolling)
+        messages->releases_left = messages->releases_max;
+    for (; messages->releases_left && messages->released.first; messages->releases_left--) {
         kept_message *kept = CP_CONTAINER(cp_list_pop(&messages->released), kept_message, released_node);
         messages->device->stats.messages_kept--;
         cp_channel_unhold(kept->peer, kept->hold);

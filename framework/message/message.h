@@ -73,6 +73,7 @@ typedef struct cp_messages {
     bool resume_pending;
     struct {
         enum { CP_UNHANDLED_KEPT, CP_UNHANDLED_KEPT_A_WHILE, CP_UNHANDLED_DROPPED } fate;
+        size_t room; /* What is left of unhandled_max. */
         cp_task patience_ended;
         char first_dropped[128]; /* For people. */
     } unhandled;
@@ -80,7 +81,7 @@ typedef struct cp_messages {
 
     cp_chain *kept;
     cp_list released;
-    size_t releases_max;
+    size_t releases_max, releases_left; /* In one progress call. */
     cp_task hand_back;
 
     /* The layers above. */

@@ -187,7 +187,8 @@ static cp_status conclude(send_request *request)
     cp_peer *peer = request->peer;
     cp_completion *completion = request->completion;
     if (!completion && !request->copy && !only_the_post_holds(request))
-        cp_device_wait(peer->device, only_the_post_holds, request, INT64_MAX);
+        cp_device_wait(peer->device, only_the_post_holds, request, INT64_MAX,
+                       CP_AWAIT_RANK(peer->rank, "to take a message"));
     if (!only_the_post_holds(request)) {
         release(request, CP_OK);
         return completion ? CP_POSTED : CP_OK;

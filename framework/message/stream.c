@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-/* The copy of a record that waits. Its credit goes back only when it is used. */
+/* The copy of a record that waits. Its credit goes back only when it is used, unless it has been excused. */
 typedef struct kept_record {
     cp_node node;
     cp_record record;
@@ -17,11 +17,52 @@ static cp_record key_of(cp_record record)
                              cp_record_target(record));
 }
 
+static size_t cost_of(cp_record record)
+{
+    return cp_record_span(record) + CP_RECORD_CHARGE;
+}
+
+cp_record cp_stream_next_record(const cp_stream *in)
+{
+    return in->kept.first ? CP_CONTAINER(in->kept.first, kept_record, node)->record : in->key;
+}
+
+bool cp_stream_lacks_handler(const cp_stream *in)
+{
+    return in->stalled && in->state != CP_AWAITING_BUFFER && cp_is_counted(in->key);
+}
+
+/* Endpoints share their priority's credit, so records that wait for a handler give theirs back while there is room. */
+static void excuse(cp_stream *in)
+{
+    size_t *room = &in->messages->unhandled.room;
+    for (; in->first_charged && cp_stream_lacks_handler(in); in->first_charged = in->first_charged->next) {
+        const cp_record record = CP_CONTAINER(in->first_charged, kept_record, node)->record;
+        if (cost_of(record) > *room)
+            break;
+        *room -= cost_of(record);
+        cp_channel_consumed(in->peer, record, 1);
+    }
+}
+
+static void drop_first_kept(cp_stream *in)
+{
+    kept_record *kept = CP_CONTAINER(cp_list_pop(&in->kept), kept_record, node);
+    if (&kept->node != in->first_charged) {
+        in->messages->unhandled.room += cost_of(kept->record);
+    } else {
+        in->first_charged = in->kept.first;
+        cp_channel_consumed(in->peer, kept->record, 1);
+    }
+    free(kept);
+}
+
 void cp_stream_stall(cp_stream *in)
 {
     if (!in->stalled)
         cp_list_push(&in->messages->stalled, &in->stalled_node);
     in->stalled = true;
+    excuse(in);
 }
 
 /* Uses the stream's next record, or returns CP_KEPT if it has to wait. */
@@ -59,8 +100,8 @@ static cp_receipt step(cp_stream *in, cp_record record, const char *body)
 
 static void free_stream(cp_stream *in)
 {
-    for (cp_node *node; (node = cp_list_pop(&in->kept));)
-        free(CP_CONTAINER(node, kept_record, node));
+    while (in->kept.first)
+        drop_first_kept(in);
     if (in->stalled)
         cp_list_remove(&in->messages->stalled, &in->stalled_node);
     cp_list_remove(&in->peer->streams, &in->node);
@@ -78,9 +119,7 @@ void cp_stream_advance(cp_stream *in)
             return;
         if (receipt == CP_MALFORMED)
             cp_peer_fail(peer, "it sent a malformed message");
-        cp_list_pop(&in->kept);
-        cp_channel_consumed(peer, kept->record, 1);
-        free(kept);
+        drop_first_kept(in);
     }
     if (peer->failed && in->state != CP_BETWEEN_MESSAGES && in->state != CP_AWAITING_TRANSFER)
         cp_arrival_end(in, CP_ERR_PEER);
@@ -103,6 +142,7 @@ static cp_stream *stream_of(cp_peer *peer, cp_record record)
     in->messages = peer->device->messages;
     in->key = key;
     in->kept = (cp_list){.first = NULL};
+    in->first_charged = NULL;
     in->state = CP_BETWEEN_MESSAGES;
     in->stalled = in->marked = false;
     in->pinned = NULL;
@@ -121,6 +161,9 @@ static bool keep(cp_stream *in, cp_record record, const char *body)
     cp_copy(kept->body, body, size);
     cp_list_push(&in->kept, &kept->node);
     in->peer->device->stats.records_held++;
+    if (!in->first_charged)
+        in->first_charged = &kept->node;
+    excuse(in);
     return true;
 }
 

@@ -21,6 +21,7 @@ typedef struct cp_stream {
     cp_messages *messages;
     cp_record key;
     cp_list kept;
+    cp_node *first_charged; /* Those before it count against unhandled_max instead of the sender's credit. */
     cp_stream_state state;
     bool stalled; /* In the device's list. */
 
@@ -50,6 +51,10 @@ static inline bool cp_stream_has_destination(const cp_stream *in)
 
 /* Has the stream looked at again on the next cp_messages_resume. */
 void cp_stream_stall(cp_stream *in);
+
+/* The first record that waits, or the stream's key. */
+cp_record cp_stream_next_record(const cp_stream *in);
+bool cp_stream_lacks_handler(const cp_stream *in);
 
 /* Uses kept records as far as possible, and frees the stream once it has nothing in hand. */
 void cp_stream_advance(cp_stream *in);

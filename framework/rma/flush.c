@@ -19,7 +19,8 @@ static bool is_reached(void *arg)
 static void reach(flush_goal *goal)
 {
     if (!is_reached(goal))
-        cp_device_wait(goal->target->peer->device, is_reached, goal, INT64_MAX);
+        cp_device_wait(goal->target->peer->device, is_reached, goal, INT64_MAX,
+                       CP_AWAIT_RANK(goal->target->peer->rank, "to make progress and complete one-sided operations"));
 }
 
 static void ask_for_confirmation(cp_target *target, unsigned flags)
@@ -101,7 +102,7 @@ static void drop_finished(cp_flush_set *set, cp_flush_depth depth)
 static CP_NOINLINE cp_status flush_entries(cp_device *device, cp_flush_set *set, cp_flush_depth depth)
 {
     if (set->busy)
-        cp_device_wait(device, is_free, set, INT64_MAX);
+        cp_device_wait(device, is_free, set, INT64_MAX, CP_AWAIT("another thread's flush"));
     set->busy = true;
     CP_LIST_EACH (node, &set->entries)
         start(target_at(node), depth);

@@ -68,7 +68,7 @@ static void finish(cp_task *task)
     cp_peer *peer = operation->target->peer;
     cp_completion *completion = operation->rma.remote_completion;
     const cp_event event = event_of(operation, operation->whole.status);
-    peer->device->outstanding--;
+    peer->device->outstanding -= !(operation->rma.flags & CP_POST_ADMITTED);
     peer->operations--;
     cp_remote_let_go(operation->rma.remote);
     let_go(operation);
@@ -232,7 +232,9 @@ static void enlist(cp_rma_operation *operation, const cp_rma *rma)
     operation->outside_flow = operation->way != CP_WAY_RECORDS && !fetches(operation);
     operation->keepers = 2;
     rma->remote->holders++;
-    cp_device_count_outstanding(one_sided->device);
+    /* A put that was admitted as part of a message counts as that message. */
+    if (!(rma->flags & CP_POST_ADMITTED))
+        cp_device_count_outstanding(one_sided->device);
     target->peer->operations++;
     target->posted++;
     target->writes_outside_flow += operation->outside_flow;

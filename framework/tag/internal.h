@@ -86,7 +86,7 @@ void cp_tags_setup_payloads(cp_tags *tags);
 
 /* send.c */
 cp_receipt cp_tag_answer_receive(cp_peer *peer, cp_record record, const cp_tag_header *header);
-void cp_tag_payload_sent(const cp_event *event, void *tags);
+void cp_tag_payload_sent(const cp_event *event, void *unused);
 void cp_tag_offers_abandon(cp_tags *tags, cp_peer *peer);
 
 #endif

@@ -46,7 +46,7 @@ cp_status cp_tags_create(cp_device *device)
     device->channel->run_receivers[CP_RECORD_TAG] = cp_tag_run_receive;
     device->messages->drop_unmatched = cp_tags_drop_unmatched;
     cp_tags_setup_payloads(tags);
-    return cp_callback_create(device, cp_tag_payload_sent, tags, &tags->payload_sent);
+    return cp_callback_create(device, cp_tag_payload_sent, NULL, &tags->payload_sent);
 }
 
 void cp_tags_cancel_all(cp_device *device)
@@ -158,7 +158,10 @@ static cp_status await(const cp_endpoint *endpoint, cp_receive *receive, int sou
 {
     cp_device *device = endpoint->device;
     const uint64_t failures_reported = device->failures_reported;
-    const cp_status waited = cp_device_wait_for_user(device, is_done, receive, timeout);
+    const cp_status waited =
+        cp_device_wait_for_user(device, is_done, receive, timeout,
+                                source == CP_ANY_SOURCE ? CP_AWAIT("a tagged message from any rank")
+                                                        : CP_AWAIT_RANK(source, "to send a tagged message"));
     if (receive->stage == CP_RECEIVE_WAITING) {
         cp_mailbox *mailbox = &device->tags->mailboxes[endpoint->index];
         cp_receive_withdraw(mailbox, cp_bins_slot(&mailbox->receives, source, tag), receive);
@@ -168,7 +171,8 @@ static cp_status await(const cp_endpoint *endpoint, cp_receive *receive, int sou
         /* The failure that ended the wait is left for the next. */
         if (waited == CP_ERR_PEER)
             device->failures_reported = failures_reported;
-        cp_device_wait(device, is_done, receive, INT64_MAX);
+        cp_device_wait(device, is_done, receive, INT64_MAX,
+                       CP_AWAIT_RANK(receive->event.rank, "to send the payload of a tagged message"));
     }
     const cp_event *event = &receive->event;
     if (event->status == CP_ERR_TRUNCATED)

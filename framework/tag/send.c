@@ -52,9 +52,9 @@ void cp_tag_offers_abandon(cp_tags *tags, cp_peer *peer)
     }
 }
 
-void cp_tag_payload_sent(const cp_event *event, void *tags)
+void cp_tag_payload_sent(const cp_event *event, void *unused)
 {
-    (void)tags;
+    (void)unused;
     end(event->context, event->status);
 }
 
@@ -95,7 +95,8 @@ static bool has_ended(void *arg)
 static cp_status await(offer *offered)
 {
     cp_peer *peer = offered->peer;
-    cp_device_wait(peer->device, has_ended, offered, INT64_MAX);
+    cp_device_wait(peer->device, has_ended, offered, INT64_MAX,
+                   CP_AWAIT_RANK(peer->rank, "to receive a tagged message"));
     const cp_status status = offered->status;
     free(offered);
     if (status == CP_ERR_PEER)

@@ -70,7 +70,9 @@ static bool count_wait_is_over(void *arg)
 
 static cp_status await_count(count_wait *wait)
 {
-    cp_device_wait(wait->window->device, count_wait_is_over, wait, INT64_MAX);
+    cp_device_wait(wait->window->device, count_wait_is_over, wait, INT64_MAX,
+                   CP_AWAIT_RANK(wait->peer->rank, wait->is_fence ? "to reach a window's fence"
+                                                                  : "to post or complete a window's epoch"));
     if (has_count(wait))
         return CP_OK;
     if (wait->peer->failed)
@@ -94,7 +96,8 @@ static bool is_sent(void *target)
 static void see_off(const cp_window *window, const cp_window_target *target)
 {
     if (target && !cp_target_is_sent(target->entry.target))
-        cp_device_wait(window->device, is_sent, target->entry.target, INT64_MAX);
+        cp_device_wait(window->device, is_sent, target->entry.target, INT64_MAX,
+                       CP_AWAIT_RANK(target->peer->rank, "to take the end of a window's epoch"));
 }
 
 /* ---- Fence ---- */

@@ -63,7 +63,8 @@ static CP_NOINLINE void await_grant(lock_wait *wait, bool may_join)
         /* Whoever saw this claim while it was changing waits for its last form. */
         if (target->seat)
             cp_claims_wake(target->lock, target->seat, device);
-        if (cp_device_wait(device, lock_wait_is_over, wait, may_join ? cp_now() + PATIENCE_WITH_WRITERS : INT64_MAX))
+        if (cp_device_wait(device, lock_wait_is_over, wait, may_join ? cp_now() + PATIENCE_WITH_WRITERS : INT64_MAX,
+                           CP_AWAIT_RANK(target->peer->rank, "to have a window's lock free, and grant it")))
             return;
         device->stats.locks_joined++;
         if (target->seat)
@@ -267,7 +268,8 @@ cp_status cp_window_lock_lazily(cp_window *window, cp_window_target *target)
     } else {
         if (cp_in_callback())
             return cp_fail(CP_ERR_STATE, "a handler or callback cannot wait for the lock on member %d", target->member);
-        cp_device_wait(window->device, is_not_locking, target, INT64_MAX);
+        cp_device_wait(window->device, is_not_locking, target, INT64_MAX,
+                       CP_AWAIT("another thread to get a window's lock"));
         if (target->access != CP_EPOCH_NONE)
             return CP_OK;
         const cp_status status = acquire(window, target, CP_LOCK_SHARED, window->locked.first != NULL);

@@ -143,6 +143,27 @@ static void other_streams_pass_and_may_register_the_handler(void)
     expect_the_rest();
 }
 
+static void register_the_counter(const cp_message *message, void *count)
+{
+    (void)message;
+    CHECK_OK(cp_am_register(here.endpoint, LATE, count_message, count));
+}
+
+static void another_endpoint_passes_more_than_the_credit(void)
+{
+    enum { COUNT = 2048 };
+    open_device(SETTINGS("unhandled_max=8M", "credit_initial=64K", "eager_max=8K", "backlog_max=1M"));
+    uint64_t count = 0;
+    cp_endpoint *other;
+    CHECK_OK(cp_endpoint_open(here.device, 1, &other));
+    CHECK_OK(cp_am_register(other, BYSTANDER, register_the_counter, &count));
+    for (int i = 0; i < COUNT; i++)
+        CHECK_OK(cp_am_send(here.endpoint, here.next, LATE, sample_bytes(0), KIB, 0));
+    CHECK_OK(cp_am_send(other, here.next, BYSTANDER, NULL, 0, 0));
+    await_count(&count, COUNT);
+    close_device();
+}
+
 static void never_to_run(const cp_message *message, void *unused)
 {
     (void)unused;
@@ -177,6 +198,7 @@ int main(void)
     CASE(messages_wait_for_their_endpoint);
     TAP_CASE(a_handler_that_removes_itself_runs_once);
     CASE(other_streams_pass_and_may_register_the_handler);
+    TAP_CASE(another_endpoint_passes_more_than_the_credit);
     TAP_CASE(a_handler_removed_in_mid_message_does_not_run);
     return fixture_leave();
 }

@@ -195,9 +195,9 @@ static void send_to_be_kept(size_t size, unsigned count)
     }
 }
 
-static void rdesc_rel_max_bounds_the_releases_of_one_poll(void)
+static void rdesc_rel_max_bounds_the_releases_of_one_call(void)
 {
-    start(SETTINGS("rdesc_rel_max=3", "prog_itr_max=1"));
+    start(SETTINGS("rdesc_rel_max=3"));
     send_to_be_kept(8, 7);
     letters_settle();
     release_until(7);
@@ -285,7 +285,7 @@ int main(void)
     TAP_CASE(outstanding_reqs_limit_refuses_and_blocks);
     TAP_CASE(a_refused_commit_leaves_the_message_open);
     TAP_CASE(lent_payloads_count_against_backlog_max);
-    TAP_CASE(rdesc_rel_max_bounds_the_releases_of_one_poll);
+    TAP_CASE(rdesc_rel_max_bounds_the_releases_of_one_call);
     TAP_CASE(held_max_stops_senders_until_enough_is_released);
     TAP_CASE(close_frees_a_sender_that_kept_messages_have_stopped);
     TAP_CASE(close_signals_the_receipts_of_messages_that_it_drops);

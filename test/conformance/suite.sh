@@ -129,6 +129,7 @@ conform() {
     tap_case survives "$name" in_mid_transfer 2
     # What follows runs the same code of a component on more ranks. To save time, a sanitizer sees it on two components.
     [[ $TEST_CC != *-fsanitize* || $name == shm || $name == mocknet ]] || return 0
+    tap_case passes "$name" stalls 2
     for program in flood closing waiting; do
         tap_case passes_on_two_cores "$name" $program 8
     done
