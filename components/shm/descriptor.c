@@ -78,6 +78,13 @@ static const cp_param_spec params[] = {
      .default_value = "true",
      .help = "Large payloads may be copied with process_vm_readv and process_vm_writev. If false or denied, they go "
              "through the shared buffers."},
+    {.name = "shm_staging",
+     .type = CP_PARAM_ENUM,
+     .level = CP_LEVEL_TUNER,
+     .default_value = "auto",
+     .choices = "auto,never,always",
+     .help = "Whether a sender that has a lane passes large payloads through it, instead of both sides copying "
+             "directly. auto times both ways and takes the faster."},
     {.name = NULL},
 };
 

@@ -109,25 +109,21 @@ void *shm_reserve(cp_link *base, size_t size)
     shm_link *link = (shm_link *)base;
     if ((SHM_UNLIKELY(!link->lane) && !accept_offer(link)) || !has_room(link, size))
         return NULL;
+    link->lane_is_lent = true;
     return link->lane->bytes + (link->lane_tail & link->lane_mask) + MARK_SIZE;
 }
 
-void shm_commit(cp_link *base, size_t size)
+static inline __attribute__((always_inline)) void publish(shm_link *link, size_t size, uint32_t kind)
 {
-    shm_link *link = (shm_link *)base;
     shm_lane *lane = link->lane;
     const size_t mask = link->lane_mask;
-    if (SHM_UNLIKELY(!size)) {
-        link->lane_cleared = link->lane_tail + ALIGNMENT;
-        return;
-    }
     const uint64_t end = end_of(link->lane_tail, size);
     uint64_t cleared = link->lane_cleared;
     if (end >= cleared) {
         atomic_store_explicit(mark_at(lane, mask, end), 0, memory_order_relaxed);
         cleared = end + ALIGNMENT;
     }
-    atomic_store_explicit(mark_at(lane, mask, link->lane_tail), (uint64_t)link->seen_of_peer << 32 | size,
+    atomic_store_explicit(mark_at(lane, mask, link->lane_tail), (uint64_t)link->seen_of_peer << 32 | kind | size,
                           memory_order_release);
     link->lane_tail = end;
     link->frames_since_seen++;
@@ -136,6 +132,31 @@ void shm_commit(cp_link *base, size_t size)
             atomic_store_explicit(mark_at(lane, mask, cleared), 0, memory_order_relaxed);
     link->lane_cleared = cleared;
     shm_wake(link);
+}
+
+void shm_commit(cp_link *base, size_t size)
+{
+    shm_link *link = (shm_link *)base;
+    link->lane_is_lent = false;
+    if (SHM_LIKELY(size))
+        publish(link, size, 0);
+    else
+        link->lane_cleared = link->lane_tail + ALIGNMENT;
+}
+
+/* Frames that wait for room go first. */
+char *shm_lane_room_for_piece(shm_link *link, size_t size)
+{
+    if (link->lane_is_lent || link->refused_size)
+        return NULL;
+    char *room = shm_reserve(&link->base, size);
+    link->lane_is_lent = false;
+    return room;
+}
+
+void shm_lane_send_piece(shm_link *link, size_t size)
+{
+    publish(link, size, SHM_PIECE);
 }
 
 static __attribute__((noinline)) void open_accepted_lanes(shm_transport *transport)
@@ -174,7 +195,7 @@ static __attribute__((noinline)) int drain(shm_transport *transport, shm_inbound
         mark >> 32 == (uint32_t)back->lane_tail)
         prefetch_to_write(mark_at(back->lane, mask, back->lane_tail));
     do {
-        const size_t size = (uint32_t)mark;
+        const size_t size = (uint32_t)mark & ~SHM_PIECE;
         const char *frame = lane->bytes + (inbound->position & mask) + MARK_SIZE;
         inbound->position = end_of(inbound->position, size);
         if (back) {
@@ -184,7 +205,10 @@ static __attribute__((noinline)) int drain(shm_transport *transport, shm_inbound
         /* Have the next mark, and the line after it, at hand by the time that they are read. */
         __builtin_prefetch(mark_at(lane, mask, inbound->position));
         __builtin_prefetch(mark_at(lane, mask, inbound->position + 128));
-        transport->deliver(transport->context, inbound->rank, frame, size);
+        if (SHM_UNLIKELY(mark & SHM_PIECE))
+            shm_transfer_take_piece(transport, frame, size);
+        else
+            transport->deliver(transport->context, inbound->rank, frame, size);
         if (inbound->position - inbound->published > mask / 8) {
             inbound->published = inbound->position;
             atomic_store_explicit(&lane->consumed, inbound->position, memory_order_release);

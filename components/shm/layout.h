@@ -16,17 +16,25 @@
 #define SHM_LINE_PAIR 128
 #define SHM_APART _Alignas(SHM_LINE_PAIR)
 
-enum { SHM_MEMBERS_MAX = 1 << 15, SHM_LANES_MAX = 64, SHM_TRANSFERS_MAX = 16 };
+enum { SHM_MEMBERS_MAX = 1 << 15, SHM_LANES_MAX = 64, SHM_TRANSFERS_MAX = 16, SHM_LISTED_MAX = 64 };
+
+#define SHM_PIECE (UINT32_C(1) << 31)
 
 typedef enum shm_sleep { SHM_AWAKE, SHM_ASLEEP, SHM_ASLEEP_FOR_ROOM } shm_sleep;
 
-/* One large copy that both sides work on. The receiver takes chunks from the front and the sender from the back. */
+/* One large copy that both sides work on. They claim units of it from opposite ends. */
 typedef struct shm_transfer_slot {
     SHM_APART _Atomic uint64_t unclaimed; /* See transfer.c. */
     _Atomic uint64_t generation;
-    atomic_uint helped;   /* Chunks that the sender has finished with. */
-    atomic_uint given_up; /* One more than the chunk that the sender could not write, or 0. */
+    atomic_uint helped;        /* Units that the sender has written, or given up. */
+    _Atomic uint64_t given_up; /* The range that the sender could not write, or 0. */
 } shm_transfer_slot;
+
+/* Where a member has one of its allocations. The offset in the file is written last, is never used twice, and is 0
+ * while the entry is free. */
+typedef struct shm_listing {
+    _Atomic uint64_t offset, address, size;
+} shm_listing;
 
 typedef struct shm_mailbox {
     /* Read on every send and rarely written. */
@@ -39,11 +47,14 @@ typedef struct shm_mailbox {
     SHM_APART _Atomic uint64_t ring_head; /* In slots. All before it is consumed. */
     SHM_APART _Atomic uint64_t allocated; /* The leader's: bytes of the file that members have taken, ever. */
     shm_transfer_slot transfers[SHM_TRANSFERS_MAX];
-    _Atomic uint64_t cut[]; /* A bit for each member that has dropped its link to this one. */
+    SHM_APART atomic_uint listed; /* No entry from here on has ever been used. */
+    shm_listing directory[SHM_LISTED_MAX];
+    SHM_APART _Atomic uint64_t cut[]; /* A bit for each member that has dropped its link to this one. */
 } shm_mailbox;
 
 /* One producer and one consumer. A frame is a 64-bit mark, written last, and its bytes. The mark's low half is
- * the size, and its high half says how far the producer has read the lane in the other direction. */
+ * the size, with SHM_PIECE if it belongs to a transfer, and its high half says how far the producer has read the lane
+ * in the other direction. */
 typedef struct shm_lane {
     SHM_APART _Atomic uint64_t consumed; /* In bytes. Published now and then. */
     /* One more than the ring position that the consumer must reach first; 0 until the producer has moved over. */

@@ -17,12 +17,14 @@ enum { SHM_SCORE = 100 };
 /* clang-format off */
 #define SHM_STATS(X) \
     X(ring_frames) X(lane_frames) X(ring_slots) X(lanes) X(full) X(claims_lost) X(claims_given_up) \
-    X(slots_reclaimed) X(bytes_read) X(bytes_written) X(doorbells)
+    X(slots_reclaimed) X(bytes_read) X(bytes_written) X(bytes_mapped) X(bytes_staged) X(doorbells)
 /* clang-format on */
 
 #define SHM_STAT_INDEX(name) SHM_STAT_##name,
 enum { SHM_STATS(SHM_STAT_INDEX) SHM_STAT_COUNT };
 #undef SHM_STAT_INDEX
+
+typedef enum shm_staging { SHM_STAGING_AUTO, SHM_STAGING_NEVER, SHM_STAGING_ALWAYS } shm_staging;
 
 /* What is kept about every member, touched or not. */
 typedef struct shm_member {
@@ -65,6 +67,7 @@ typedef struct shm_transport {
     int64_t asleep_since;
     uint64_t lane_threshold, claim_attempts;
     bool cross_memory;
+    shm_staging staging;
     unsigned busy_transfer_slots; /* A bit each. */
     uint64_t last_generation;
     shm_inbound_lane lanes[SHM_LANES_MAX];
@@ -82,6 +85,7 @@ typedef struct shm_link {
     size_t lane_mask;
     uint32_t seen_of_peer; /* The low bits of this member's position in the lane from the peer. */
     unsigned frames_since_seen;
+    bool lane_is_lent; /* The core is building a frame at the tail. */
     struct shm_link *next_laned;
 
     uint64_t ring_limit; /* The same for the ring, in slots. */
@@ -94,6 +98,8 @@ typedef struct shm_link {
     pid_t pid;
     int64_t pid_seen_at;
     bool cannot_read, cannot_write;
+    struct shm_view *views;   /* Of the peer's listed allocations, by entry. Made on first use, as is the next. */
+    struct shm_trial *trials; /* How fast payloads from the peer have come. */
 } shm_link;
 
 static inline size_t shm_min(size_t a, size_t b)
@@ -164,6 +170,9 @@ int shm_ring_poll(shm_transport *transport);
 /* lane.c */
 void *shm_reserve(cp_link *base, size_t size);
 void shm_commit(cp_link *base, size_t size);
+/* For a piece of a transfer: where a frame of that size would go now, or NULL; and sending it. */
+char *shm_lane_room_for_piece(shm_link *link, size_t size);
+void shm_lane_send_piece(shm_link *link, size_t size);
 bool shm_lane_has_room(shm_link *link, size_t size);
 void shm_lane_offer(shm_transport *transport, unsigned member);
 void shm_lane_forget(shm_link *link);
@@ -173,11 +182,28 @@ int shm_lanes_poll(shm_transport *transport);
 /* transfer.c */
 cp_status shm_transfer_in(cp_link *base, cp_transfer *transfer);
 cp_status shm_transfer_out(cp_link *base, cp_transfer *transfer);
+void shm_transfer_take_piece(shm_transport *transport, const char *frame, size_t size);
 int shm_transfers_advance(shm_transport *transport);
 bool shm_transfers_have_work(const shm_transport *transport);
 /* Stops the link's transfers. They end in later progress, or in shm_transfers_finish. */
 void shm_transfers_cut(shm_link *link);
 void shm_transfers_finish(shm_transport *transport);
+
+/* reach.c: a peer's own memory. */
+/* Lists an allocation of this member's, if there is room, so that peers can copy payloads through a mapping. */
+void shm_directory_add(shm_transport *transport, const void *base, size_t size, uint64_t offset);
+void shm_directory_remove(shm_transport *transport, const void *base);
+bool shm_directory_holds(const shm_mailbox *owner, uint64_t address, size_t size);
+/* Where that range of the peer's lies in this process, or NULL. Good until the peer frees it or the link goes. */
+char *shm_view_of(shm_link *link, uint64_t address, size_t size);
+void shm_views_free(shm_link *link);
+/* Whether process_vm_readv, or else process_vm_writev, is worth trying; and the copy by it. */
+bool shm_may_cross(shm_link *link, bool reading);
+bool shm_cross(shm_link *link, bool reading, void *local, uint64_t remote, size_t size);
+
+/* trial.c: whether the next payload of that size from the peer is to be staged, and what came of it. */
+bool shm_trial_choose(shm_link *link, size_t size, int64_t now);
+void shm_trial_record(shm_link *link, size_t size, bool staged, int64_t began, int64_t now);
 
 /* memory.c */
 cp_status shm_allocate(cp_transport *base, size_t size, void **memory, void **registration);

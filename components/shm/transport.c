@@ -10,7 +10,7 @@ enum {
     BATCH_MAX = 504,
     FRAGMENT_MAX = 16 << 10, /* Small enough that the two sides' copies of one payload overlap. */
     GATHER_MIN = 1024,
-    RENDEZVOUS_MIN = 256 << 10
+    RENDEZVOUS_MIN = 128 << 10
 };
 
 #define STAT_NAME(name) "shm_" #name,
@@ -68,6 +68,7 @@ cp_status shm_device_open(const cp_context *context, cp_transport **opened)
         .members = calloc((size_t)context->neighbour_count, sizeof(shm_member)),
         .lane_threshold = (uint64_t)services->param_number(context, "shm_lane_threshold"),
         .claim_attempts = (uint64_t)services->param_number(context, "shm_producer_cas_attempts"),
+        .staging = (shm_staging)services->param_number(context, "shm_staging"),
         .cross_memory = services->param_number(context, "shm_cross_memory"),
     };
     cp_status status = shm_domain_join(transport);
@@ -131,6 +132,8 @@ void shm_disconnect(cp_link *base)
     shm_transfers_cut(link);
     shm_note_unblocked(link);
     shm_lane_forget(link);
+    shm_views_free(link);
+    free(link->trials);
     atomic_fetch_or(&link->mailbox->cut[me / 64], UINT64_C(1) << me % 64);
     free(link);
 }
