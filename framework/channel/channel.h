@@ -84,7 +84,8 @@ struct cp_peer {
     cp_list streams, announced, receipts;
     cp_chain *tagged_sends;
     size_t tagged_copies; /* The bytes of those that are copies. */
-    cp_list tagged_receives;
+    cp_list tagged_receives, tagged_ahead;
+    bool receives_late;           /* Its last offer had to wait for a receive. */
     struct cp_receive *receiving; /* The tagged receive whose buffer has been handed out. */
     uint64_t last_token;
 

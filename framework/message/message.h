@@ -8,7 +8,14 @@
 
 /* The endpoint that the layers above use. Each of its handler ids has an order of its own. */
 #define CP_INTERNAL_ENDPOINT CP_ENDPOINTS_MAX
-enum { CP_HANDLER_COLLECTIVE, CP_HANDLER_LARGE_PUT, CP_HANDLER_LARGE_GOT, CP_HANDLER_TAGGED_PAYLOAD };
+enum {
+    CP_HANDLER_COLLECTIVE,
+    CP_HANDLER_LARGE_PUT,
+    CP_HANDLER_LARGE_GOT,
+    CP_HANDLER_TAGGED_PAYLOAD,
+    CP_HANDLER_TAGGED_AHEAD,
+    CP_HANDLER_BOARD
+};
 
 /* Flags for cp_message_post. */
 enum {

@@ -3,6 +3,9 @@
  * A TAG record is a whole message, or an offer of a large one. A receive that matches an offer asks for the payload,
  * which then comes as a message of the internal endpoint, in the order asked.
  *
+ * While a peer's receives are posted in time, an offer of medium size brings its payload ahead, as one such message. A
+ * receive that matches takes it and says so. Otherwise the payload is thrown away, and the offer waits like any other.
+ *
  * A receive waits in the one queue of its source and tag, either of which may be a wildcard. A message waits in all
  * four that could name it. So an arrival looks at the heads of four queues, and a receive at the head of one. */
 #ifndef CP_TAG_INTERNAL_H
@@ -16,11 +19,16 @@
 #include <commparams/tag.h>
 
 /* The id of a TAG record. The header of WHOLE is the tag alone. */
-enum { CP_TAG_WHOLE, CP_TAG_OFFER, CP_TAG_ASK, CP_TAG_DECLINE };
+enum { CP_TAG_WHOLE, CP_TAG_OFFER, CP_TAG_ASK, CP_TAG_ASK_LATE, CP_TAG_TAKEN, CP_TAG_DECLINE };
 
 typedef struct cp_tag_header {
     uint64_t tag, token, size;
 } cp_tag_header;
+
+typedef struct cp_ahead_header {
+    cp_tag_header offer;
+    cp_record record; /* As the offer alone would have had. */
+} cp_ahead_header;
 
 /* Which of source and tag are wildcards. */
 enum { CP_WILD_SOURCE = 1, CP_WILD_TAG = 2, CP_PATTERNS = 4 };
@@ -34,8 +42,9 @@ typedef struct cp_receive {
     enum { CP_RECEIVE_WAITING, CP_RECEIVE_MATCHED, CP_RECEIVE_DONE } stage;
     cp_event event;
     struct cp_tags *tags;
+    uint64_t token; /* Of the offer whose payload is coming ahead. */
     union {
-        cp_node node; /* In its peer's `tagged_receives`. */
+        cp_node node; /* In its peer's `tagged_receives` or `tagged_ahead`. */
         cp_task signal;
     };
 } cp_receive;

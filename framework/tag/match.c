@@ -87,7 +87,7 @@ CP_HOT_INLINE size_t describe(cp_receive *receive, const cp_peer *peer, int sour
     return cp_min(size, receive->capacity);
 }
 
-static void ask_for_payload(cp_peer *peer, cp_receive *receive, int source_endpoint, cp_tag_header header)
+static void ask_for_payload(cp_peer *peer, cp_receive *receive, int source_endpoint, cp_tag_header header, unsigned id)
 {
     header.size = describe(receive, peer, source_endpoint, header.tag, header.size);
     if (peer->failed) {
@@ -95,7 +95,7 @@ static void ask_for_payload(cp_peer *peer, cp_receive *receive, int source_endpo
         return;
     }
     cp_list_push(&peer->tagged_receives, &receive->node);
-    cp_channel_control(peer, CP_RECORD_TAG, CP_TAG_ASK, &header, sizeof header);
+    cp_channel_control(peer, CP_RECORD_TAG, id, &header, sizeof header);
 }
 
 static void *place_payload(const cp_message *message, void *arg)
@@ -113,20 +113,19 @@ static void *place_payload(const cp_message *message, void *arg)
     return receive->buffer;
 }
 
+static void end_with_payload(cp_peer *peer, cp_receive *receive, cp_status status)
+{
+    if (status != CP_OK)
+        receive->event.status = status;
+    cp_count_handled(peer, receive->event.size);
+    signal_now(receive);
+}
+
 static void payload_landed(const cp_message *message, void *arg)
 {
     const cp_tags *tags = arg;
     cp_peer *peer = tags->device->channel->peers[message->source];
-    if (message->status != CP_OK)
-        peer->receiving->event.status = message->status;
-    cp_count_handled(peer, peer->receiving->event.size);
-    signal_now(peer->receiving);
-}
-
-void cp_tags_setup_payloads(cp_tags *tags)
-{
-    tags->device->messages->endpoints[CP_INTERNAL_ENDPOINT]->handlers[CP_HANDLER_TAGGED_PAYLOAD] =
-        (cp_handler){payload_landed, place_payload, tags};
+    end_with_payload(peer, peer->receiving, message->status);
 }
 
 static void drop(cp_peer *peer, unsigned endpoint, const cp_tag_header *header)
@@ -213,10 +212,56 @@ cp_receipt cp_tag_record_receive(cp_peer *peer, cp_record record, const char *bo
     cp_receive *receive =
         take_oldest_receive(&peer->device->tags->mailboxes[cp_record_target(record)], peer->rank, header.tag);
     if (receive)
-        ask_for_payload(peer, receive, (int)cp_record_source(record), header);
+        ask_for_payload(peer, receive, (int)cp_record_source(record), header, CP_TAG_ASK);
     else
         keep(peer, record, &header, NULL);
     return CP_CONSUMED;
+}
+
+static void *place_ahead(const cp_message *message, void *arg)
+{
+    cp_tags *tags = arg;
+    cp_peer *peer = tags->device->channel->peers[message->source];
+    const cp_ahead_header *header = message->header;
+    if (message->header_size != sizeof *header || !header->offer.token || !message->size ||
+        header->offer.size != message->size || cp_record_size(header->record) ||
+        cp_record_target(header->record) >= CP_ENDPOINTS_MAX) {
+        cp_peer_fail(peer, "it sent a malformed message");
+        return &cp_place_nowhere;
+    }
+    cp_receive *receive =
+        take_oldest_receive(&tags->mailboxes[cp_record_target(header->record)], peer->rank, header->offer.tag);
+    if (!receive) {
+        keep(peer, header->record, &header->offer, NULL);
+    } else if (receive->capacity < message->size) {
+        ask_for_payload(peer, receive, message->source_endpoint, header->offer, CP_TAG_ASK);
+    } else {
+        describe(receive, peer, message->source_endpoint, header->offer.tag, message->size);
+        receive->token = header->offer.token;
+        cp_list_push(&peer->tagged_ahead, &receive->node);
+        return receive->buffer;
+    }
+    return &cp_place_nowhere;
+}
+
+static void landed_ahead(const cp_message *message, void *arg)
+{
+    const cp_tags *tags = arg;
+    cp_peer *peer = tags->device->channel->peers[message->source];
+    const cp_tag_header *header = message->header;
+    cp_node *node = peer->tagged_ahead.first;
+    while (CP_CONTAINER(node, cp_receive, node)->token != header->token)
+        node = node->next;
+    cp_list_remove(&peer->tagged_ahead, node);
+    cp_channel_control(peer, CP_RECORD_TAG, CP_TAG_TAKEN, header, sizeof *header);
+    end_with_payload(peer, CP_CONTAINER(node, cp_receive, node), message->status);
+}
+
+void cp_tags_setup_payloads(cp_tags *tags)
+{
+    cp_handler *handlers = tags->device->messages->endpoints[CP_INTERNAL_ENDPOINT]->handlers;
+    handlers[CP_HANDLER_TAGGED_PAYLOAD] = (cp_handler){payload_landed, place_payload, tags};
+    handlers[CP_HANDLER_TAGGED_AHEAD] = (cp_handler){landed_ahead, place_ahead, tags};
 }
 
 cp_unexpected *cp_unexpected_find(const cp_mailbox *mailbox, int source, uint64_t tag)
@@ -249,7 +294,7 @@ void cp_unexpected_receive(cp_tags *tags, cp_mailbox *mailbox, cp_unexpected *me
 {
     const cp_tag_header *header = &message->header;
     if (header->token) {
-        ask_for_payload(message->peer, receive, message->source_endpoint, *header);
+        ask_for_payload(message->peer, receive, message->source_endpoint, *header, CP_TAG_ASK_LATE);
     } else {
         cp_copy(receive->buffer, message->payload,
                 describe(receive, message->peer, message->source_endpoint, header->tag, header->size));

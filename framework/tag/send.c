@@ -15,22 +15,24 @@ typedef struct offer {
     cp_completion *completion;
     void *context;
     size_t copy_charge;
-    bool is_awaited; /* By its post, which then frees it. */
-    bool ended;
-    cp_status status;
+    bool is_awaited;  /* By its post, which then frees it. */
+    unsigned holders; /* The wait for an answer, or the payload that was asked for; and a payload sent ahead. */
+    cp_status status; /* The first error. */
     char copy[];
 } offer;
 
-static void end(offer *offered, cp_status status)
+static void release(offer *offered, cp_status status)
 {
+    if (offered->status == CP_OK)
+        offered->status = status;
+    if (--offered->holders)
+        return;
     cp_peer *peer = offered->peer;
     cp_completion *completion = offered->completion;
     const cp_event event = {
-        .status = status, .rank = peer->rank, .size = offered->header.size, .context = offered->context};
+        .status = offered->status, .rank = peer->rank, .size = offered->header.size, .context = offered->context};
     peer->device->outstanding--;
     peer->tagged_copies -= offered->copy_charge;
-    offered->ended = true;
-    offered->status = status;
     if (!offered->is_awaited)
         free(offered);
     if (completion)
@@ -48,14 +50,14 @@ void cp_tag_offers_abandon(cp_tags *tags, cp_peer *peer)
 {
     CP_CHAIN_EACH (member, peer->tagged_sends) {
         withdraw(tags, CP_CONTAINER(member, offer, chain));
-        end(CP_CONTAINER(member, offer, chain), CP_ERR_PEER);
+        release(CP_CONTAINER(member, offer, chain), CP_ERR_PEER);
     }
 }
 
 void cp_tag_payload_sent(const cp_event *event, void *unused)
 {
     (void)unused;
-    end(event->context, event->status);
+    release(event->context, event->status);
 }
 
 cp_receipt cp_tag_answer_receive(cp_peer *peer, cp_record record, const cp_tag_header *header)
@@ -66,8 +68,10 @@ cp_receipt cp_tag_answer_receive(cp_peer *peer, cp_record record, const cp_tag_h
     if (!offered || header->size > offered->header.size)
         return CP_MALFORMED;
     withdraw(device->tags, offered);
-    if (cp_record_id(record) != CP_TAG_ASK) {
-        end(offered, CP_ERR_UNDELIVERED);
+    const unsigned answer = cp_record_id(record);
+    peer->receives_late = answer == CP_TAG_ASK_LATE;
+    if (answer != CP_TAG_ASK && answer != CP_TAG_ASK_LATE) {
+        release(offered, answer == CP_TAG_TAKEN ? CP_OK : CP_ERR_UNDELIVERED);
         return CP_CONSUMED;
     }
     const cp_am am = {.rank = peer->rank,
@@ -82,14 +86,14 @@ cp_receipt cp_tag_answer_receive(cp_peer *peer, cp_record record, const cp_tag_h
     if (status < 0)
         cp_peer_fail(peer, cp_last_error());
     if (status != CP_POSTED)
-        end(offered, status);
+        release(offered, status);
     return CP_CONSUMED;
 }
 
 static bool has_ended(void *arg)
 {
     const offer *offered = arg;
-    return offered->ended;
+    return !offered->holders;
 }
 
 static cp_status await(offer *offered)
@@ -104,7 +108,37 @@ static cp_status await(offer *offered)
     return status == CP_OK ? CP_OK : cp_fail(status, "rank %d closed without receiving the message", peer->rank);
 }
 
-static cp_status make_offer(cp_peer *peer, cp_record record, const cp_tagged *tagged, bool is_eager)
+/* Not if it would take the credit that later messages need. */
+static bool may_go_ahead(const cp_peer *peer, unsigned lane, size_t size)
+{
+    return !peer->receives_late && size < cp_large_min(peer) && peer->credit[lane] > 2 * (int64_t)size;
+}
+
+static cp_status post_offer(cp_endpoint *endpoint, offer *offered, cp_record record, unsigned flags)
+{
+    cp_peer *peer = offered->peer;
+    flags = (flags & CP_MORE) | CP_POST_ADMITTED;
+    if (!may_go_ahead(peer, cp_record_lane(record), offered->header.size))
+        return cp_channel_post(peer, record, &offered->header, sizeof offered->header, NULL, 0, flags);
+    const cp_ahead_header header = {offered->header, record};
+    const cp_am am = {.rank = peer->rank,
+                      .endpoint = CP_INTERNAL_ENDPOINT,
+                      .handler = CP_HANDLER_TAGGED_AHEAD,
+                      .flags = flags | CP_POST_AT_ONCE,
+                      .header = &header,
+                      .header_size = sizeof header,
+                      .payload = offered->payload,
+                      .size = offered->header.size,
+                      .completion = peer->device->tags->payload_sent,
+                      .context = offered};
+    const cp_status status = cp_message_post(endpoint, &am, cp_record_lane(record));
+    peer->device->stats.tags_ahead += status >= 0;
+    offered->holders += status == CP_POSTED;
+    return status == CP_POSTED ? CP_OK : status;
+}
+
+static cp_status make_offer(cp_endpoint *endpoint, cp_peer *peer, cp_record record, const cp_tagged *tagged,
+                            bool is_eager)
 {
     cp_tags *tags = peer->device->tags;
     cp_flow *flow = cp_channel_flow(peer, cp_record_lane(record), cp_record_source(record));
@@ -127,12 +161,12 @@ static cp_status make_offer(cp_peer *peer, cp_record record, const cp_tagged *ta
                        .completion = completion,
                        .context = tagged->context,
                        .copy_charge = is_copied ? sizeof *offered + tagged->size : 0,
+                       .holders = 1,
                        .is_awaited = !is_copied && !completion};
     offered->payload = is_copied ? memcpy(offered->copy, tagged->payload, tagged->size) : tagged->payload;
     status = cp_completions_expect(completion, NULL);
     if (status == CP_OK) {
-        status = cp_channel_post(peer, record, &offered->header, sizeof offered->header, NULL, 0,
-                                 tagged->flags | CP_POST_ADMITTED);
+        status = post_offer(endpoint, offered, record, tagged->flags);
         if (status != CP_OK && completion)
             cp_completion_forget(completion);
     }
@@ -153,7 +187,7 @@ CP_HOT_INLINE cp_record tag_record(const cp_endpoint *endpoint, unsigned target,
     return cp_record_between(cp_record_make(CP_RECORD_TAG, CP_LANE_USER + priority, id), endpoint->index, target);
 }
 
-static cp_status post_checked(const cp_endpoint *endpoint, const cp_tagged *tagged)
+static cp_status post_checked(cp_endpoint *endpoint, const cp_tagged *tagged)
 {
     cp_peer *peer = cp_channel_peer(endpoint->device->channel, tagged->rank);
     cp_status status = cp_peer_ready(peer);
@@ -162,7 +196,8 @@ static cp_status post_checked(const cp_endpoint *endpoint, const cp_tagged *tagg
     const unsigned target = (unsigned)tagged->endpoint;
     const bool is_eager = tagged->size <= endpoint->eager_max;
     if (!is_eager || tagged->size > peer->fragment_max)
-        return make_offer(peer, tag_record(endpoint, target, CP_TAG_OFFER, tagged->priority), tagged, is_eager);
+        return make_offer(endpoint, peer, tag_record(endpoint, target, CP_TAG_OFFER, tagged->priority), tagged,
+                          is_eager);
     status = cp_channel_post(peer, tag_record(endpoint, target, CP_TAG_WHOLE, tagged->priority), &tagged->tag,
                              sizeof tagged->tag, tagged->payload, tagged->size, tagged->flags);
     if (status == CP_OK)
@@ -186,7 +221,7 @@ static cp_status check(const cp_device *device, const cp_tagged *tagged)
     return status == CP_OK ? cp_message_check(device, &am, false) : status;
 }
 
-static CP_NOINLINE cp_status post(const cp_endpoint *endpoint, cp_tagged *tagged)
+static CP_NOINLINE cp_status post(cp_endpoint *endpoint, cp_tagged *tagged)
 {
     if (!endpoint)
         return cp_fail(CP_ERR_ARGUMENT, "the endpoint is NULL");
