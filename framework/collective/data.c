@@ -3,8 +3,6 @@
 
 #include "util/reduce.h"
 
-#include <stdlib.h>
-
 static cp_status check_buffer(const void *buffer, size_t count, size_t element_size)
 {
     if (count && element_size > PTRDIFF_MAX / count)
@@ -83,66 +81,6 @@ cp_status cp_group_allgather(cp_group *group, const void *mine, void *all, size_
         status = check_buffer(all, (size_t)group->size, size);
     return cp_collective_leave(group->device,
                                status == CP_OK ? cp_collective_allgather(group, mine, all, size) : status);
-}
-
-typedef struct reduction {
-    cp_collectives *collectives;
-    const void *mine; /* The input at first, then `out`. */
-    void *out, *theirs;
-    size_t count, size;
-    cp_type type;
-    cp_op op;
-} reduction;
-
-/* The lower rank's operand is on the left for both partners, so they get the same bits. */
-static void combine_with(reduction *work, int partner)
-{
-    cp_collectives *collectives = work->collectives;
-    cp_step_receive(collectives, partner, work->theirs, work->size);
-    cp_step_wait_for_sends(collectives);
-    if (collectives->trouble.status != CP_OK)
-        return;
-    const bool lower = collectives->group->member < partner;
-    cp_reduce(work->out, lower ? work->mine : work->theirs, lower ? work->theirs : work->mine, work->count, work->type,
-              work->op);
-    work->mine = work->out;
-}
-
-/* Recursive doubling among the largest power of two of ranks, each of which stands in for one of the rest. */
-cp_status cp_collective_allreduce(cp_group *group, const void *in, void *out, size_t count, cp_type type, cp_op op)
-{
-    cp_collectives *collectives = group->device->collectives;
-    char small[256];
-    reduction work = {collectives, in, out, small, count, count * cp_type_size(type), type, op};
-    const int rank = group->member;
-    int core = 1;
-    while (core <= group->size / 2)
-        core *= 2;
-    cp_step_begin(group, CP_ALLREDUCE, (unsigned)type << 8 | op);
-    if (group->size == 1 && work.size)
-        memmove(out, in, work.size);
-    if (rank >= core) {
-        cp_step_send(collectives, rank - core, in, work.size);
-        cp_step_wait_for_sends(collectives);
-        cp_step_receive(collectives, rank - core, out, work.size);
-        return cp_step_end(collectives);
-    }
-    void *large = work.size > sizeof small ? malloc(work.size) : NULL;
-    if (large)
-        work.theirs = large;
-    else if (work.size > sizeof small)
-        cp_collective_trouble(collectives, CP_ERR_MEMORY, group->device->rank);
-    const bool stands_in = rank < group->size - core;
-    if (stands_in)
-        combine_with(&work, rank + core);
-    for (int bit = 1; bit < core; bit *= 2) {
-        cp_step_send(collectives, rank ^ bit, work.mine, work.size);
-        combine_with(&work, rank ^ bit);
-    }
-    if (stands_in)
-        cp_step_send(collectives, rank + core, out, work.size);
-    free(large);
-    return cp_step_end(collectives);
 }
 
 cp_status cp_group_allreduce(cp_group *group, const void *in, void *out, size_t count, cp_type type, cp_op op)

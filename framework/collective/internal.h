@@ -5,20 +5,16 @@
 #ifndef CP_COLLECTIVE_INTERNAL_H
 #define CP_COLLECTIVE_INTERNAL_H
 
+#include "collective/board.h"
 #include "collective/collective.h"
 
 typedef enum cp_collective_kind { CP_BROADCAST, CP_ALLGATHER, CP_ALLREDUCE, CP_BARRIER } cp_collective_kind;
 
-/* What has gone wrong so far, and on which rank. */
-typedef struct cp_trouble {
-    int32_t status;
-    int32_t rank;
-} cp_trouble;
-
 /* One of the ranks that signal this one in a barrier. It can be one barrier ahead, so troubles are kept for two. */
 typedef struct cp_barrier_slot {
-    uint32_t arrivals;
+    uint64_t arrivals;
     cp_trouble trouble[2];
+    bool target_reads_board; /* Of the rank that this one signals in the same place of the round. */
 } cp_barrier_slot;
 
 typedef struct cp_collectives {
@@ -38,11 +34,12 @@ typedef struct cp_collectives {
         const cp_peer *peer; /* NULL unless a receive is waiting. */
         void *buffer;
         size_t size;
-        bool begun, done;
+        bool begun, done, has_same_signature;
     } receive;
 
     unsigned radix;
-    uint32_t barriers;
+    uint64_t barriers;
+    cp_board board;
     size_t slot_count;
     cp_barrier_slot slots[];
 } cp_collectives;
@@ -64,6 +61,7 @@ void cp_step_receive(cp_collectives *collectives, int member, void *buffer, size
 void cp_step_wait_for_sends(cp_collectives *collectives);
 cp_status cp_step_end(cp_collectives *collectives);
 
+size_t cp_barrier_round_count(int ranks, unsigned radix);
 size_t cp_barrier_slot_count(int ranks, unsigned radix);
 cp_receipt cp_barrier_receive(cp_peer *peer, cp_record record, const char *body);
 

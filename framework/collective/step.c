@@ -25,6 +25,7 @@ static void *place(const cp_message *message, void *arg)
     step_header header = {.trouble = {CP_ERR_PEER, message->source}};
     if (message->header_size == sizeof header)
         memcpy(&header, message->header, sizeof header);
+    collectives->receive.has_same_signature = header.signature == collectives->signature;
     if (header.trouble.status != CP_OK)
         cp_collective_trouble(collectives, (cp_status)header.trouble.status, header.trouble.rank);
     else if (header.signature != collectives->signature || message->size != collectives->receive.size)
@@ -66,6 +67,7 @@ cp_status cp_collectives_create(cp_device *device)
     collectives->radix = radix;
     collectives->slot_count = slot_count;
     device->collectives = collectives;
+    cp_board_expect(&collectives->board, device, cp_barrier_round_count(device->size, radix));
     device->channel->receivers[CP_RECORD_BARRIER] = cp_barrier_receive;
     const cp_status status = cp_callback_create(device, sent, collectives, &collectives->send_callback);
     if (status != CP_OK)
@@ -195,7 +197,7 @@ void cp_step_receive(cp_collectives *collectives, int member, void *buffer, size
     collectives->receive.peer = peer;
     collectives->receive.buffer = buffer;
     collectives->receive.size = size;
-    collectives->receive.begun = collectives->receive.done = false;
+    collectives->receive.begun = collectives->receive.done = collectives->receive.has_same_signature = false;
     cp_messages_resume(device->messages);
     cp_device_wait(device, receive_is_over, collectives, INT64_MAX,
                    CP_AWAIT_RANK(rank, collectives->closing ? "to close the device" : "to reach a collective"));

@@ -106,11 +106,6 @@ cp_status cp_rma_prepare(cp_rma *rma, const cp_device *device, uint64_t *extent)
     return status;
 }
 
-static inline bool is_live(const cp_remote *remote)
-{
-    return atomic_load_explicit(remote->label, memory_order_relaxed) == remote->name;
-}
-
 static cp_status fail_stale(const cp_remote *remote)
 {
     return cp_fail(CP_ERR_STALE, "rank %d has freed the region", cp_remote_rank(remote));
@@ -128,7 +123,7 @@ cp_status cp_rma_run_direct(const cp_rma *rma)
 {
     if (check_alignment(rma) != CP_OK)
         return CP_ERR_ARGUMENT;
-    if (!is_live(rma->remote))
+    if (!cp_remote_is_live(rma->remote))
         return fail_stale(rma->remote);
     for (size_t block = 0; block < rma->blocks && rma->size; block++) {
         char *there = rma->remote->mapped + rma->offset + block * rma->remote_stride;
@@ -196,18 +191,19 @@ static cp_status post_one_record(const cp_rma *rma)
     return status;
 }
 
-static cp_status signal_directly(const cp_remote *remote, uint64_t offset, uint64_t value, cp_op op)
+static void signal_directly(const cp_remote *remote, uint64_t offset, uint64_t value, cp_op op)
 {
     cp_atomic_signal(remote->mapped + offset, value, op);
     cp_peer_notify(remote->target->peer);
-    return CP_OK;
 }
 
 cp_status cp_rma_signal(cp_remote *remote, uint64_t offset, uint64_t value)
 {
     const cp_write_counts *counts = &remote->target->emulated;
-    if (remote->mapped && counts->confirmed == counts->written)
-        return signal_directly(remote, offset, value, CP_REPLACE);
+    if (remote->mapped && counts->confirmed == counts->written) {
+        signal_directly(remote, offset, value, CP_REPLACE);
+        return CP_OK;
+    }
     const cp_access_header header = {.region = remote->name, .signal = {remote->name, offset, value, CP_REPLACE}};
     return post_write(remote->target, cp_access_record(CP_ACCESS_PUT), &header, sizeof header, NULL, 0, 0);
 }
@@ -229,13 +225,15 @@ static cp_status post_unmapped(const cp_rma *rma, size_t event_size)
 static cp_status post_mapped(const cp_rma *rma)
 {
     const cp_remote *signal = rma->signal.remote;
-    if (signal && signal->mapped && !is_live(signal))
+    if (signal && signal->mapped && !cp_remote_is_live(signal))
         return fail_stale(signal);
     const cp_status status = cp_rma_run_direct(rma);
     if (status != CP_OK || !signal)
         return status;
-    if (signal->mapped)
-        return signal_directly(signal, rma->signal.offset, rma->signal.value, rma->signal.op);
+    if (signal->mapped) {
+        signal_directly(signal, rma->signal.offset, rma->signal.value, rma->signal.op);
+        return CP_OK;
+    }
     /* If this is refused, repeating the put does no harm. */
     cp_rma rest = *rma;
     rest.size = 0;
@@ -358,7 +356,7 @@ static CP_NOINLINE cp_status put_unmapped(cp_remote *remote, uint64_t offset, co
 
 cp_status cp_put(cp_remote *remote, uint64_t offset, const void *source, size_t size, unsigned flags)
 {
-    if (!is_plain(remote, offset, source, size, flags) || !remote->mapped || !is_live(remote))
+    if (!is_plain(remote, offset, source, size, flags) || !remote->mapped || !cp_remote_is_live(remote))
         return put_unmapped(remote, offset, source, size, flags);
     cp_move(remote->mapped + offset, source, size);
     return CP_OK;
@@ -366,7 +364,7 @@ cp_status cp_put(cp_remote *remote, uint64_t offset, const void *source, size_t 
 
 cp_status cp_get(cp_remote *remote, uint64_t offset, void *result, size_t size, unsigned flags)
 {
-    if (!is_plain(remote, offset, result, size, flags) || !remote->mapped || !is_live(remote))
+    if (!is_plain(remote, offset, result, size, flags) || !remote->mapped || !cp_remote_is_live(remote))
         return post(&(cp_rma){
             .kind = CP_GET, .flags = flags, .remote = remote, .offset = offset, .result = result, .size = size});
     cp_move(result, remote->mapped + offset, size);
@@ -378,7 +376,7 @@ cp_status cp_fetch_op(cp_remote *remote, uint64_t offset, const void *operand, v
 {
     const size_t size = cp_type_size(type);
     if (cp_is_word_sum(type, op) && is_plain(remote, offset, operand, size, flags) && remote->mapped &&
-        (uintptr_t)(remote->mapped + offset) % sizeof(uint64_t) == 0 && is_live(remote)) {
+        (uintptr_t)(remote->mapped + offset) % sizeof(uint64_t) == 0 && cp_remote_is_live(remote)) {
         cp_atomic_add_word(remote->mapped + offset, operand, result);
         return CP_OK;
     }

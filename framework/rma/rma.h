@@ -106,6 +106,12 @@ enum {
 cp_status cp_remote_make(cp_device *device, const char *key, size_t size, unsigned flags, cp_remote **made);
 void cp_remote_let_go(cp_remote *remote);
 
+/* Whether the region of a mapped remote has not been freed. */
+static inline bool cp_remote_is_live(const cp_remote *remote)
+{
+    return atomic_load_explicit(remote->label, memory_order_relaxed) == remote->name;
+}
+
 /* ---- Posting ---- */
 
 /* Fills in the defaults of blocks and strides, checks all but the remote's range, and gives the bytes from the first

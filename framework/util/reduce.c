@@ -3,15 +3,26 @@
 #include "util/base.h"
 #include "util/error.h"
 
+/* Runs of a fixed length, in arrays of their own, are what a compiler turns into vector instructions. */
+#define RUNS_OF(length, type, expression)                                                                              \
+    for (; count >= (length); count -= (length)) {                                                                     \
+        type lefts[length], rights[length];                                                                            \
+        memcpy(lefts, left, sizeof lefts);                                                                             \
+        memcpy(rights, right, sizeof rights);                                                                          \
+        for (size_t i = 0; i < (length); i++) {                                                                        \
+            const type a = lefts[i], b = rights[i];                                                                    \
+            lefts[i] = (type)(expression);                                                                             \
+        }                                                                                                              \
+        memcpy(out, lefts, sizeof lefts);                                                                              \
+        left += sizeof lefts, right += sizeof rights, out += sizeof lefts;                                             \
+    }
+
 #define EACH(type, expression)                                                                                         \
-    for (size_t at = 0; at < count * sizeof(type); at += sizeof(type)) {                                               \
-        type a, b;                                                                                                     \
-        memcpy(&a, left + at, sizeof a);                                                                               \
-        memcpy(&b, right + at, sizeof b);                                                                              \
-        const type result = (type)(expression);                                                                        \
-        memcpy(out + at, &result, sizeof result);                                                                      \
-    }                                                                                                                  \
+    RUNS_OF(VECTOR_SIZE / sizeof(type), type, expression)                                                              \
+    RUNS_OF(1, type, expression)                                                                                       \
     return
+
+enum { VECTOR_SIZE = 16 };
 
 /* `wide` is the type that sums and products are formed in: unsigned for integers, so that they wrap. */
 #define ARITHMETIC(name, type, wide)                                                                                   \

@@ -44,7 +44,8 @@ static bool send_from_a_callback(void *status)
 
 static void check_progress_endpoint(const char *setting, cp_status expected)
 {
-    start(SETTINGS(setting, "credit_initial=4K", "credit_max=0", "backlog_max=4K", "handler_backlog_max=0"));
+    start(SETTINGS(setting, "unhandled_max=0", "credit_initial=4K", "credit_max=0", "backlog_max=4K",
+                   "handler_backlog_max=0"));
     letters_accept(false);
     fill_the_backlog();
     cp_status status;
@@ -119,7 +120,7 @@ static void outstanding_reqs_limit_refuses_and_blocks(void)
 static void a_refused_commit_leaves_the_message_open(void)
 {
     static const size_t sizes[] = {100, 2 * KIB, 100 * KIB};
-    start(SETTINGS("credit_initial=4K", "credit_max=0", "backlog_max=4K"));
+    start(SETTINGS("unhandled_max=0", "credit_initial=4K", "credit_max=0", "backlog_max=4K"));
     letters_accept(false);
     fill_the_backlog();
     const cp_totals before = totals();
