@@ -19,6 +19,7 @@
 {"shm", "shm_producer_cas_attempts"},
 {"shm", "shm_ring_size"},
 {"shm", "shm_slot_size"},
+{"shm", "shm_staging"},
 /* == ucx == */
 {"ucx", "ucx_enable"},
 {"ucx", "ucx_host_nics"},
