@@ -82,6 +82,11 @@ typedef struct cp_services {
     /* Widens that rank's credit at priority 0, as far as credit_budget allows, or with negative `bytes` takes back as
      * much of the loan as has been repaid. Returns the change. Widening may call connect and send. */
     int64_t (*lend_credit)(const cp_context *context, int rank, int64_t bytes);
+
+    /* For `allocate`: has `take` give pages to `size` bytes, a part at a time, for as long as the host and the cgroup
+     * have room for the rest. `take` returns false with errno. The result is CP_OK or CP_ERR_MEMORY. */
+    cp_status (*take_memory)(const cp_context *context, size_t size,
+                             bool (*take)(void *arg, size_t offset, size_t size), void *arg);
 } cp_services;
 
 /* Valid from open until close. */
