@@ -2,6 +2,8 @@
 #ifndef BENCH_H
 #define BENCH_H
 
+#include "sweep/sweep.h"
+
 #include <commparams.h>
 
 #define BENCH_BURST 64              /* Operations in flight in a row that streams. */
@@ -15,6 +17,7 @@ typedef struct bench_state {
     int peer; /* The other rank, in a job of two. */
     unsigned char *outgoing, *incoming;
     bool brief;
+    sweep_format format;
     double start_seconds; /* What cp_init and cp_device_open took. */
 } bench_state;
 
@@ -30,7 +33,8 @@ static inline cp_status bench_check(cp_status status)
     return status;
 }
 
-double bench_now(void);
+/* Endpoint 0, which is opened if the device came without it. */
+cp_endpoint *bench_first_endpoint(cp_device *device);
 
 /* Seconds for one call of `step`, which all ranks repeat until the time is long enough to trust. Collective. */
 typedef void bench_step_fn(size_t size);
@@ -41,7 +45,9 @@ double bench_measure(bench_step_fn *step, size_t size);
 void bench_prepare(size_t size);
 void bench_verify(const char *row, size_t size);
 
-unsigned char *bench_allocate_buffer(void); /* Of BENCH_SIZE_MAX bytes. Never NULL. */
+/* Rank 0 calls these before the first row and after the last. */
+void bench_report_begin(const sweep_results *job);
+void bench_report_end(const sweep_results *job);
 
 /* Each prints one row on rank 0, given the seconds that one operation took. */
 void bench_report_time(const char *row, const char *description, double seconds);

@@ -1,13 +1,11 @@
 /* commparams_bench: the command line, and the table of suites. */
-#include "bench.h"
+#include "curves/curves.h"
 
 #include <err.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define EXIT_USAGE 2
 
 typedef struct suite {
     const char *name;
@@ -24,55 +22,80 @@ static const suite suites[] = {
     {"barrier", bench_barrier, false, "the time of a barrier"},
     {"init", bench_init, false, "start, one barrier, and close"},
 };
-#define SUITE_COUNT (sizeof suites / sizeof *suites)
 
-typedef struct plan {
-    const suite **suites;
-    size_t count;
-} plan;
+typedef enum action { RUN_SUITES, SWEEP } action;
+
+typedef struct command {
+    action action;
+    sweep_options options;
+} command;
 
 static void print_help(void)
 {
     puts("Usage: commparams_run -n RANKS commparams_bench [OPTION]... [SUITE]...\n"
-         "Measures commparams. With no SUITE, runs each one that suits the number of ranks.\n\nSuites:");
-    for (size_t index = 0; index < SUITE_COUNT; index++)
+         "       commparams_run -n RANKS commparams_bench --sweep [OPTION]... [CURVE]...\n"
+         "Measures commparams. With no SUITE or CURVE, runs each one that suits the number of ranks.\n\nSuites:");
+    for (size_t index = 0; index < SWEEP_COUNT(suites); index++)
         printf("  %-8s %s%s\n", suites[index].name, suites[index].summary,
                suites[index].needs_pair ? " (2 ranks)" : "");
-    puts("\nOptions:\n"
-         "  --brief                  print only `NAME VALUE UNIT` rows\n"
-         "  --commparams NAME=VALUE  set a parameter\n"
-         "  --help                   print this text\n"
-         "  --version                print the version");
+    printf("\nOptions:\n"
+           "  --brief                  print the suites as `NAME VALUE UNIT` rows\n"
+           "  --sweep                  measure curves over sizes\n"
+           "%s"
+           "  --commparams NAME=VALUE  set a parameter\n"
+           "  --help                   print this text\n"
+           "  --version                print the version\n",
+           sweep_options_help);
 }
 
 static const suite *find_suite(const char *name)
 {
-    for (size_t index = 0; index < SUITE_COUNT; index++)
+    for (size_t index = 0; index < SWEEP_COUNT(suites); index++)
         if (strcmp(suites[index].name, name) == 0)
             return &suites[index];
-    errx(EXIT_USAGE, "there is no suite '%s'; --help lists them", name);
+    errx(SWEEP_EXIT_USAGE, "there is no suite '%s'; --help lists them, and curves need --sweep", name);
 }
 
-static plan parse_arguments(int argc, char **argv)
+static void check_command(const command *given, const char *sweep_option)
 {
-    enum { OPERAND = 1, BRIEF, SETTING, HELP, SHOW_VERSION };
-    static const struct option options[] = {{"brief", no_argument, NULL, BRIEF},
-                                            {"commparams", required_argument, NULL, SETTING},
-                                            {"help", no_argument, NULL, HELP},
-                                            {"version", no_argument, NULL, SHOW_VERSION},
-                                            {0}};
-    plan chosen = {.suites = (const suite **)calloc((size_t)argc + SUITE_COUNT, sizeof(const suite *))};
-    if (!chosen.suites)
-        err(EXIT_FAILURE, "cannot allocate the list of suites");
+    if (bench.brief && (given->action != RUN_SUITES || given->options.format != SWEEP_TABLE))
+        errx(SWEEP_EXIT_USAGE, "--brief is a format of its own, and only for suites");
+    if (given->action == SWEEP) {
+        sweep_before_job(&given->options);
+        return;
+    }
+    if (sweep_option)
+        errx(SWEEP_EXIT_USAGE, "--%s needs --sweep", sweep_option);
+    for (size_t index = 0; index < given->options.word_count; index++)
+        find_suite(given->options.words[index]);
+}
+
+static void parse_arguments(int argc, char **argv, command *given)
+{
+    enum { OPERAND = 1, BRIEF, SWEEP_CURVES, SETTING, HELP, SHOW_VERSION };
+    static const struct option known[] = {SWEEP_LONG_OPTIONS,
+                                          {"brief", no_argument, NULL, BRIEF},
+                                          {"sweep", no_argument, NULL, SWEEP_CURVES},
+                                          {"commparams", required_argument, NULL, SETTING},
+                                          {"help", no_argument, NULL, HELP},
+                                          {"version", no_argument, NULL, SHOW_VERSION},
+                                          {0}};
+    sweep_options *options = &given->options;
+    const char *sweep_option = NULL;
+    *options = sweep_defaults;
+    options->words = (char **)sweep_allocate((size_t)argc, sizeof(char *));
 
     /* The "-" keeps argv in order for cp_init, which applies the settings. */
-    for (int option; (option = getopt_long(argc, argv, "-", options, NULL)) != -1;) {
+    for (int option, index = 0; (option = getopt_long(argc, argv, "-", known, &index)) != -1;) {
         switch (option) {
         case OPERAND:
-            chosen.suites[chosen.count++] = find_suite(optarg);
+            options->words[options->word_count++] = optarg;
             break;
         case BRIEF:
             bench.brief = true;
+            break;
+        case SWEEP_CURVES:
+            given->action = SWEEP;
             break;
         case SETTING:
             break;
@@ -83,73 +106,88 @@ static plan parse_arguments(int argc, char **argv)
             printf("commparams_bench %s\n", cp_version());
             exit(EXIT_SUCCESS);
         default:
-            errx(EXIT_USAGE, "--help lists the options");
+            sweep_take_option(options, option, optarg);
+            if (option != SWEEP_OPTION_FORMAT)
+                sweep_option = known[index].name;
         }
     }
     for (int index = optind; index < argc; index++)
-        chosen.suites[chosen.count++] = find_suite(argv[index]);
-    return chosen;
+        options->words[options->word_count++] = argv[index];
+    if (options->list || options->saved)
+        given->action = SWEEP;
+    bench.format = options->format;
+    check_command(given, sweep_option);
 }
 
-/* A lone rank has nothing to measure, so it keeps the suites for two and is told how to start them. */
-static void choose_default_suites(plan *chosen)
+static int run_suites(const sweep_options *options, const sweep_results *job)
 {
-    for (size_t index = 0; index < SUITE_COUNT; index++)
+    /* A lone rank has nothing to measure, so it keeps the suites for two and is told how to start them. */
+    const suite **chosen =
+        (const suite **)sweep_allocate(options->word_count + SWEEP_COUNT(suites), sizeof(const suite *));
+    size_t count = 0;
+    for (; count < options->word_count; count++)
+        chosen[count] = find_suite(options->words[count]);
+    for (size_t index = 0; options->word_count == 0 && index < SWEEP_COUNT(suites); index++)
         if (!suites[index].needs_pair || bench.ranks <= 2)
-            chosen->suites[chosen->count++] = &suites[index];
-}
+            chosen[count++] = &suites[index];
 
-static bool suits_rank_count(const plan *chosen)
-{
-    for (size_t index = 0; index < chosen->count; index++) {
-        const char *name = chosen->suites[index]->name;
-        if (!chosen->suites[index]->needs_pair || bench.ranks == 2)
+    for (size_t index = 0; index < count; index++) {
+        const char *name = chosen[index]->name;
+        if (!chosen[index]->needs_pair || bench.ranks == 2)
             continue;
         if (bench.rank == 0)
             warnx("the suite '%s' needs 2 ranks, not %d: run `commparams_run -n 2 commparams_bench %s`", name,
                   bench.ranks, name);
-        return false;
+        free((void *)chosen);
+        return SWEEP_EXIT_USAGE;
     }
-    return true;
+
+    if (bench.rank == 0)
+        bench_report_begin(job);
+    for (size_t index = 0; index < count; index++)
+        chosen[index]->run();
+    if (bench.rank == 0)
+        bench_report_end(job);
+    free((void *)chosen);
+    return EXIT_SUCCESS;
 }
 
-static void print_heading(void)
+static int run(const command *given)
 {
     cp_route route;
+    char library[64], way[sizeof route + 64];
     const int last = bench.ranks - 1;
     bench_check((cp_status)cp_device_routes(bench.device, 0, last, &route, 1));
-    printf("commparams %s, %d rank%s; rank 0 reaches rank %d over %s%s%s\n\n", cp_version(), bench.ranks,
-           last ? "s" : "", last, route.component, *route.detail ? " " : "", route.detail);
+    snprintf(library, sizeof library, "commparams %s", cp_version());
+    snprintf(way, sizeof way, "rank 0 reaches rank %d over %s%s%s", last, route.component, *route.detail ? " " : "",
+             route.detail);
+    if (given->action == SWEEP)
+        return sweep_run(&given->options, library, way);
+    return run_suites(&given->options, &(sweep_results){.library = library, .route = way, .ranks = bench.ranks});
 }
 
 int main(int argc, char **argv)
 {
-    plan chosen = parse_arguments(argc, argv);
+    static command given;
+    sweep.library = &curve_library;
+    parse_arguments(argc, argv, &given);
 
     const cp_job_options job_options = {CP_STRUCT(cp_job_options), .argc = &argc, .argv = argv};
     const cp_device_options device_options = {CP_STRUCT(cp_device_options), .flags = CP_DEVICE_SINGLE_THREADED};
-    const double began = bench_now();
+    const double began = sweep_now();
     bench_check(cp_init(&job_options, &bench.job));
     bench_check(cp_device_open(bench.job, &device_options, &bench.device));
-    bench.start_seconds = bench_now() - began;
-    bench.endpoint = cp_device_endpoint(bench.device, 0);
-    if (!bench.endpoint)
-        bench_check(cp_endpoint_open(bench.device, 0, &bench.endpoint));
-    bench.rank = cp_rank(bench.job);
-    bench.ranks = cp_size(bench.job);
+    bench.start_seconds = sweep_now() - began;
+    bench.endpoint = bench_first_endpoint(bench.device);
+    sweep.rank = bench.rank = cp_rank(bench.job);
+    sweep.ranks = bench.ranks = cp_size(bench.job);
     bench.peer = !bench.rank;
 
-    if (chosen.count == 0)
-        choose_default_suites(&chosen);
-    const bool runnable = suits_rank_count(&chosen);
-    if (runnable && !bench.brief && bench.rank == 0)
-        print_heading();
-    for (size_t index = 0; runnable && index < chosen.count; index++)
-        chosen.suites[index]->run();
+    const int status = run(&given);
 
     bench_check(cp_close(bench.job));
     free(bench.outgoing);
     free(bench.incoming);
-    free((void *)chosen.suites);
-    return runnable ? EXIT_SUCCESS : EXIT_USAGE;
+    free((void *)given.options.words);
+    return status;
 }

@@ -35,11 +35,11 @@ static void stream(const char *row, const char *description, unsigned flags, int
     cp_device *device;
     bench_prepare(8);
     bench_check(cp_device_open(bench.job, &(cp_device_options){CP_STRUCT(cp_device_options), .flags = flags}, &device));
-    endpoint = cp_device_endpoint(device, 0);
+    endpoint = bench_first_endpoint(device);
     arrived = 0;
     bench_check(cp_am_register(endpoint, DATA, on_data, bench.incoming));
     bench_check(cp_barrier(device));
-    const double began = bench_now();
+    const double began = sweep_now();
     pthread_t senders[THREADS_MAX];
     const int started = bench.rank == 0 ? threads : 0;
     for (int i = 0; i < started; i++)
@@ -50,7 +50,7 @@ static void stream(const char *row, const char *description, unsigned flags, int
     if (bench.rank == 1)
         bench_check(cp_wait_until(device, all_have_arrived, NULL, CP_FOREVER));
     bench_check(cp_barrier(device));
-    const double seconds = bench_now() - began;
+    const double seconds = sweep_now() - began;
     if (bench.rank == 1)
         bench_verify(row, 8);
     bench_report_rate(row, description, seconds / MESSAGES);

@@ -137,7 +137,7 @@ void bench_windows(void)
 {
     bench_prepare(BENCH_SIZE_MAX);
     run_flavor("alloc", CP_WINDOW_ALLOCATE, NULL);
-    unsigned char *own = bench_allocate_buffer();
+    unsigned char *own = sweep_allocate_pages(BENCH_SIZE_MAX);
     run_flavor("create", CP_WINDOW_CREATE, own);
     free(own);
 }
