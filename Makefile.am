@@ -75,4 +75,5 @@ include test/ofi/Makefile.inc
 include test/vmi_compat/Makefile.inc
 include test/kit/Makefile.inc
 include test/examples/Makefile.inc
+include test/docs/Makefile.inc
 include test/bench/Makefile.inc

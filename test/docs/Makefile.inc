@@ -1,0 +1,1 @@
+SHELL_TESTS += %D%/listings.sh %D%/references.sh
