@@ -13,6 +13,7 @@ cc() {
     read -ra compiler <<<"$TEST_CC"
     command "${compiler[@]}" -O0 -Wall -Wextra -Wshadow -Wno-unused-parameter -Werror "$@"
 }
+export -f cc
 
 # extract PAGE: writes its files, and all its console blocks as `shown`.
 extract() {
@@ -25,15 +26,15 @@ extract() {
 # replay TRANSCRIPT: runs its commands, and compares the result with it.
 replay() {
     local line
-    local -r any_pid='s/\(pid [0-9]+\)/(pid N)/'
+    # The launcher may hear of a death only after the survivors have ended.
+    local -r steady='s/\(pid [0-9]+\)/(pid N)/; s/; the other ranks go on$//'
     check grep -q '^\$ .*commparams_run' "$1"
     while IFS= read -r line; do
         printf '%s\n' "$line"
         bash -c "${line#$ }" 2>&1 </dev/null || echo "exit status $?"
     done < <(grep '^\$ ' "$1") >happened
-    check diff -u <(sed -E "$any_pid" "$1") <(sed -E "$any_pid" happened)
+    check diff -u <(sed -E "$steady" "$1") <(sed -E "$steady" happened)
 }
-export -f cc
 
 page_does_what_it_shows() {
     local program
