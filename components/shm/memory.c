@@ -64,7 +64,9 @@ cp_status shm_allocate(cp_transport *base, size_t size, void **memory, void **re
     const cp_status status = shm_file_reserve(transport, range.offset, range.size)
                                  ? map(transport, range, MAP_POPULATE, memory, registration)
                                  : services->fail(CP_ERR_MEMORY, "cannot reserve %zu bytes of shared memory: %m", size);
-    if (status != CP_OK)
+    if (status == CP_OK)
+        shm_directory_add(transport, *memory, range.size, range.offset);
+    else
         give_back(transport, range);
     return status;
 }
@@ -79,6 +81,7 @@ void shm_detach(cp_link *link, void *remote)
 
 void shm_deregister(cp_transport *base, void *registration)
 {
+    shm_directory_remove((shm_transport *)base, ((const mapping *)registration)->base);
     give_back((shm_transport *)base, ((const mapping *)registration)->range);
     shm_detach(NULL, registration);
 }
