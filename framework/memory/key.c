@@ -25,10 +25,12 @@ static size_t append_part(const cp_opened *opened, void *registration, char *key
     return (size_t)((char *)mempcpy(end, part, size) - key);
 }
 
-size_t cp_key_pack(cp_region *region, char key[CP_KEY_MAX])
+_Static_assert(sizeof(cp_key_head) == CP_SHORT_KEY_SIZE, "a short key is a head alone");
+
+/* With no binding, the key has no parts. */
+static size_t pack(const cp_region *region, cp_binding *binding, char *key)
 {
     cp_device *device = region->device;
-    cp_binding *binding = region->binding;
     cp_key_head head = {
         .name = region->name,
         .size = region->size,
@@ -52,6 +54,23 @@ size_t cp_key_pack(cp_region *region, char key[CP_KEY_MAX])
     head.check = check_of(device, key, used);
     memcpy(key, &head.check, sizeof head.check);
     return used;
+}
+
+size_t cp_key_pack(cp_region *region, char key[CP_KEY_MAX])
+{
+    return pack(region, region->binding, key);
+}
+
+cp_status cp_region_short_key(cp_region *region, void *key)
+{
+    if (!region || !key)
+        return cp_fail(CP_ERR_ARGUMENT, "cp_region_short_key needs a region, and a place for the key");
+    const cp_status status = cp_device_enter(region->device);
+    if (status != CP_OK)
+        return status;
+    pack(region, NULL, key);
+    cp_device_leave(region->device);
+    return CP_OK;
 }
 
 cp_status cp_region_key(cp_region *region, void *key, size_t *size)

@@ -34,7 +34,8 @@ typedef struct cp_region_options {
     cp_memory_type memory_type;
 } cp_region_options;
 
-/* Any writable memory, of any size and alignment. Regions may overlap. `options` may be NULL. */
+/* Any memory, of any size and alignment, and writable unless it is only ever the target of gets. Regions may overlap.
+ * `options` may be NULL. */
 CP_API cp_status cp_region_register(cp_device *device, void *base, size_t size, const cp_region_options *options,
                                     cp_region **region);
 
@@ -56,6 +57,12 @@ CP_API cp_status cp_memory_invalidate(cp_device *device, const void *base, size_
 
 /* Writes up to CP_KEY_MAX plain bytes with which any rank, this one included, opens the region on the same device. */
 CP_API cp_status cp_region_key(cp_region *region, void *key, size_t *size);
+
+#define CP_SHORT_KEY_SIZE 48
+
+/* The same in exactly CP_SHORT_KEY_SIZE bytes, for a host with little room. It holds nothing of any component's, so
+ * the region need not be registered with one (see bind_hostmem), and other ranks reach it only through its owner. */
+CP_API cp_status cp_region_short_key(cp_region *region, void *key);
 
 /* `size` is the key's, or more. CP_ERR_ARGUMENT: the bytes are no key of this device. A stale key is CP_ERR_STALE,
  * here or from its operations. */
