@@ -48,12 +48,14 @@ cp_status shm_device_open(const cp_context *context, cp_transport **opened)
     const cp_services *services = context->services;
     if (context->neighbour_count > SHM_MEMBERS_MAX)
         return services->fail(CP_ERR_UNSUPPORTED, "more than %d ranks share this host", SHM_MEMBERS_MAX);
-    shm_transport *transport = allocate_apart(sizeof *transport);
-    if (!transport)
-        return services->fail(CP_ERR_MEMORY, "out of memory");
+    /* A rank with no memory still joins, since the others wait for it. */
+    shm_transport stand_in;
+    shm_transport *allocated = allocate_apart(sizeof *allocated);
+    shm_transport *transport = allocated ? allocated : &stand_in;
     *transport = (shm_transport){
         .base = {.flags = CP_TRANSPORT_ORDERED | CP_TRANSPORT_LOCAL,
                  .score = SHM_SCORE,
+                 .fabric = "the host's segment",
                  .detail = "memfd",
                  .wait_fd = -1,
                  .stat_names = stat_names,
@@ -72,13 +74,14 @@ cp_status shm_device_open(const cp_context *context, cp_transport **opened)
         .cross_memory = services->param_number(context, "shm_cross_memory"),
     };
     cp_status status = shm_domain_join(transport);
-    if (status == CP_OK && !transport->members)
+    if (status == CP_OK && (!allocated || !transport->members))
         status = services->fail(CP_ERR_MEMORY, "out of memory");
-    if (status != CP_OK) {
-        shm_device_close(&transport->base);
+    if (status != CP_OK || !allocated) {
+        shm_domain_leave(transport);
+        free(transport->members);
+        free(allocated);
         return status;
     }
-    snprintf(transport->base.fabric, sizeof transport->base.fabric, "the segment of rank %d", context->neighbours[0]);
     report_effective(context, "shm_slot_size", transport->geometry.slot_size);
     report_effective(context, "shm_ring_size", transport->geometry.slot_size * transport->geometry.slot_count);
     report_effective(context, "shm_lane_size", transport->geometry.lane_size);
