@@ -1,5 +1,6 @@
 /* commparams_bench: the command line, and the table of suites. */
 #include "curves/curves.h"
+#include "tune/tune.h"
 
 #include <err.h>
 #include <getopt.h>
@@ -23,17 +24,19 @@ static const suite suites[] = {
     {"init", bench_init, false, "start, one barrier, and close"},
 };
 
-typedef enum action { RUN_SUITES, SWEEP } action;
+typedef enum action { RUN_SUITES, SWEEP, TUNE, ACTIONS } action;
 
 typedef struct command {
     action action;
     sweep_options options;
+    const char *not_for[ACTIONS]; /* An option that was given, and that this action has no use for. */
 } command;
 
 static void print_help(void)
 {
     puts("Usage: commparams_run -n RANKS commparams_bench [OPTION]... [SUITE]...\n"
          "       commparams_run -n RANKS commparams_bench --sweep [OPTION]... [CURVE]...\n"
+         "       commparams_run -n 2 commparams_bench --tune [OPTION]... [FILE]\n"
          "Measures commparams. With no SUITE or CURVE, runs each one that suits the number of ranks.\n\nSuites:");
     for (size_t index = 0; index < SWEEP_COUNT(suites); index++)
         printf("  %-8s %s%s\n", suites[index].name, suites[index].summary,
@@ -41,6 +44,7 @@ static void print_help(void)
     printf("\nOptions:\n"
            "  --brief                  print the suites as `NAME VALUE UNIT` rows\n"
            "  --sweep                  measure curves over sizes\n"
+           "  --tune                   measure the thresholds, print them as a parameter file, and write FILE\n"
            "%s"
            "  --commparams NAME=VALUE  set a parameter\n"
            "  --help                   print this text\n"
@@ -56,32 +60,51 @@ static const suite *find_suite(const char *name)
     errx(SWEEP_EXIT_USAGE, "there is no suite '%s'; --help lists them, and curves need --sweep", name);
 }
 
-static void check_command(const command *given, const char *sweep_option)
+static void choose_action(command *given, action wanted)
 {
-    if (bench.brief && (given->action != RUN_SUITES || given->options.format != SWEEP_TABLE))
+    if (given->action != RUN_SUITES && given->action != wanted)
+        errx(SWEEP_EXIT_USAGE, "--tune does not go with --sweep, --list or --read");
+    given->action = wanted;
+}
+
+static void note_option(command *given, int option, const char *name)
+{
+    if (option == SWEEP_OPTION_LIST || option == SWEEP_OPTION_READ)
+        choose_action(given, SWEEP);
+    if (option != SWEEP_OPTION_FORMAT)
+        given->not_for[RUN_SUITES] = name;
+    if (option != SWEEP_OPTION_TIME && option != SWEEP_OPTION_SAMPLES)
+        given->not_for[TUNE] = name;
+}
+
+static void check_command(const command *given)
+{
+    const sweep_options *options = &given->options;
+    if (bench.brief && (given->action != RUN_SUITES || options->format != SWEEP_TABLE))
         errx(SWEEP_EXIT_USAGE, "--brief is a format of its own, and only for suites");
-    if (given->action == SWEEP) {
-        sweep_before_job(&given->options);
-        return;
-    }
-    if (sweep_option)
-        errx(SWEEP_EXIT_USAGE, "--%s needs --sweep", sweep_option);
-    for (size_t index = 0; index < given->options.word_count; index++)
-        find_suite(given->options.words[index]);
+    if (given->not_for[given->action])
+        errx(SWEEP_EXIT_USAGE, "--%s %s", given->not_for[given->action],
+             given->action == TUNE ? "does not go with --tune" : "needs --sweep");
+    if (given->action == TUNE && options->word_count > 1)
+        errx(SWEEP_EXIT_USAGE, "--tune writes one file, not also '%s'", options->words[1]);
+    if (given->action == SWEEP)
+        sweep_before_job(options);
+    for (size_t index = 0; given->action == RUN_SUITES && index < options->word_count; index++)
+        find_suite(options->words[index]);
 }
 
 static void parse_arguments(int argc, char **argv, command *given)
 {
-    enum { OPERAND = 1, BRIEF, SWEEP_CURVES, SETTING, HELP, SHOW_VERSION };
+    enum { OPERAND = 1, BRIEF, SWEEP_CURVES, TUNE_THRESHOLDS, SETTING, HELP, SHOW_VERSION };
     static const struct option known[] = {SWEEP_LONG_OPTIONS,
                                           {"brief", no_argument, NULL, BRIEF},
                                           {"sweep", no_argument, NULL, SWEEP_CURVES},
+                                          {"tune", no_argument, NULL, TUNE_THRESHOLDS},
                                           {"commparams", required_argument, NULL, SETTING},
                                           {"help", no_argument, NULL, HELP},
                                           {"version", no_argument, NULL, SHOW_VERSION},
                                           {0}};
     sweep_options *options = &given->options;
-    const char *sweep_option = NULL;
     *options = sweep_defaults;
     options->words = (char **)sweep_allocate((size_t)argc, sizeof(char *));
 
@@ -95,7 +118,10 @@ static void parse_arguments(int argc, char **argv, command *given)
             bench.brief = true;
             break;
         case SWEEP_CURVES:
-            given->action = SWEEP;
+            choose_action(given, SWEEP);
+            break;
+        case TUNE_THRESHOLDS:
+            choose_action(given, TUNE);
             break;
         case SETTING:
             break;
@@ -107,16 +133,13 @@ static void parse_arguments(int argc, char **argv, command *given)
             exit(EXIT_SUCCESS);
         default:
             sweep_take_option(options, option, optarg);
-            if (option != SWEEP_OPTION_FORMAT)
-                sweep_option = known[index].name;
+            note_option(given, option, known[index].name);
         }
     }
     for (int index = optind; index < argc; index++)
         options->words[options->word_count++] = argv[index];
-    if (options->list || options->saved)
-        given->action = SWEEP;
     bench.format = options->format;
-    check_command(given, sweep_option);
+    check_command(given);
 }
 
 static int run_suites(const sweep_options *options, const sweep_results *job)
@@ -163,7 +186,8 @@ static int run(const command *given)
              route.detail);
     if (given->action == SWEEP)
         return sweep_run(&given->options, library, way);
-    return run_suites(&given->options, &(sweep_results){.library = library, .route = way, .ranks = bench.ranks});
+    const sweep_results job = {.library = library, .route = way, .ranks = bench.ranks};
+    return given->action == TUNE ? tune_run(&given->options, &job, route.component) : run_suites(&given->options, &job);
 }
 
 int main(int argc, char **argv)
