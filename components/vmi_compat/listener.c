@@ -99,6 +99,7 @@ static int listen_at(vmi_transport *self, vmi_address address)
         vmi_socket_close(self, listener);
         return error;
     }
+    self->services->keep_from_children(descriptor);
     self->addresses[self->address_count].ip = address.ip;
     self->addresses[self->address_count++].port = vmi_from_sockaddr(&name.any).port;
     return 0;

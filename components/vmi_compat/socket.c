@@ -98,7 +98,8 @@ bool vmi_socket_watch(const vmi_transport *self, vmi_socket *socket, uint32_t ev
     return true;
 }
 
-/* A forked child may hold the socket too, so closing alone would end neither the watch nor the connection. */
+/* A child that has yet to run may hold the socket too, so closing alone would end neither the watch nor the connection.
+ */
 void vmi_socket_close(const vmi_transport *self, vmi_socket *socket)
 {
     if (socket->descriptor < 0)

@@ -1,6 +1,7 @@
 #include "select/services.h"
 
 #include "param/registry.h"
+#include "plugin/children.h"
 #include "plugin/inheritable.h"
 #include "util/base.h"
 #include "util/clock.h"
@@ -70,6 +71,7 @@ cp_services cp_services_for(const cp_selection_owner *owner)
         .param_text = param_text,
         .param_effective = param_effective,
         .seal_descriptors = cp_seal_descriptors,
+        .keep_from_children = cp_keep_from_children,
         .checksum = checksum,
         .census = owner->census,
         .lend_credit = owner->lend_credit,

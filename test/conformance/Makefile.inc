@@ -78,7 +78,7 @@ check_PROGRAMS += %D%/waiting
 check_PROGRAMS += %D%/network
 %C%_network_LDADD = $(CONFORMANCE_LIBS)
 check_PROGRAMS += %D%/window_table
-%C%_window_table_SOURCES = %D%/window_table.c framework/plugin/inheritable.c
+%C%_window_table_SOURCES = %D%/window_table.c framework/plugin/children.c framework/plugin/inheritable.c
 %C%_window_table_CPPFLAGS = $(libcommparams_la_CPPFLAGS)
 
 check_PROGRAMS += %D%/windows %D%/window_failure

@@ -3,6 +3,7 @@
  *
  * One process holds the transports of both ranks, so it decides exactly when each makes progress. */
 #include "../harness/tap.h"
+#include "plugin/children.h"
 #include "plugin/inheritable.h"
 
 #include <commparams/component.h>
@@ -129,6 +130,7 @@ static const cp_services services = {.deliver = deliver,
                                      .param_real = param_real,
                                      .param_text = param_text,
                                      .param_effective = param_effective,
+                                     .keep_from_children = cp_keep_from_children,
                                      .seal_descriptors = cp_seal_descriptors};
 
 /* ---- Loading, opening and closing ---- */

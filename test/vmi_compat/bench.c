@@ -1,6 +1,7 @@
 #include "bench.h"
 
 #include "message/message.h"
+#include "plugin/children.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -152,6 +153,7 @@ static int64_t lend_credit(const cp_context *context, int rank, int64_t bytes)
 }
 
 static const cp_services services = {.deliver = deliver,
+                                     .keep_from_children = cp_keep_from_children,
                                      .peer_failed = peer_failed,
                                      .fail = fail,
                                      .log = log_line,

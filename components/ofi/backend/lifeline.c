@@ -105,6 +105,7 @@ cp_status ofi_lifelines_open(ofi_transport *self)
         getsockname(self->listener, address, &size) != 0 ||
         !watch(self, EPOLL_CTL_ADD, self->listener, EPOLLIN, &self->listener))
         return self->services->fail(CP_ERR_SYSTEM, "ofi cannot listen for lifelines: %m");
+    self->services->keep_from_children(self->listener);
     return CP_OK;
 }
 
@@ -133,6 +134,7 @@ static ofi_lifeline *adopt(ofi_transport *self, int descriptor, int rank)
 {
     if (descriptor < 0)
         return NULL;
+    self->services->keep_from_children(descriptor);
     ofi_lifeline *line = malloc(sizeof *line);
     if (!line || !time_out_on_silence(self, descriptor) ||
         !watch(self, EPOLL_CTL_ADD, descriptor, rank == UNKNOWN_RANK ? EPOLLIN : EPOLLOUT, line)) {
@@ -145,7 +147,7 @@ static ofi_lifeline *adopt(ofi_transport *self, int descriptor, int rank)
     return line;
 }
 
-/* A forked child may hold the socket too, so closing alone would end neither the watch nor the connection. */
+/* A child that has yet to run may hold the socket too, so closing alone would end neither the watch nor the connection. */
 static void close_socket(const ofi_transport *self, int descriptor)
 {
     watch(self, EPOLL_CTL_DEL, descriptor, 0, NULL);

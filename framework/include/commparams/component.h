@@ -87,6 +87,8 @@ typedef struct cp_services {
      * have room for the rest. `take` returns false with errno. The result is CP_OK or CP_ERR_MEMORY. */
     cp_status (*take_memory)(const cp_context *context, size_t size,
                              bool (*take)(void *arg, size_t offset, size_t size), void *arg);
+    /* Has a child of fork start with this socket closed, so that a child which outlives the rank hides no death. */
+    void (*keep_from_children)(int socket);
 } cp_services;
 
 /* Valid from open until close. */
