@@ -72,8 +72,10 @@ static size_t visit(ucx_transport *self, int descriptor, int depth) // NOLINT(mi
     if (getsockopt(descriptor, IPPROTO_TCP, TCP_INFO, &state, &(socklen_t){sizeof state}) == 0) {
         int probes = 0;
         getsockopt(descriptor, IPPROTO_TCP, TCP_KEEPCNT, &probes, &(socklen_t){sizeof probes});
-        if (probes != PROBES_MAX)
+        if (probes != PROBES_MAX) {
+            self->context->services->keep_from_children(descriptor);
             start_probing(self, descriptor);
+        }
         if (is_silent(self, &state))
             break_connection(self, descriptor);
         return 1;

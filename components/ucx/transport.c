@@ -19,7 +19,7 @@ cp_status ucx_fail(const ucx_transport *self, cp_status status, const char *acti
 ucx_operation *ucx_operation_begin(const ucx_link *link, cp_operation *operation, bool inbound)
 {
     ucx_transport *self = link->transport;
-    if (!link->endpoint || link->failure != UCS_OK || self->in_flight[inbound] >= self->in_flight_max[inbound])
+    if (!link->usable || link->failure != UCS_OK || self->in_flight[inbound] >= self->in_flight_max[inbound])
         return NULL;
     self->in_flight[inbound]++;
     ucx_operation *begun = (ucx_operation *)operation->scratch;
@@ -83,6 +83,7 @@ static void ucx_close(cp_transport *transport)
     ucx_transport *self = (ucx_transport *)transport;
     self->closing = true;
     if (self->worker) {
+        ucx_links_close(self);
         /* Closed endpoints are freed by progress. */
         for (int polls = 0; polls < POLLS_BEFORE_REPORT && ucp_worker_progress(self->worker); polls++)
             continue;
@@ -95,7 +96,7 @@ static void ucx_close(cp_transport *transport)
     }
     if (self->library)
         ucp_cleanup(self->library);
-    free(self->heard);
+    free(self->met);
     free(self);
 }
 
@@ -163,10 +164,10 @@ static cp_status ucx_open(const cp_context *context, cp_transport **transport)
 {
     const cp_services *services = context->services;
     ucx_transport *self = malloc(sizeof *self);
-    unsigned char *heard = calloc((size_t)context->size / 8 + 1, 1);
-    if (!self || !heard) {
+    unsigned char *met = calloc((size_t)context->size / 8 + 1, 1);
+    if (!self || !met) {
         free(self);
-        free(heard);
+        free(met);
         return services->fail(CP_ERR_MEMORY, "ucx has no memory for a transport");
     }
     *self = (ucx_transport){
@@ -175,7 +176,7 @@ static cp_status ucx_open(const cp_context *context, cp_transport **transport)
         .self = {(uint32_t)(context->public_id ^ context->public_id >> 32), (uint32_t)context->rank},
         .in_flight_max = {(size_t)services->param_number(context, "net_max_cqes"),
                           (size_t)services->param_number(context, "net_max_recvs")},
-        .heard = heard,
+        .met = met,
         .peer_timeout = services->param_number(context, "peer_timeout"),
         .next_patrol = INT64_MAX,
     };
@@ -203,8 +204,9 @@ static int ucx_progress(cp_transport *transport)
     self->polling = true;
     int work = (int)ucp_worker_progress(self->worker);
     self->polling = false;
+    work += ucx_hear_hellos(self);
     if (!LIST_EMPTY(&self->postponed)) {
-        ucx_make_postponed_endpoints(self);
+        ucx_advance_postponed_links(self);
         work++;
     }
     if (!LIST_EMPTY(&self->broken) && (!work || ++self->polls_since_break >= POLLS_BEFORE_REPORT)) {
@@ -221,7 +223,8 @@ static int ucx_progress(cp_transport *transport)
 static int64_t ucx_arm(cp_transport *transport)
 {
     const ucx_transport *self = (const ucx_transport *)transport;
-    if (!TAILQ_EMPTY(&self->finished) || !LIST_EMPTY(&self->broken) || ucp_worker_arm(self->worker) != UCS_OK)
+    if (!TAILQ_EMPTY(&self->finished) || !LIST_EMPTY(&self->broken) || !LIST_EMPTY(&self->postponed) ||
+        ucp_worker_arm(self->worker) != UCS_OK)
         return 0;
     const int64_t until_patrol = self->next_patrol - ucx_clock();
     return until_patrol < 0 ? 0 : until_patrol < LONGEST_SLEEP ? until_patrol : LONGEST_SLEEP;

@@ -44,14 +44,20 @@ _Static_assert(sizeof(ucx_operation) <= sizeof((cp_operation *)0)->scratch, "the
 
 TAILQ_HEAD(ucx_queue, ucx_operation);
 
+/* Made at first contact, from either side. */
 typedef struct ucx_link {
     cp_link base;
     ucx_transport *transport;
     ucp_ep_h endpoint; /* NULL while it is postponed, and if it could not be made. */
     int rank;
     ucs_status_t failure;
+    void *hello;  /* UCX's request, until this side's has left. */
+    bool claimed; /* By the core. */
+    bool greeted; /* The peer's hello has come. */
+    bool usable;
     bool listed; /* In `postponed` or `broken`. */
     LIST_ENTRY(ucx_link) entry;
+    LIST_ENTRY(ucx_link) young_entry; /* Until it is both claimed and greeted. */
     unsigned char address[];
 } ucx_link;
 
@@ -74,11 +80,15 @@ struct ucx_transport {
     uint64_t last_ticket;
 
     bool polling;               /* Inside ucp_worker_progress. */
-    struct ucx_links postponed; /* Connected meanwhile. */
-    struct ucx_links broken;    /* Not yet reported. */
+    struct ucx_links postponed; /* Those whose next step waits for that to return. */
+    struct ucx_links young;
+    struct ucx_links broken; /* Not yet reported. */
     unsigned polls_since_break;
 
-    unsigned char *heard; /* A bit for each rank that has sent a frame. */
+    unsigned char *met; /* A bit for each rank that has had a link. */
+    void *next_hello;   /* The receive of a peer's address. NULL if it could not be posted. */
+    unsigned char heard_address[CP_ADDRESS_MAX];
+
     int64_t peer_timeout;
     int64_t next_patrol, earliest_patrol; /* On ucx_clock. */
     int64_t silenced_at;
@@ -95,7 +105,7 @@ cp_status ucx_library_open(ucx_transport *self);
 
 cp_status ucx_fail(const ucx_transport *self, cp_status status, const char *action, ucs_status_t cause);
 
-/* Readies an operation's scratch space. NULL if its limit is reached or the link has no working endpoint. */
+/* Readies an operation's scratch space. NULL if its limit is reached or the link is not usable. */
 ucx_operation *ucx_operation_begin(const ucx_link *link, cp_operation *operation, bool inbound);
 
 /* Parameters that have UCX report the end of an operation. */
@@ -112,12 +122,21 @@ void ucx_operation_finish(ucx_operation *operation, ucs_status_t status);
 
 cp_status ucx_connect(cp_transport *transport, int rank, const void *address, size_t address_size, cp_link **link);
 void ucx_disconnect(cp_link *link);
+
+/* Takes the hellos that have come, and posts a receive for the next. Returns how many there were. */
+int ucx_hear_hellos(ucx_transport *self);
+void ucx_advance_postponed_links(ucx_transport *self);
+void ucx_report_broken_links(ucx_transport *self);
+
+/* Ends that receive, and the links that the core never asked for. */
+void ucx_links_close(ucx_transport *self);
+
+/* ---- frame.c ---- */
+
 cp_status ucx_send(cp_link *link, const struct iovec *pieces, int count, cp_operation *operation);
 cp_status ucx_flush(cp_link *link, cp_operation *operation);
 ucs_status_t ucx_frame_arrived(void *transport, const void *header, size_t header_size, void *frame, size_t size,
                                const ucp_am_recv_param_t *arrival);
-void ucx_make_postponed_endpoints(ucx_transport *self);
-void ucx_report_broken_links(ucx_transport *self);
 
 static inline bool ucx_accepts(const ucx_transport *self, ucx_sender sender)
 {
