@@ -1,16 +1,18 @@
 /* Each of the net_* parameters has its effect on ucx. Rank 0 sends to rank 1. */
 #include "../conformance/fixture.h"
 
+#define AMPLE_CREDIT "credit_initial=64M"
+
 enum { DATA, PAYLOADS = 24, POLLS_IN_A_TURN = 200 };
 
-/* UCX completes no send before the other side has answered its greeting, and rank 1 stands still. */
+/* Rank 1 stands still, so sends stay in UCX's hands once the socket is full. */
 static uint64_t count_sends_in_flight(const char *const *settings)
 {
-    open_device(settings);
+    open_connected_device(settings);
     uint64_t handled = 0;
     CHECK_OK(cp_am_register(here.endpoint, DATA, count_message, &handled));
-    const uint64_t sent = here.rank == 0 ? send_until_refused(1, DATA, 8) : 0;
-    const uint64_t in_flight = sum_aside(statistic("frames_in_flight_peak"));
+    const uint64_t sent = here.rank == 0 ? send_until_refused(1, DATA, 8 * KIB) : 0;
+    const uint64_t in_flight = sum_aside(here.rank == 0 ? statistic("frames_in_flight_peak") : 0);
     close_device();
     CHECK_EQUAL(sum_aside(handled), sum_aside(sent));
     return in_flight;
@@ -18,9 +20,10 @@ static uint64_t count_sends_in_flight(const char *const *settings)
 
 static void net_max_sends_and_its_reserved_share_bound_the_sends(void)
 {
-    const uint64_t few = count_sends_in_flight(SETTINGS("net_max_sends=2", "net_send_reserved_pct=0"));
-    const uint64_t many = count_sends_in_flight(SETTINGS("net_max_sends=64", "net_send_reserved_pct=0"));
-    const uint64_t unreserved = count_sends_in_flight(SETTINGS("net_max_sends=64", "net_send_reserved_pct=0.75"));
+    const uint64_t few = count_sends_in_flight(SETTINGS(AMPLE_CREDIT, "net_max_sends=2", "net_send_reserved_pct=0"));
+    const uint64_t many = count_sends_in_flight(SETTINGS(AMPLE_CREDIT, "net_max_sends=64", "net_send_reserved_pct=0"));
+    const uint64_t unreserved =
+        count_sends_in_flight(SETTINGS(AMPLE_CREDIT, "net_max_sends=64", "net_send_reserved_pct=0.75"));
     CHECK_EQUAL(few, 1);
     CHECK_COMPARE(few, <, unreserved);
     CHECK_COMPARE(unreserved, <, many);
@@ -28,8 +31,8 @@ static void net_max_sends_and_its_reserved_share_bound_the_sends(void)
 
 static void net_max_cqes_bounds_the_sends_and_loses_none(void)
 {
-    CHECK_EQUAL(count_sends_in_flight(SETTINGS("net_max_cqes=4")), 4);
-    CHECK_EQUAL(count_sends_in_flight(SETTINGS("net_max_cqes=9")), 9);
+    CHECK_EQUAL(count_sends_in_flight(SETTINGS(AMPLE_CREDIT, "net_max_cqes=4")), 4);
+    CHECK_EQUAL(count_sends_in_flight(SETTINGS(AMPLE_CREDIT, "net_max_cqes=9")), 9);
 }
 
 /* The ranks make progress in turns. A payload takes some turns, which those that are received at once share. */
