@@ -1,11 +1,48 @@
 #include "util/error.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-static _Thread_local char last_error[CP_ERROR_MAX];
+/* A thread's text is on the heap. cp_this_thread puts all our thread-local data in the static block, where dlopen has
+ * under 2 KiB to give to all libraries together. */
+static _Thread_local bool has_failed;
+static pthread_key_t text_key;
+static bool has_key;
+
+__attribute__((constructor)) static void make_key(void)
+{
+    has_key = pthread_key_create(&text_key, free) == 0;
+}
+
+__attribute__((destructor)) static void delete_key(void)
+{
+    if (!has_key)
+        return;
+    has_key = false;
+    free(pthread_getspecific(text_key));
+    pthread_key_delete(text_key);
+}
+
+static char *own_text(void)
+{
+    return has_key ? pthread_getspecific(text_key) : NULL;
+}
+
+static void record(const char *cause)
+{
+    char *text = own_text();
+    has_failed = true;
+    if (!text && has_key && (text = malloc(CP_ERROR_MAX)) && pthread_setspecific(text_key, text) != 0) {
+        free(text);
+        return;
+    }
+    if (text)
+        memcpy(text, cause, strlen(cause) + 1);
+}
 
 cp_status cp_fail(cp_status status, const char *format, ...)
 {
@@ -15,7 +52,7 @@ cp_status cp_fail(cp_status status, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    memcpy(last_error, text, strlen(text) + 1);
+    record(text);
     errno = saved_errno;
     return status;
 }
@@ -23,12 +60,15 @@ cp_status cp_fail(cp_status status, const char *format, ...)
 void cp_outcome_keep(cp_outcome *first, cp_status status)
 {
     first->status = status;
-    memcpy(first->cause, last_error, strlen(last_error) + 1);
+    snprintf(first->cause, sizeof first->cause, "%s", cp_last_error());
 }
 
 const char *cp_last_error(void)
 {
-    return last_error;
+    const char *text = own_text();
+    if (text)
+        return text;
+    return has_failed ? "out of memory for an error's text" : "";
 }
 
 const char *cp_status_text(cp_status status)
