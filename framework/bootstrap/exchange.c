@@ -4,6 +4,7 @@
 #include "bootstrap/launcher.h"
 #include "util/base.h"
 #include "util/error.h"
+#include "util/options.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -27,16 +28,16 @@ static struct {
 
 static atomic_uint jobs_joined;
 
-static cp_status adopt_caller(cp_exchange *exchange, const cp_bootstrap *caller)
+static cp_status adopt_caller(cp_exchange *exchange, const cp_bootstrap *given)
 {
-    if (caller->struct_size < offsetof(cp_bootstrap, arg) + sizeof caller->arg)
-        return cp_fail(CP_ERR_ARGUMENT, "the bootstrap's struct_size is %zu; start it with CP_STRUCT(cp_bootstrap)",
-                       caller->struct_size);
+    const cp_bootstrap *caller = &exchange->caller;
+    const cp_status status = cp_options_read(&exchange->caller, sizeof *caller, given, "cp_bootstrap");
+    if (status < 0)
+        return status;
     if (caller->rank < 0 || caller->rank >= caller->size)
         return cp_fail(CP_ERR_ARGUMENT, "the bootstrap gives rank %d of %d", caller->rank, caller->size);
     if (!caller->allgather)
         return cp_fail(CP_ERR_ARGUMENT, "the bootstrap has no allgather");
-    exchange->caller = *caller;
     exchange->rank = caller->rank;
     exchange->size = caller->size;
     return CP_OK;
