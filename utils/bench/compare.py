@@ -26,8 +26,15 @@ ENVIRONMENT = os.environ | {
     "OMPI_CC": os.environ.get("CC", "cc"),
     "MPICH_CC": os.environ.get("CC", "cc"),
 }
-ISOLATED = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else []),
-            "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+ISOLATED = [
+    "unshare",
+    "--net",
+    *(["--map-root-user"] if os.geteuid() else []),
+    "sh",
+    "-c",
+    'ip link set lo up && exec "$@"',
+    "sh",
+]
 
 
 class Failure(Exception):
@@ -37,6 +44,7 @@ class Failure(Exception):
 @dataclass(frozen=True)
 class Sample:
     """One point of one round. `curve` is the twin's name for a peer."""
+
     who: str
     curve: str
     twin: str
@@ -49,6 +57,7 @@ class Sample:
 @dataclass(frozen=True)
 class Time:
     """One point over all rounds."""
+
     median: float
     best: float
 
@@ -95,15 +104,32 @@ def run_curve(who: str, command: list[str], limit: int) -> list[Sample]:
         document, _ = json.JSONDecoder().raw_decode(text, text.index("{\n"))
     except ValueError as error:
         raise Failure(f"no results from {shlex.join(command)}") from error
-    return [Sample(who, curve["name"], curve.get("twin", ""), point["bytes"], point["aligned"], point["median_ns"],
-                   point["best_ns"]) for curve in document["curves"] for point in curve["points"]]
+    return [
+        Sample(
+            who,
+            curve["name"],
+            curve.get("twin", ""),
+            point["bytes"],
+            point["aligned"],
+            point["median_ns"],
+            point["best_ns"],
+        )
+        for curve in document["curves"]
+        for point in curve["points"]
+    ]
 
 
 def measure(args: argparse.Namespace, folder: Path) -> tuple[list[Sample], bool]:
     """The samples, and whether every run gave some."""
     tools = f"{args.ours}/bin/" if args.ours else ""
-    ours = [f"{tools}commparams_run", "-n", str(args.ranks), *(f"--param={setting}" for setting in args.param),
-            f"{tools}commparams_bench", "--sweep"]
+    ours = [
+        f"{tools}commparams_run",
+        "-n",
+        str(args.ranks),
+        *(f"--param={setting}" for setting in args.param),
+        f"{tools}commparams_bench",
+        "--sweep",
+    ]
     options = [f"--{name}={value}" for name in ("sizes", "time", "samples", "memory") if (value := vars(args)[name])]
     by_twin: dict[str, list[str]] = defaultdict(list)
     for curve in json.loads(output_of([f"{tools}commparams_bench", "--list", "--format=json", *options, *args.curves])):
@@ -139,8 +165,9 @@ def summarise(samples: list[Sample]) -> Curves:
         rounds[sample.who, sample.curve, sample.size, sample.aligned].append(sample)
     curves: Curves = defaultdict(dict)
     for (who, curve, size, aligned), taken in rounds.items():
-        curves[who, curve][size, aligned] = Time(statistics.median(sample.median_ns for sample in taken),
-                                                 min(sample.best_ns for sample in taken))
+        curves[who, curve][size, aligned] = Time(
+            statistics.median(sample.median_ns for sample in taken), min(sample.best_ns for sample in taken)
+        )
     return curves
 
 
@@ -173,25 +200,47 @@ def report(curves: Curves, twins: dict[str, str], noise: float) -> bool:
 
 def plot(curves: Curves, twins: dict[str, str], path: str) -> None:
     """Latency and bandwidth side by side: the medians at powers of two."""
-    panels = {"latency": ("One-way latency", "microseconds", "set logscale y", "($2/1000)"),
-              "bandwidth": ("Bandwidth", "GB/s", "unset logscale y; set yrange [0:*]", "($1/$2)")}
+    panels = {
+        "latency": ("One-way latency", "microseconds", "set logscale y", "($2/1000)"),
+        "bandwidth": ("Bandwidth", "GB/s", "unset logscale y; set yrange [0:*]", "($1/$2)"),
+    }
     peers = list(dict.fromkeys(who for who, _ in curves if who != OURS))
-    script = ["set terminal svg size 1100,440 dynamic noenhanced font 'sans-serif,12' background 'white'",
-              "set multiplot layout 1,2", "set logscale x 2", "set xtics 16", "set format x '%.0b %BB'",
-              "set autoscale xfix", "set xlabel 'message size'", "set grid", "set key top left reverse Left"]
+    script = [
+        "set terminal svg size 1100,440 dynamic noenhanced font 'sans-serif,12' background 'white'",
+        "set multiplot layout 1,2",
+        "set logscale x 2",
+        "set xtics 16",
+        "set format x '%.0b %BB'",
+        "set autoscale xfix",
+        "set xlabel 'message size'",
+        "set grid",
+        "set key top left reverse Left",
+    ]
     for twin, (title, unit, scale, value) in panels.items():
         names = [name for name in twins if twins[name] == twin]
         if not names:
             raise Failure(f"the plot needs a curve such as am_{twin}")
-        lines = [(f"{OURS} {name}", curves[OURS, name], f"linewidth 2.5 linetype {1 + index}")
-                 for index, name in enumerate(names)]
-        lines += [(who, points, f"dashtype 2 linewidth 1.2 linetype {4 + peers.index(who)}")
-                  for who, points in peers_of(curves, twin).items()]
-        script += [f"set title '{title}'", f"set ylabel '{unit}'", scale, "plot " + ", ".join(
-            f"'-' using 1:{value} with lines {style} title {json.dumps(label)}" for label, _, style in lines)]
+        lines = [
+            (f"{OURS} {name}", curves[OURS, name], f"linewidth 2.5 linetype {1 + index}")
+            for index, name in enumerate(names)
+        ]
+        lines += [
+            (who, points, f"dashtype 2 linewidth 1.2 linetype {4 + peers.index(who)}")
+            for who, points in peers_of(curves, twin).items()
+        ]
+        script += [
+            f"set title '{title}'",
+            f"set ylabel '{unit}'",
+            scale,
+            "plot "
+            + ", ".join(
+                f"'-' using 1:{value} with lines {style} title {json.dumps(label)}" for label, _, style in lines
+            ),
+        ]
         for _, points, _ in lines:
-            script += [f"{size} {time.median}" for (size, aligned), time in points.items()
-                       if aligned and size.bit_count() == 1] + ["e"]
+            script += [
+                f"{size} {time.median}" for (size, aligned), time in points.items() if aligned and size.bit_count() == 1
+            ] + ["e"]
     Path(path).write_text(output_of(["gnuplot"], "\n".join([*script, "unset multiplot", ""])), encoding="utf-8")
 
 
@@ -200,8 +249,13 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("curves", nargs="*", metavar="CURVE", help="of commparams_bench; default: all that MPI has")
     parser.add_argument("--ours", metavar="PREFIX", help="an installed commparams; default: the one on PATH")
     parser.add_argument("--param", action="append", default=[], metavar="NAME=VALUE", help="for commparams")
-    parser.add_argument("--peer", action="append", default=[], metavar="'NAME=WHERE [MPIEXEC_OPTION]...'",
-                        help="an Open MPI or MPICH; WHERE is its prefix, or Debian's suffix openmpi or mpich")
+    parser.add_argument(
+        "--peer",
+        action="append",
+        default=[],
+        metavar="'NAME=WHERE [MPIEXEC_OPTION]...'",
+        help="an Open MPI or MPICH; WHERE is its prefix, or Debian's suffix openmpi or mpich",
+    )
     parser.add_argument("--ranks", type=int, default=2, help="default: 2")
     parser.add_argument("--rounds", type=int, default=3, help="default: 3")
     parser.add_argument("--limit", type=int, default=60, metavar="SECONDS", help="for one run of a curve; default: 60")
@@ -209,8 +263,13 @@ def parse_arguments() -> argparse.Namespace:
     for name in ("sizes", "time", "samples", "memory"):
         parser.add_argument(f"--{name}", help="as for commparams_bench")
     parser.add_argument("--save", metavar="FILE", help="write the samples as JSON")
-    parser.add_argument("--read", action="append", default=[], metavar="FILE",
-                        help="add saved samples; with no --peer, nothing is measured")
+    parser.add_argument(
+        "--read",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="add saved samples; with no --peer, nothing is measured",
+    )
     parser.add_argument("--plot", metavar="FILE", help="draw latency and bandwidth as SVG, with gnuplot")
     args = parser.parse_intermixed_args()
     if not args.peer and not args.read:
