@@ -21,6 +21,10 @@ CLEANFILES =
 
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = commparams.pc
+cmakedir = $(libdir)/cmake/commparams
+cmake_DATA = commparams-config.cmake commparams-config-version.cmake
+
+AM_DISTCHECK_CONFIGURE_FLAGS = --enable-brief-check
 
 include_HEADERS = framework/include/commparams.h
 pkginclude_HEADERS = framework/include/commparams/component.h framework/include/commparams/inspect.h \
@@ -32,7 +36,28 @@ libcommparams_la_SOURCES =
 libcommparams_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/framework $(HWLOC_CFLAGS) $(ISAL_CFLAGS) \
 	-DCP_SYSCONFDIR='"$(sysconfdir)"'
 libcommparams_la_LIBADD = $(LTDL_LIBS) $(HWLOC_LIBS) $(ISAL_LIBS)
-libcommparams_la_LDFLAGS = -version-info 0:0:0 -export-symbols-regex '^cp_'
+libcommparams_la_LDFLAGS = -version-info 1:0:1 -Wl,--version-script=$(srcdir)/commparams.map
+EXTRA_libcommparams_la_DEPENDENCIES = commparams.map
+EXTRA_DIST += commparams.map
+
+# The tools find the library from wherever the installation has been moved to.
+commparams_bench_LDFLAGS = $(BIN_RPATH)
+commparams_info_LDFLAGS = $(BIN_RPATH)
+utils_run_commparams_run_LDFLAGS = $(BIN_RPATH)
+
+# These objects hold the version or a folder's name, so they follow a new run of configure. Automake would take a rule
+# that named them for a replacement of its own.
+CONFIGURED_OBJECTS = framework/job/libcommparams_la-open.lo framework/param/libcommparams_la-layers.lo \
+	utils/run/commparams_run-options.$(OBJEXT)
+$(CONFIGURED_OBJECTS): configured.stamp
+configured.stamp: Makefile
+	@echo '$(VERSION) $(sysconfdir) $(libdir)' >$@.new && if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
+CLEANFILES += configured.stamp
+
+# Automake takes one rule of each of these names.
+clean-local: clean-conformance clean-man-pages clean-stage
+install-data-local: install-man-pages
+uninstall-local: uninstall-conformance uninstall-man-pages
 
 include framework/util/Makefile.inc
 include framework/param/Makefile.inc
@@ -60,8 +85,10 @@ include utils/run/Makefile.inc
 include utils/info/Makefile.inc
 include utils/bench/Makefile.inc
 include examples/Makefile.inc
+include man/Makefile.inc
 include test/harness/Makefile.inc
 include test/install/Makefile.inc
+include test/package/Makefile.inc
 include test/run/Makefile.inc
 include test/plugin/Makefile.inc
 include test/bootstrap/Makefile.inc

@@ -1,10 +1,10 @@
 AC_PREREQ([2.69])
-AC_INIT([commparams], [0.1.0])
+AC_INIT([commparams], [0.2.0])
 AC_CONFIG_SRCDIR([framework/include/commparams.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([m4])
 AC_REQUIRE_AUX_FILE([tap-driver.sh])
-AM_INIT_AUTOMAKE([1.16 foreign subdir-objects -Wall -Werror])
+AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall -Werror])
 AM_SILENT_RULES([yes])
 
 AC_PROG_CC
@@ -62,9 +62,43 @@ AS_IF([test "$with_ofi" != no], [
     PKG_CONFIG_PATH=$ofi_search_path])
 AM_CONDITIONAL([HAVE_OFI], [test $have_ofi = yes])
 
+AC_ARG_ENABLE([brief-check], [AS_HELP_STRING([--enable-brief-check], [have `make check` run only a few quick tests])])
+AM_CONDITIONAL([BRIEF_CHECK], [test "$enable_brief_check" = yes])
+AM_CONDITIONAL([CROSS_COMPILING], [test "$cross_compiling" = yes])
+
+# expand_folder FOLDER: with the variables in it replaced. configure sets the prefixes only at its end.
+expand_folder() (
+    test "$prefix" != NONE || prefix=$ac_default_prefix
+    test "$exec_prefix" != NONE || exec_prefix=$prefix
+    folder=$[]1 before=
+    while test "$folder" != "$before"; do
+        before=$folder
+        eval "folder=\"$folder\""
+    done
+    realpath -ms "$folder/"
+)
+# path_between FROM TO
+path_between() {
+    realpath -ms --relative-to="$(expand_folder "$[]1")" "$(expand_folder "$[]2")"
+}
+
+# An installation finds its own parts by relative paths, so that it can be moved. In the system's own folders it needs
+# no paths at all. The loader's other folders, such as /usr/local/lib, are searched only after ldconfig has run.
+AS_CASE([$(expand_folder "$libdir")], [/lib*|/usr/lib*],
+        [PC_PREFIX=$(expand_folder '${prefix}')],
+        [PC_PREFIX="\${pcfiledir}/$(path_between "$libdir/pkgconfig" '${prefix}')"
+         AC_SUBST([PC_RPATH], [' -Wl,-rpath,${libdir}'])
+         AC_SUBST([BIN_RPATH], ["-Wl,-rpath,'\$\$ORIGIN/$(path_between "$bindir" "$libdir")'"])
+         AC_SUBST([LIBEXEC_RPATH], ["-Wl,-rpath,'\$\$ORIGIN/$(path_between "$libexecdir/$PACKAGE" "$libdir")'"])])
+AC_SUBST([PC_PREFIX])
+AC_SUBST([PREFIX_TO_LIBDIR], [$(path_between '${prefix}' "$libdir")])
+AC_SUBST([PREFIX_TO_INCLUDEDIR], [$(path_between '${prefix}' "$includedir")])
+AC_SUBST([LIBDIR_TO_INCLUDEDIR], [$(path_between "$libdir" "$includedir")])
+AC_SUBST([LIBDIR_TO_BINDIR], [$(path_between "$libdir" "$bindir")])
+
 # Automake refuses a link flag in LDADD, the one variable that reaches test programs alone, unless it is substituted.
 AC_SUBST([WITHOUT_WRAPPER_SCRIPT], [-no-install])
 
-AC_CONFIG_FILES([Makefile commparams.pc])
+AC_CONFIG_FILES([Makefile commparams.pc commparams-config.cmake commparams-config-version.cmake])
 AC_CONFIG_FILES([run-test:test/harness/run-test.in], [chmod +x run-test])
 AC_OUTPUT

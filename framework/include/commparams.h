@@ -56,7 +56,7 @@ typedef struct cp_completion cp_completion;
 typedef struct cp_group cp_group;
 typedef struct cp_remote cp_remote; /* A region of any rank's, as an origin sees it. See commparams/rma.h. */
 
-/* The library's version, such as "0.1.0". */
+/* The library's version, such as "0.2.0". */
 CP_API const char *cp_version(void);
 
 /* ---- Jobs ---- */

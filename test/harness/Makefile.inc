@@ -25,7 +25,12 @@
 ##     make -j2 stage && ./run-test ../test/info/options.sh
 
 check_PROGRAMS += $(C_TESTS)
+if BRIEF_CHECK
+TESTS += test/conformance/self.sh test/examples/hello.sh test/info/tool.sh test/install/library.sh \
+	test/install/structures test/kit/example.sh test/param/layers test/run/starting.sh test/select/installed.sh
+else
 TESTS += $(C_TESTS) $(SHELL_TESTS)
+endif
 EXTRA_DIST += $(SHELL_TESTS) %D%/tap.sh
 
 check_LTLIBRARIES += %D%/libtap.la
@@ -49,7 +54,8 @@ stage: all-am run-test
 		|| { cat stage.log; exit 1; }
 
 CLEANFILES += stage.log
-clean-local:
+.PHONY: clean-stage
+clean-stage:
 	rm -rf stage
 
 check_PROGRAMS += %D%/specimen

@@ -16,8 +16,9 @@ example_passes() {
     export PKG_CONFIG_PATH=$TEST_LIBDIR/pkgconfig PKG_CONFIG_SYSROOT_DIR=$TEST_BUILD_DIR/stage
     read -ra command <<<"$TEST_CC -Wall -Wextra -Werror -shared -fPIC -D_GNU_SOURCE $(pkg-config --cflags commparams)"
     check "${command[@]}" "$example" -o commparams_minimal.so
-    bash "$TEST_SOURCE_DIR/test/kit/install.sh" "$TEST_SOURCE_DIR" "$TEST_BUILD_DIR" kit \
-        "$TEST_PREFIX/bin" "$TEST_LIBDIR" "$TEST_LIBEXECDIR"
+    bash "$TEST_SOURCE_DIR/test/kit/install.sh" "$TEST_SOURCE_DIR" kit "$TEST_PREFIX/bin" "$TEST_LIBDIR" "$TEST_LIBEXECDIR"
+    # The programs as they are already built. test/package/package.sh has them linked and installed for real.
+    find "$TEST_BUILD_DIR/test/conformance" -maxdepth 1 -type f -perm -u+x -exec ln -st kit/test/conformance {} +
     for part; do
         run env --ignore-environment PATH=/usr/bin:/bin TEST_CASE="$part" kit/run minimal .
         check_contains "$stdout" 'ok 1 '
