@@ -303,6 +303,19 @@ typedef struct cp_am {
 /* The general form of cp_am_send. */
 CP_API cp_status cp_am_post(cp_endpoint *endpoint, const cp_am *am);
 
+/* CP_OK frees the buffer, but the message may still wait here for later progress. These two calls are for a host that
+ * may not make any for a long time once it has reported a send as complete. Neither blocks or runs a handler.
+ *
+ * cp_am_send_now is all or nothing. After CP_OK the message has left, with the pieces joined as its payload, in the
+ * order of cp_am_send. CP_RETRY: not now, or not at this size. It may never succeed, so fall back to a post.
+ * CP_ERR_UNSUPPORTED: the component that reaches the rank never can. */
+CP_API cp_status cp_am_send_now(cp_endpoint *endpoint, int rank, unsigned handler, const struct iovec *pieces,
+                                size_t count);
+
+/* CP_OK if all that the device has for that rank has left, except payloads whose completion is still due. CP_RETRY
+ * while anything is held, queued or in a component's hands. */
+CP_API cp_status cp_peer_sent(cp_device *device, int rank);
+
 /* Posts one message to each of the ranks, instead of `am->rank`, with no destination. Each completion is signalled
  * once, for all. A rank that has failed makes the result an error, and the others still get the message. */
 CP_API cp_status cp_am_multicast(cp_endpoint *endpoint, const cp_am *am, const int *ranks, int count);

@@ -114,7 +114,7 @@ conform() {
     local name=$1 program ranks scene
     define "$@"
     windows_conform "$name"
-    for program in sizes batching tuning arguments late replies completions threads waiting process flood; do
+    for program in sizes batching hosting tuning arguments late replies completions threads waiting process flood; do
         tap_case passes "$name" $program 2
     done
     for program in order backlog closing composing tags one_sided; do
