@@ -85,6 +85,7 @@ include utils/run/Makefile.inc
 include utils/info/Makefile.inc
 include utils/bench/Makefile.inc
 include examples/Makefile.inc
+include examples/openmpi/Makefile.inc
 include man/Makefile.inc
 include test/harness/Makefile.inc
 include test/install/Makefile.inc
@@ -104,3 +105,4 @@ include test/kit/Makefile.inc
 include test/examples/Makefile.inc
 include test/docs/Makefile.inc
 include test/bench/Makefile.inc
+include test/openmpi/Makefile.inc

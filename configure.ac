@@ -62,6 +62,22 @@ AS_IF([test "$with_ofi" != no], [
     PKG_CONFIG_PATH=$ofi_search_path])
 AM_CONDITIONAL([HAVE_OFI], [test $have_ofi = yes])
 
+AC_ARG_WITH([openmpi], [AS_HELP_STRING([--with-openmpi], [build the BTL for Open MPI 4.1 (default: if its headers are found)])],
+            [], [with_openmpi=check])
+have_openmpi=no
+AS_CASE([$with_openmpi], [no], [], [yes|check], [
+    PKG_CHECK_MODULES([OPENMPI], [ompi-c >= 4.1 ompi-c < 4.2], [
+        # The internal headers are optional in an installation, and do not pass the strict warnings.
+        OPENMPI_CFLAGS=$(echo " $OPENMPI_CFLAGS -I$($PKG_CONFIG --variable=pkgincludedir ompi-c)" | sed 's/ -I/ -isystem/g')
+        user_cppflags=$CPPFLAGS
+        CPPFLAGS="$CPPFLAGS $OPENMPI_CFLAGS"
+        AC_CHECK_HEADER([opal/mca/btl/btl.h], [have_openmpi=yes], [], [#include <opal_config.h>])
+        CPPFLAGS=$user_cppflags], [:])],
+    [AC_MSG_ERROR([--with-openmpi takes no folder: name that of ompi-c.pc in PKG_CONFIG_PATH])])
+AS_CASE([$with_openmpi:$have_openmpi], [yes:no],
+        [AC_MSG_ERROR([--with-openmpi: Open MPI 4.1 with its internal headers is missing (Debian: libopenmpi-dev)])])
+AM_CONDITIONAL([HAVE_OPENMPI], [test $have_openmpi = yes])
+
 AC_ARG_ENABLE([brief-check], [AS_HELP_STRING([--enable-brief-check], [have `make check` run only a few quick tests])])
 AM_CONDITIONAL([BRIEF_CHECK], [test "$enable_brief_check" = yes])
 AM_CONDITIONAL([CROSS_COMPILING], [test "$cross_compiling" = yes])
