@@ -118,3 +118,5 @@ AC_SUBST([WITHOUT_WRAPPER_SCRIPT], [-no-install])
 AC_CONFIG_FILES([Makefile commparams.pc commparams-config.cmake commparams-config-version.cmake])
 AC_CONFIG_FILES([run-test:test/harness/run-test.in], [chmod +x run-test])
 AC_OUTPUT
+
+AC_MSG_NOTICE([optional parts: ucx $have_ucx, ofi $have_ofi, PMIx $have_pmix, the BTL for Open MPI $have_openmpi])

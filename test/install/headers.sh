@@ -25,7 +25,7 @@ headers_compile_alone() {
     while read -r header; do
         printf '#include <%s>\n' "$header" "$header" >"${header//\//_}.source"
     done < <(find "$include" -type f -printf '%P\n')
-    check "$1" -x $language "-std=$2" "${flags[@]}" -Werror -fsyntax-only -I"$include" ./*.source
+    check "$1" -x "$language" "-std=$2" "${flags[@]}" -Werror -fsyntax-only -I"$include" ./*.source
 }
 
 # Those of component.h change only with CP_COMPONENT_ABI.

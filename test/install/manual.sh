@@ -25,7 +25,7 @@ check_covers() {
         [[ $text == *"$line"* ]] || fail "$1 lacks: $line"
         count+=1
     done < <(tr -cd '[:alnum:]\n' | grep .)
-    check test $count -gt 5
+    check test "$count" -gt 5
 }
 
 pages_render_without_warnings() {
@@ -66,7 +66,7 @@ page_has_all_of_the_help_and_every_option() {
     text=$(render "man1/$1.1")
     grep -ohP '\{"\K[a-z-]{3,}(?=", (no|required|optional)_argument)' "$TEST_SOURCE_DIR/$2"/*.c >options
     while read -r option; do
-        [[ $text == *--$option[^a-z-]* ]] || fail "the page lacks --$option"
+        [[ $text == *--"$option"[^a-z-]* ]] || fail "the page lacks --$option"
     done <options
 }
 

@@ -23,6 +23,8 @@ if [[ -z ${PACKAGE_SCRATCH:-} ]]; then
     exit
 fi
 
+# The tests that the cases start must not inherit the choice among these.
+export -n TEST_CASE
 declare -r clone=$HOME/clone unpacked=$HOME/unpacked moved=$HOME/elsewhere/moved sysroot=$PACKAGE_SCRATCH/arm64
 
 # unpack FOLDER
@@ -79,7 +81,8 @@ distcheck_passes_in_a_clone() {
     cd "$clone"
     ./autogen.sh
     ./configure --prefix="$HOME/from-clone" --libdir="$HOME/from-clone/lib/$(cc -print-multiarch)"
-    make distcheck
+    make distcheck | tee "$HOME/distcheck.out"
+    check grep -qE '^# PASS: +[1-9]' "$HOME/distcheck.out"
 }
 
 clone_installs_and_can_be_moved() {
@@ -131,7 +134,7 @@ installed_files_find_the_moved_library_and_never_the_build_folder() {
         check_matches "$(ldd "$file")" "libcommparams.so.0 => $moved/"
         users+=1
     done < <(find "$moved" -type f)
-    check test $users -ge 6
+    check test "$users" -ge 6
     check_equal "$(grep -rlIF "$unpacked" "$moved" || true)" ''
 }
 
