@@ -43,7 +43,7 @@ static void give_buffer(outgoing *message)
     cp_composer *composer = message->composer;
     composer->pooled_in_flight -= message->buffer.pool == &composer->pools.payloads;
     cp_payload_give(composer->device, &message->buffer);
-    message->buffer = (cp_buffer){NULL};
+    message->buffer = (cp_buffer){0};
 }
 
 static void end(outgoing *message)
@@ -362,7 +362,7 @@ static CP_NOINLINE cp_status post_in_general(cp_parcel *parcel)
         const cp_status own = post_to(message, parcel, i, lane);
         status = own == CP_OK ? status : own;
     }
-    parcel->buffer = (cp_buffer){NULL};
+    parcel->buffer = (cp_buffer){0};
     return conclude(message, parcel, status);
 }
 

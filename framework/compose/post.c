@@ -153,7 +153,7 @@ static cp_status begin(cp_endpoint *endpoint, const cp_am *given, cp_parcel *par
         return CP_ERR_ARGUMENT;
     }
     parcel->endpoint = endpoint;
-    parcel->buffer = (cp_buffer){NULL};
+    parcel->buffer = (cp_buffer){0};
     parcel->ranks = &parcel->am.rank;
     parcel->count = 1;
     const cp_status status = cp_compose_read(given, &parcel->am);

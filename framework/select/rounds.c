@@ -85,8 +85,8 @@ static cp_status exchange_offers(cp_selection *selection, cp_status local)
 /* What this rank is about to publish. */
 typedef struct report {
     cp_status fatal; /* An error that ends the selection, as opposed to one that rules out a component. */
-    cp_stance_buffer buffer;
     cp_bytes stance, address;
+    cp_stance_buffer buffer;
 } report;
 
 static const cp_stance *stance_of(const cp_selection *selection, int rank, int row)

@@ -127,7 +127,7 @@ cp_status cp_tag_post_receive(cp_endpoint *endpoint, int source, uint64_t tag, v
     if (status != CP_OK)
         return status;
     cp_device *device = endpoint->device;
-    cp_buffer memory = {NULL};
+    cp_buffer memory = {0};
     status = completion ? cp_completion_check(device, completion, 0)
                         : cp_fail(CP_ERR_ARGUMENT, "cp_tag_post_receive needs a completion");
     if (status == CP_OK)
