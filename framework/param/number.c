@@ -215,5 +215,6 @@ void cp_real_format(double real, char text[CP_NUMBER_TEXT_MAX])
             break;
     }
     uselocale(hosts);
-    freelocale(plain);
+    if (plain)
+        freelocale(plain);
 }

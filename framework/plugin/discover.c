@@ -1,6 +1,7 @@
 #include "plugin/discover.h"
 
 #include "param/registry.h"
+#include "plugin/shortage.h"
 #include "util/base.h"
 #include "util/error.h"
 
@@ -70,7 +71,7 @@ static cp_status search(void *arg, const char *given, bool optional)
     char folder[PATH_MAX];
     DIR *listing = realpath(given, folder) ? opendir(folder) : NULL;
     cp_status status = CP_OK;
-    if (!listing && (errno == ENOMEM || errno == EMFILE || errno == ENFILE))
+    if (!listing && cp_is_shortage(errno))
         status = cp_fail(CP_ERR_SYSTEM, "cannot search %s for components: %m", given);
     else if (!listing && (!optional || errno != ENOENT))
         status = cp_components_complain(components, CP_PROBLEM_WARNING, "cannot search %s for components: %m", given);

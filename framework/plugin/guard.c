@@ -1,14 +1,19 @@
 #include "plugin/guard.h"
 
+#include "plugin/children.h"
 #include "plugin/inheritable.h"
 #include "topology/cpus.h"
 #include "util/error.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
+
+enum { VARIABLE_NAME_MAX = 1024 };
 
 struct cp_guard {
     struct sigaction actions[NSIG];
@@ -29,18 +34,19 @@ typedef enum { SET_IF_UNSET, SET, UNSET } change;
 
 static bool change_variable(const char *assignment, change how)
 {
-    const char *equals = strchr(assignment, '=');
-    char *name = equals ? strndup(assignment, (size_t)(equals - assignment)) : NULL;
-    if (!name)
+    /* On the stack, so that what was added is removed even when memory has run out. */
+    char name[VARIABLE_NAME_MAX];
+    const size_t length = strcspn(assignment, "=");
+    if (!assignment[length] || length >= sizeof name) {
+        errno = EINVAL;
         return false;
-    const char *value = getenv(name);
-    bool done = true;
+    }
+    *(char *)mempcpy(name, assignment, length) = '\0';
     if (how == UNSET)
-        done = !unsetenv(name);
-    else if (!value || (how == SET && strcmp(value, equals + 1) != 0))
-        done = !setenv(name, equals + 1, 1);
-    free(name);
-    return done;
+        return !unsetenv(name);
+    const char *wanted = assignment + length + 1;
+    const char *value = getenv(name);
+    return (value && (how == SET_IF_UNSET || !strcmp(value, wanted))) || !setenv(name, wanted, 1);
 }
 
 static bool was_set(const cp_guard *guard, const char *assignment)
@@ -105,11 +111,17 @@ static int compare_descriptors(const void *one, const void *other)
     return *(const int *)one - *(const int *)other;
 }
 
-static bool is_new(void *arg, int descriptor)
+/* A library's listener that lived on in a child would take calls for a dead rank. */
+static bool adopt_if_new(void *arg, int descriptor)
 {
     const cp_guard *guard = arg;
-    return !guard->inheritable ||
-           !bsearch(&descriptor, guard->inheritable, guard->inheritable_count, sizeof descriptor, compare_descriptors);
+    if (guard->inheritable &&
+        bsearch(&descriptor, guard->inheritable, guard->inheritable_count, sizeof descriptor, compare_descriptors))
+        return false;
+    int listens = 0;
+    if (getsockopt(descriptor, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof listens}) == 0 && listens)
+        cp_keep_from_children(descriptor);
+    return true;
 }
 
 static void release(cp_guard *guard)
@@ -150,8 +162,10 @@ cp_status cp_guard_begin(const char *const *defaults, cp_guard **guard)
 
     for (; defaults && *defaults; defaults++) {
         if (!change_variable(*defaults, SET_IF_UNSET)) {
+            status = cp_fail(errno == ENOMEM ? CP_ERR_MEMORY : CP_ERR_SYSTEM,
+                             "cannot put \"%s\" into the environment: %m", *defaults);
             cp_guard_end(made);
-            return cp_fail(CP_ERR_SYSTEM, "cannot put \"%s\" into the environment", *defaults);
+            return status;
         }
     }
     *guard = made;
@@ -164,7 +178,7 @@ void cp_guard_end(cp_guard *guard)
         return;
     restore_environment(guard);
     restore_signals(guard);
-    cp_seal_descriptors(is_new, guard);
+    cp_seal_descriptors(adopt_if_new, guard);
     sched_setaffinity(0, sizeof guard->affinity.set, guard->affinity.set);
     release(guard);
 }
