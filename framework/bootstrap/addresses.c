@@ -8,6 +8,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+enum { PAGE_RANKS = 256 };
+
 struct cp_addresses {
     const cp_exchange *exchange;
     cp_address_key_fn *key_of;
@@ -20,17 +22,29 @@ struct cp_addresses {
 
     pthread_mutex_t lock;
     cp_writer storage;
-    uint32_t newest;     /* Position of the address stored last. */
-    uint32_t position[]; /* For each rank: offset in storage plus one, or 0 while unknown. */
+    uint32_t newest; /* Position of the address stored last. */
+    /* For each rank, its position: the offset in storage plus one, or 0 while unknown. A page is made on first use. */
+    uint32_t *pages[];
 };
 
 static pthread_mutex_t incomplete_lock = PTHREAD_MUTEX_INITIALIZER;
 static cp_list incomplete;
 
+static size_t page_count(const cp_exchange *exchange)
+{
+    return ((size_t)exchange->size + PAGE_RANKS - 1) / PAGE_RANKS;
+}
+
+static uint32_t position_of(const cp_addresses *addresses, int rank)
+{
+    const uint32_t *page = addresses->pages[rank / PAGE_RANKS];
+    return page ? page[rank % PAGE_RANKS] : 0;
+}
+
 cp_status cp_addresses_create(const cp_exchange *exchange, cp_address_key_fn *key_of, void *arg,
                               cp_addresses **addresses)
 {
-    cp_addresses *made = calloc(1, sizeof *made + (size_t)exchange->size * sizeof made->position[0]);
+    cp_addresses *made = calloc(1, sizeof *made + page_count(exchange) * sizeof made->pages[0]);
     if (!made)
         return cp_fail_memory("the peers' addresses");
     made->exchange = exchange;
@@ -48,6 +62,8 @@ void cp_addresses_destroy(cp_addresses *addresses)
     cp_addresses_retire(addresses);
     pthread_mutex_destroy(&addresses->lock);
     cp_writer_free(&addresses->storage);
+    for (size_t i = 0; i < page_count(addresses->exchange); i++)
+        free(addresses->pages[i]);
     free(addresses);
 }
 
@@ -67,6 +83,9 @@ static bool repeats_newest(const cp_addresses *addresses, cp_bytes address)
 
 cp_status cp_addresses_set(cp_addresses *addresses, int rank, cp_bytes address)
 {
+    uint32_t **page = &addresses->pages[rank / PAGE_RANKS];
+    if (!*page && !(*page = calloc(PAGE_RANKS, sizeof **page)))
+        return cp_fail_memory("the peers' addresses");
     if (!repeats_newest(addresses, address)) {
         const size_t offset = addresses->storage.size;
         cp_write_sized(&addresses->storage, address);
@@ -77,7 +96,7 @@ cp_status cp_addresses_set(cp_addresses *addresses, int rank, cp_bytes address)
         }
         addresses->newest = (uint32_t)offset + 1;
     }
-    addresses->position[rank] = addresses->newest;
+    (*page)[rank % PAGE_RANKS] = addresses->newest;
     return CP_OK;
 }
 
@@ -96,9 +115,9 @@ static cp_status fetch(cp_addresses *addresses, int rank)
 cp_status cp_addresses_get(cp_addresses *addresses, int rank, cp_writer *address)
 {
     pthread_mutex_lock(&addresses->lock);
-    const cp_status status = addresses->position[rank] ? CP_OK : fetch(addresses, rank);
+    const cp_status status = position_of(addresses, rank) ? CP_OK : fetch(addresses, rank);
     if (status == CP_OK) {
-        const cp_bytes stored = stored_at(addresses, addresses->position[rank]);
+        const cp_bytes stored = stored_at(addresses, position_of(addresses, rank));
         cp_write_raw(address, stored.data, stored.size);
     }
     pthread_mutex_unlock(&addresses->lock);
@@ -134,7 +153,7 @@ static cp_status fetch_next_missing(cp_addresses *addresses)
     const cp_exchange *exchange = addresses->exchange;
     pthread_mutex_lock(&addresses->lock);
     int rank = addresses->next_to_fetch;
-    while (rank < exchange->size && (addresses->position[rank] || rank == exchange->rank))
+    while (rank < exchange->size && (position_of(addresses, rank) || rank == exchange->rank))
         rank++;
     addresses->next_to_fetch = rank;
     cp_status status = CP_OK;
