@@ -308,6 +308,12 @@ const cp_param_spec cp_core_params[] = {
      .level = CP_LEVEL_TUNER,
      .default_value = "1G",
      .help = "Memory that the cache keeps registered while no region uses it, in at most 256 ranges."},
+    {.name = "alloc_check",
+     .type = CP_PARAM_BOOLEAN,
+     .level = CP_LEVEL_TUNER,
+     .default_value = "true",
+     .help = "An allocated region or window gets its pages at once, and is refused if the host or the cgroup has no "
+             "room. If false, only more than the whole host has is refused."},
     {.name = "crc_check",
      .type = CP_PARAM_BOOLEAN,
      .level = CP_LEVEL_TUNER,

@@ -1,1 +1,1 @@
-libcommparams_la_SOURCES += %D%/cpus.c %D%/cpus.h %D%/topology.c %D%/topology.h
+libcommparams_la_SOURCES += %D%/cpus.c %D%/cpus.h %D%/room.c %D%/room.h %D%/topology.c %D%/topology.h
