@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -33,6 +34,20 @@ static bool is_late(const shm_transport *transport, int64_t start)
     return context->services->now() - start > context->services->param_number(context, "peer_timeout");
 }
 
+static bool has_left(const shm_transport *transport, unsigned member)
+{
+    return transport->context->services->has_left(transport->context, transport->context->neighbours[member]);
+}
+
+/* Whether a send to the member that has just failed is worth repeating. Keeps errno. */
+static bool may_pass(const shm_transport *transport, unsigned member)
+{
+    const int error = errno;
+    const bool unbound = error == ECONNREFUSED && member == LEADER && !has_left(transport, LEADER);
+    errno = error;
+    return unbound || error == EAGAIN || error == ENOMEM || error == ENOBUFS || error == ETOOMANYREFS;
+}
+
 /* Repeats while the member has no socket yet, or a full one. */
 static bool send_greeting(const shm_transport *transport, unsigned member, greeting *text, int fd, int64_t start)
 {
@@ -41,8 +56,7 @@ static bool send_greeting(const shm_transport *transport, unsigned member, greet
     for (long nap = 20000;
          !shm_socket_send(transport, member, &(shm_datagram){.bytes = text, .size = sizeof *text, .fd = fd});
          nap += nap < 4000000 ? nap / 2 : 0) {
-        const bool passing = errno == EAGAIN || errno == ETOOMANYREFS || (errno == ECONNREFUSED && member == LEADER);
-        if (!passing || is_late(transport, start))
+        if (!may_pass(transport, member) || is_late(transport, start))
             return false;
         nanosleep(&(struct timespec){.tv_nsec = nap}, NULL);
     }
@@ -83,8 +97,31 @@ static bool make_segment(shm_transport *transport)
            fcntl(transport->segment_fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) == 0;
 }
 
-/* Answers every member, with a refusal if need be, so that none waits for long. One that does not come in time is
- * left out of the domain. */
+typedef struct roll {
+    int waiting;
+    unsigned char ticked[SHM_MEMBERS_MAX / CHAR_BIT];
+} roll;
+
+static bool is_ticked(const roll *members, unsigned member)
+{
+    return members->ticked[member / CHAR_BIT] >> member % CHAR_BIT & 1;
+}
+
+static void tick(roll *members, unsigned member)
+{
+    members->waiting -= !is_ticked(members, member);
+    members->ticked[member / CHAR_BIT] |= (unsigned char)(1 << member % CHAR_BIT);
+}
+
+static void tick_those_who_left(const shm_transport *transport, roll *members)
+{
+    for (unsigned member = LEADER + 1; member < (unsigned)transport->context->neighbour_count; member++)
+        if (!is_ticked(members, member) && has_left(transport, member))
+            tick(members, member);
+}
+
+/* Answers every member, with a refusal if need be, so that none waits for long. One that has left, or does not
+ * come in time, is left out of the domain. */
 static cp_status lead(shm_transport *transport)
 {
     const cp_services *services = transport->context->services;
@@ -94,18 +131,21 @@ static cp_status lead(shm_transport *transport)
         snprintf(answer.refusal, sizeof answer.refusal, "cannot make a memfd of %zu bytes: %s", transport->segment_size,
                  strerror(errno));
     const int64_t start = services->now();
-    for (int waiting = transport->context->neighbour_count - 1; waiting > 0 && !is_late(transport, start);) {
+    roll members = {.waiting = transport->context->neighbour_count - 1};
+    while (members.waiting > 0 && !is_late(transport, start)) {
         greeting request;
         shm_datagram datagram;
-        if (!receive_greeting(transport, &request, &datagram))
+        if (!receive_greeting(transport, &request, &datagram)) {
+            tick_those_who_left(transport, &members);
             continue;
+        }
         if (datagram.fd >= 0)
             close(datagram.fd);
         if (datagram.same_user)
             send_greeting(transport, request.member, &answer, made ? transport->segment_fd : -1, start);
         else
             send_greeting(transport, request.member, &(greeting){.refusal = "it belongs to another user"}, -1, start);
-        waiting--;
+        tick(&members, request.member);
     }
     return made ? CP_OK : services->fail(CP_ERR_SYSTEM, "%s", answer.refusal);
 }

@@ -15,15 +15,15 @@ enum {
     /* Up to this many ranks, each fetches every record itself, which costs less than a second fence. */
     DIRECT_RANKS_MAX = 4,
     /* Records up to this size take one call of the caller's allgather. */
-    FIRST_ALLGATHER_BYTES = 120
+    FIRST_ALLGATHER_BYTES = 120,
+    VOTES_ON_STACK = 16 << 10
 };
 
-/* A store's fences carry no name. So the steps of different jobs must not interleave, and after a step that failed, a
- * later fence could pair with the wrong one of another rank. */
+/* A store's fences carry no name. So the steps of different jobs must not interleave, and after a step that broke off,
+ * a later fence could pair with the wrong one of another rank. */
 static struct {
     pthread_mutex_t lock;
-    cp_status failure;
-    char failure_text[CP_ERROR_MAX / 2];
+    cp_outcome failure;
 } steps = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static atomic_uint jobs_joined;
@@ -53,30 +53,18 @@ static cp_status join_launcher(cp_exchange *exchange, const char *component_path
 }
 
 cp_status cp_exchange_open(const cp_bootstrap *caller, bool ignore_launcher, const char *component_path,
-                           const cp_patience *patience, cp_exchange **exchange)
+                           const cp_patience *patience, cp_exchange *exchange)
 {
-    cp_exchange *made = malloc(sizeof *made);
-    if (!made)
-        return cp_fail_memory("the bootstrap");
-    *made = (cp_exchange){.size = 1, .patience = *patience};
-    cp_status status = CP_OK;
+    *exchange = (cp_exchange){.size = 1, .patience = *patience};
     if (caller)
-        status = adopt_caller(made, caller);
-    else if (!ignore_launcher)
-        status = join_launcher(made, component_path);
-    if (status < 0) {
-        free(made);
-        return status;
-    }
-    *exchange = made;
-    return CP_OK;
+        return adopt_caller(exchange, caller);
+    return ignore_launcher ? CP_OK : join_launcher(exchange, component_path);
 }
 
 void cp_exchange_close(cp_exchange *exchange)
 {
-    if (exchange && exchange->store)
+    if (exchange->store)
         cp_launcher_leave();
-    free(exchange);
 }
 
 const char *cp_exchange_name(const cp_exchange *exchange)
@@ -109,27 +97,44 @@ static cp_status add_record(cp_bytes record, int count, cp_column *columns)
 
 /* ---- Over the caller's allgather ---- */
 
-static cp_status call_allgather(const cp_exchange *exchange, const void *mine, size_t bytes, cp_writer *all)
+static cp_status call_allgather(const cp_exchange *exchange, const void *mine, void *all, size_t bytes)
 {
-    all->size = 0;
-    void *space = cp_write_space(all, bytes * (size_t)exchange->size);
-    if (!space)
-        return cp_writer_status(all);
-    const int result = exchange->caller.allgather(mine, space, bytes, exchange->caller.arg);
+    const int result = exchange->caller.allgather(mine, all, bytes, exchange->caller.arg);
     return result ? cp_fail(CP_ERR_BOOTSTRAP, "the caller's allgather of %zu bytes returned %d", bytes, result) : CP_OK;
+}
+
+/* A vote is one byte, the negated status. */
+static cp_status vote_by_caller(const cp_exchange *exchange, cp_status local)
+{
+    unsigned char few[VOTES_ON_STACK];
+    unsigned char *votes = exchange->size <= VOTES_ON_STACK ? few : malloc((size_t)exchange->size);
+    if (!votes)
+        return cp_fail_memory("the ranks' votes");
+    cp_status status = call_allgather(exchange, &(unsigned char){(unsigned char)-local}, votes, 1);
+    for (int rank = 0; rank < exchange->size && status == CP_OK; rank++)
+        if (votes[rank])
+            status = cp_fail((cp_status)-votes[rank], "rank %d: %s", rank, cp_status_text((cp_status)-votes[rank]));
+    if (votes != few)
+        free(votes);
+    return status;
 }
 
 /* Gathers the first `stride` bytes of each rank's record, which start with its whole size. Raises `needed` to the
  * stride that holds every record. */
-static cp_status allgather_records(const cp_exchange *exchange, cp_bytes record, size_t stride, cp_writer *all,
+static cp_status allgather_records(cp_exchange *exchange, const cp_writer *record, size_t stride, cp_writer *all,
                                    size_t *needed)
 {
-    cp_writer mine = {0};
-    cp_write_sized(&mine, record);
+    cp_writer mine = {.failed = record->failed};
+    cp_write_sized(&mine, cp_written(record));
     cp_write_space(&mine, stride);
-    cp_status status = cp_writer_status(&mine);
+    all->size = 0;
+    cp_write_space(all, stride * (size_t)exchange->size);
+    /* A rank without these buffers could not take part. */
+    exchange->unconfirmed = true;
+    cp_status status = cp_exchange_confirm(exchange, cp_writer_status(mine.failed ? &mine : all));
     if (status == CP_OK)
-        status = call_allgather(exchange, mine.data, stride, all);
+        status = call_allgather(exchange, mine.data, all->data, stride);
+    exchange->unconfirmed = status == CP_OK;
     cp_writer_free(&mine);
     for (int rank = 0; rank < exchange->size && status == CP_OK; rank++) {
         cp_reader reader = {.rest = {all->data + (size_t)rank * stride, stride}};
@@ -141,7 +146,7 @@ static cp_status allgather_records(const cp_exchange *exchange, cp_bytes record,
     return status;
 }
 
-static cp_status gather_by_caller(const cp_exchange *exchange, cp_bytes record, int count, cp_column *columns)
+static cp_status gather_by_caller(cp_exchange *exchange, const cp_writer *record, int count, cp_column *columns)
 {
     cp_writer all = {0};
     size_t stride = FIRST_ALLGATHER_BYTES;
@@ -165,15 +170,15 @@ static cp_status gather_by_caller(const cp_exchange *exchange, cp_bytes record, 
 static cp_status begin_step(void)
 {
     pthread_mutex_lock(&steps.lock);
-    return steps.failure < 0 ? cp_fail(steps.failure, "the bootstrap failed earlier: %s", steps.failure_text) : CP_OK;
+    if (steps.failure.status == CP_OK)
+        return CP_OK;
+    return cp_fail(steps.failure.status, "the bootstrap failed earlier: %s", steps.failure.cause);
 }
 
+/* An error means that this rank has missed a fence. */
 static cp_status end_step(cp_status status)
 {
-    if (status < 0 && steps.failure == CP_OK) {
-        steps.failure = status;
-        snprintf(steps.failure_text, sizeof steps.failure_text, "%s", cp_last_error());
-    }
+    cp_outcome_note(&steps.failure, status);
     pthread_mutex_unlock(&steps.lock);
     return status;
 }
@@ -181,65 +186,117 @@ static cp_status end_step(cp_status status)
 static cp_status fence_store(const cp_exchange *exchange, bool publishes)
 {
     const cp_status status = exchange->store->fence_blocks_get ? cp_addresses_fetch_all(&exchange->patience) : CP_OK;
-    return status < 0 ? status : exchange->store->fence(publishes, &exchange->patience);
+    /* An address for which there is no room now is fetched on first use. */
+    return status < 0 && status != CP_ERR_MEMORY ? status : exchange->store->fence(publishes, &exchange->patience);
 }
 
-static cp_status fetch_records(const cp_exchange *exchange, uint64_t key, cp_bytes own, int count, cp_column *columns)
+/* A rank that has failed publishes an empty value in the place of `value`. */
+static cp_status publish(const cp_exchange *exchange, uint64_t key, const cp_writer *value, cp_outcome *own)
+{
+    const bool sound = cp_outcome_note(own, cp_writer_status(value)) && own->status == CP_OK;
+    return exchange->store->put(key, sound ? cp_written(value) : (cp_bytes){"", 0}, exchange->patience.timeout);
+}
+
+static cp_status fetch(cp_exchange *exchange, int rank, uint64_t key, cp_writer *value)
+{
+    value->size = 0;
+    const cp_status status = exchange->store->get(rank, key, value, exchange->patience.timeout);
+    exchange->witness = status == CP_OK && !value->size;
+    return exchange->witness ? cp_fail(CP_ERR_PEER, "rank %d has failed in the bootstrap", rank) : status;
+}
+
+/* Only a wait that is given up is returned. Other errors go to `own`. */
+static cp_status fetch_records(cp_exchange *exchange, uint64_t key, cp_bytes mine, int count, cp_column *columns,
+                               cp_outcome *own)
 {
     cp_writer record = {0};
     cp_status status = CP_OK;
-    for (int rank = 0; rank < exchange->size && status == CP_OK; rank++) {
-        record.size = 0;
-        if (rank != exchange->rank)
-            status = exchange->store->get(rank, key, &record, exchange->patience.timeout);
-        if (status == CP_OK)
-            status = add_record(rank == exchange->rank ? own : cp_written(&record), count, columns);
-        if (status == CP_OK)
-            status = cp_patience_idle(&exchange->patience);
+    for (int rank = 0; rank < exchange->size && status == CP_OK && own->status == CP_OK; rank++) {
+        if (rank == exchange->rank)
+            cp_outcome_note(own, add_record(mine, count, columns));
+        else if (cp_outcome_note(own, fetch(exchange, rank, key, &record)))
+            cp_outcome_note(own, add_record(cp_written(&record), count, columns));
+        status = cp_patience_idle(&exchange->patience);
     }
     cp_writer_free(&record);
     return status;
 }
 
 /* Rank 0 has the columns, and hands them to the others. */
-static cp_status share_columns(cp_exchange *exchange, int count, cp_column *columns)
+static cp_status share_columns(cp_exchange *exchange, int count, cp_column *columns, cp_outcome *own)
 {
     const uint64_t key = cp_exchange_new_key(exchange);
     cp_writer digest = {0};
     cp_status status = CP_OK;
     if (exchange->rank == 0) {
-        for (int i = 0; i < count; i++)
+        for (int i = 0; i < count && own->status == CP_OK; i++)
             cp_column_write(&columns[i], &digest);
-        status = cp_writer_status(&digest);
-        if (status == CP_OK)
-            status = exchange->store->put(key, cp_written(&digest), exchange->patience.timeout);
+        status = publish(exchange, key, &digest, own);
     }
     if (status == CP_OK)
         status = fence_store(exchange, true);
-    if (status == CP_OK && exchange->rank != 0) {
-        status = exchange->store->get(0, key, &digest, exchange->patience.timeout);
+    if (status == CP_OK && exchange->rank != 0 && cp_outcome_note(own, fetch(exchange, 0, key, &digest))) {
         cp_reader reader = {.rest = cp_written(&digest)};
-        for (int i = 0; i < count && status == CP_OK; i++)
-            status = cp_column_read(&columns[i], exchange->size, &reader);
+        for (int i = 0; i < count && own->status == CP_OK; i++)
+            cp_outcome_note(own, cp_column_read(&columns[i], exchange->size, &reader));
     }
     cp_writer_free(&digest);
     return status;
 }
 
-static cp_status gather_by_store(cp_exchange *exchange, cp_bytes record, int count, cp_column *columns)
+/* A rank with an error of its own still attends every fence. */
+static cp_status gather_by_store(cp_exchange *exchange, const cp_writer *record, int count, cp_column *columns)
 {
     const bool direct = exchange->size <= DIRECT_RANKS_MAX;
     const uint64_t key = cp_exchange_new_key(exchange);
+    cp_outcome own = {.status = CP_OK};
     cp_status status = begin_step();
     if (status == CP_OK)
-        status = exchange->store->put(key, record, exchange->patience.timeout);
+        status = publish(exchange, key, record, &own);
     if (status == CP_OK)
         status = fence_store(exchange, true);
     if (status == CP_OK && (direct || exchange->rank == 0))
-        status = fetch_records(exchange, key, record, count, columns);
+        status = fetch_records(exchange, key, cp_written(record), count, columns, &own);
     if (status == CP_OK && !direct)
-        status = share_columns(exchange, count, columns);
-    return end_step(status);
+        status = share_columns(exchange, count, columns, &own);
+    exchange->unconfirmed = status == CP_OK;
+    return end_step(status) < 0 ? status : cp_outcome_raise(&own);
+}
+
+/* An objection is one byte, the negated status, and then the cause. */
+static cp_status vote_by_store(cp_exchange *exchange, const cp_outcome *own)
+{
+    const uint64_t key = cp_exchange_new_key(exchange);
+    char objection[CP_OBJECTION_MAX];
+    cp_status status = begin_step();
+    if (status == CP_OK && own->status < 0) {
+        snprintf(objection, sizeof objection, "%crank %d: %.200s", -own->status, exchange->rank, own->cause);
+        status = exchange->store->object(key, objection, exchange->patience.timeout);
+    }
+    if (status == CP_OK)
+        status = fence_store(exchange, true);
+    if (status == CP_OK)
+        status = exchange->store->hear(key, objection, exchange->patience.timeout);
+    if (end_step(status) < 0 || !objection[0])
+        return status;
+    return cp_fail((cp_status) - (objection[0] & INT8_MAX), "%s", objection + 1);
+}
+
+/* ---- Over either ---- */
+
+cp_status cp_exchange_confirm(cp_exchange *exchange, cp_status local)
+{
+    if (!exchange->unconfirmed)
+        return local;
+    exchange->unconfirmed = false;
+    cp_outcome first = {.status = CP_OK};
+    cp_outcome own = {.status = CP_OK};
+    cp_outcome_note(&own, local);
+    if (!exchange->witness)
+        cp_outcome_note(&first, local);
+    exchange->witness = false;
+    cp_outcome_note(&first, exchange->store ? vote_by_store(exchange, &first) : vote_by_caller(exchange, first.status));
+    return cp_outcome_raise(first.status < 0 ? &first : &own);
 }
 
 cp_status cp_exchange_gather(cp_exchange *exchange, const cp_bytes *fields, int count, cp_column *columns)
@@ -249,12 +306,11 @@ cp_status cp_exchange_gather(cp_exchange *exchange, const cp_bytes *fields, int 
         columns[i] = (cp_column){0};
         cp_write_sized(&record, fields[i]);
     }
-    cp_status status = cp_writer_status(&record);
+    cp_status status = cp_exchange_confirm(exchange, CP_OK);
     if (status == CP_OK && exchange->size == 1)
-        status = add_record(cp_written(&record), count, columns);
+        status = record.failed ? cp_writer_status(&record) : add_record(cp_written(&record), count, columns);
     else if (status == CP_OK)
-        status = (exchange->store ? gather_by_store(exchange, cp_written(&record), count, columns)
-                                  : gather_by_caller(exchange, cp_written(&record), count, columns));
+        status = (exchange->store ? gather_by_store : gather_by_caller)(exchange, &record, count, columns);
     cp_writer_free(&record);
     if (status < 0)
         cp_columns_free(columns, count);
@@ -263,14 +319,10 @@ cp_status cp_exchange_gather(cp_exchange *exchange, const cp_bytes *fields, int 
 
 cp_status cp_exchange_fence(cp_exchange *exchange)
 {
-    cp_status status = CP_OK;
-    if (exchange->size > 1 && exchange->store) {
-        status = begin_step();
-        status = end_step(status < 0 ? status : fence_store(exchange, false));
-    } else if (exchange->size > 1) {
-        cp_writer all = {0};
-        status = call_allgather(exchange, "", 1, &all);
-        cp_writer_free(&all);
-    }
-    return status;
+    if (exchange->size == 1)
+        return CP_OK;
+    if (!exchange->store)
+        return vote_by_caller(exchange, CP_OK);
+    const cp_status status = begin_step();
+    return end_step(status < 0 ? status : fence_store(exchange, false));
 }

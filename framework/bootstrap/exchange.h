@@ -21,21 +21,28 @@ typedef struct cp_exchange {
     cp_bootstrap caller;
     uint32_t job;      /* Tells this job's keys from those of the process's other jobs. */
     uint32_t next_key; /* Ranks count in step. */
+    bool unconfirmed;  /* A gather has not been followed by cp_exchange_confirm yet. */
+    bool witness;      /* It failed only because another rank had, which will say why. */
 } cp_exchange;
 
 /* Uses `caller` unless it is NULL; then the launcher, unless `ignore_launcher`; and otherwise is a job of one rank.
  * `component_path` is the value of that parameter. */
 cp_status cp_exchange_open(const cp_bootstrap *caller, bool ignore_launcher, const char *component_path,
-                           const cp_patience *patience, cp_exchange **exchange);
+                           const cp_patience *patience, cp_exchange *exchange);
 
-/* Local. Takes NULL. */
+/* Local. Takes a zeroed one. */
 void cp_exchange_close(cp_exchange *exchange);
 
 /* "single process", "the caller's allgather" or the name of the launcher's protocol. */
 const char *cp_exchange_name(const cp_exchange *exchange);
 
-/* Collective. Each rank gives `count` fields, and gets as many columns, which it frees after success. */
+/* Collective. Each rank gives `count` fields, and gets as many columns, which it frees after success. It may
+ * fail on some ranks only, so whatever it returns, cp_exchange_confirm follows. Another gather counts as that. */
 cp_status cp_exchange_gather(cp_exchange *exchange, const cp_bytes *fields, int count, cp_column *columns);
+
+/* Collective after a gather, and otherwise just returns `local`. If that is an error on any rank, with its cause in
+ * cp_last_error, all fail. It allocates nothing, so it also tells of a rank that has run out of memory. */
+cp_status cp_exchange_confirm(cp_exchange *exchange, cp_status local);
 
 /* Returns once every rank has called it. */
 cp_status cp_exchange_fence(cp_exchange *exchange);

@@ -31,8 +31,7 @@ static struct {
     pthread_mutex_t lock;
     const cp_store *store;
     int rank, size;
-    cp_status failure; /* Of that attempt, which cannot be repeated. */
-    char failure_text[CP_ERROR_MAX];
+    cp_outcome failure; /* Of that attempt, which cannot be repeated. */
 } launcher = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 bool cp_launcher_number(const char *text, int *number)
@@ -112,17 +111,17 @@ static cp_status connect_to_store(const char *component_path, int64_t timeout)
 
 static cp_status connect_once(const char *component_path, int64_t timeout)
 {
-    if (launcher.failure < 0)
-        return cp_fail(launcher.failure, "the connection to the launcher failed earlier: %s", launcher.failure_text);
+    if (launcher.failure.status < 0)
+        return cp_fail(launcher.failure.status, "the connection to the launcher failed earlier: %s",
+                       launcher.failure.cause);
     if (launcher.store)
         return CP_OK;
     const cp_status status = choose_store(&launcher.store);
     if (!launcher.store)
         return status;
     launcher.owner = getpid();
-    launcher.failure = connect_to_store(component_path, timeout);
-    snprintf(launcher.failure_text, sizeof launcher.failure_text, "%s", cp_last_error());
-    return launcher.failure;
+    cp_outcome_note(&launcher.failure, connect_to_store(component_path, timeout));
+    return launcher.failure.status;
 }
 
 cp_status cp_launcher_join(const char *component_path, int64_t timeout, const cp_store **store, int *rank, int *size)

@@ -23,6 +23,9 @@ enum {
     VALUE_MIN = 16
 };
 
+/* Stands for the rank in the key of an objection. */
+#define ANY_RANK UINT32_MAX
+
 static const char hex_digits[] = "0123456789abcdef";
 
 static struct {
@@ -33,30 +36,38 @@ static struct {
     size_t chunk_bytes;
     bool in_barrier;
     char barrier_refusal[256]; /* The last barrier's reply, if it failed. */
-    cp_status failure;         /* Once requests and replies may be out of step, for good. */
-    char failure_text[CP_ERROR_MAX / 2];
+    cp_outcome failure;        /* Once requests and replies may be out of step, for good. */
 } server = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static cp_status remember_failure(cp_status status)
 {
-    if (status < 0 && status != CP_RETRY && server.failure == CP_OK) {
-        server.failure = status;
-        snprintf(server.failure_text, sizeof server.failure_text, "%s", cp_last_error());
-    }
+    if (status != CP_RETRY)
+        cp_outcome_note(&server.failure, status);
     return status;
 }
 
 static cp_status earlier_failure(void)
 {
-    if (server.failure == CP_OK)
+    if (server.failure.status == CP_OK)
         return CP_OK;
-    return cp_fail(server.failure, "the connection to the launcher failed earlier: %s", server.failure_text);
+    return cp_fail(server.failure.status, "the connection to the launcher failed earlier: %s", server.failure.cause);
 }
 
 static bool refused(void)
 {
     char code[16];
     return cp_pmi1_field(&server.wire, "rc", code, sizeof code) && strcmp(code, "0") != 0;
+}
+
+/* The protocol has no room for spaces, so launchers write underscores. */
+static void note_barrier_refusal(void)
+{
+    char *text = server.barrier_refusal;
+    if (!refused() || !cp_pmi1_field(&server.wire, "msg", text, sizeof server.barrier_refusal) || !*text)
+        snprintf(text, sizeof server.barrier_refusal, "%.200s", refused() ? server.wire.reply : "");
+    else
+        while ((text = strchr(text, '_')))
+            *text = ' ';
 }
 
 /* Any thread may take the barrier's reply. CP_RETRY while it has not come. */
@@ -68,7 +79,7 @@ static cp_status leave_barrier(int64_t deadline)
     status = cp_pmi1_receive(&server.wire, "barrier_out", deadline);
     if (status == CP_OK) {
         server.in_barrier = false;
-        snprintf(server.barrier_refusal, sizeof server.barrier_refusal, "%.200s", refused() ? server.wire.reply : "");
+        note_barrier_refusal();
     }
     return remember_failure(status);
 }
@@ -156,7 +167,7 @@ static void finalize(int exit_status)
 {
     if (pthread_mutex_trylock(&server.lock))
         return;
-    if (!server.in_barrier && server.failure == CP_OK)
+    if (!server.in_barrier && server.failure.status == CP_OK)
         request("finalize_ack", CP_FINALIZE_TIMEOUT, "cmd=finalize\n");
     else if (!exit_status)
         cp_pmi1_send(&server.wire, "cmd=finalize\n", 0);
@@ -182,7 +193,7 @@ static cp_status connect_to_launcher(const char *component_path, int64_t timeout
     return status;
 }
 
-static cp_status put(uint64_t key, cp_bytes value, int64_t timeout)
+static cp_status put_as(unsigned rank, uint64_t key, cp_bytes value, int64_t timeout)
 {
     const unsigned char *next = value.data;
     size_t left = value.size;
@@ -198,42 +209,80 @@ static cp_status put(uint64_t key, cp_bytes value, int64_t timeout)
         }
         *end = '\0';
         status = request("put_result", timeout, "cmd=put kvsname=%s key=" KEY_FORMAT " value=%c%s\n", server.space, key,
-                         (unsigned)server.rank, chunk++, left ? '+' : '.', text);
+                         rank, chunk++, left ? '+' : '.', text);
     } while (status == CP_OK && left);
     pthread_mutex_unlock(&server.lock);
     return status;
 }
 
-static cp_status decode_chunk(cp_writer *value, bool *more)
+static cp_status put(uint64_t key, cp_bytes value, int64_t timeout)
 {
+    return put_as((unsigned)server.rank, key, value, timeout);
+}
+
+typedef struct chunk {
+    unsigned char bytes[CP_PMI1_REPLY_MAX / 2];
+    size_t size;
+    bool more;
+} chunk;
+
+static cp_status get_chunk(unsigned rank, uint64_t key, unsigned index, chunk *got, int64_t timeout)
+{
+    got->size = 0;
+    const cp_status status =
+        request("get_result", timeout, "cmd=get kvsname=%s key=" KEY_FORMAT "\n", server.space, key, rank, index);
+    if (status < 0)
+        return status;
     char text[CP_PMI1_REPLY_MAX];
     if (!cp_pmi1_field(&server.wire, "value", text, sizeof text) || (text[0] != '+' && text[0] != '.'))
         return cp_fail_malformed();
-    *more = text[0] == '+';
+    got->more = text[0] == '+';
     for (const char *pair = text + 1; *pair; pair += 2) {
         const char *high = strchr(hex_digits, pair[0]);
         const char *low = pair[1] ? strchr(hex_digits, pair[1]) : NULL;
         if (!high || !low)
             return cp_fail_malformed();
-        cp_write_raw(value, &(unsigned char){(unsigned char)((high - hex_digits) << 4 | (low - hex_digits))}, 1);
+        got->bytes[got->size++] = (unsigned char)((high - hex_digits) << 4 | (low - hex_digits));
     }
-    return cp_writer_status(value);
+    return CP_OK;
+}
+
+static bool key_was_missing(void)
+{
+    return server.failure.status == CP_OK && !server.in_barrier && refused();
 }
 
 static cp_status get(int rank, uint64_t key, cp_writer *value, int64_t timeout)
 {
     cp_status status = CP_OK;
-    bool more = true;
+    chunk got = {.more = true};
     pthread_mutex_lock(&server.lock);
-    for (unsigned chunk = 0; more && status == CP_OK; chunk++) {
-        status = request("get_result", timeout, "cmd=get kvsname=%s key=" KEY_FORMAT "\n", server.space, key,
-                         (unsigned)rank, chunk);
-        if (status == CP_OK)
-            status = decode_chunk(value, &more);
-        else if (server.failure == CP_OK && !server.in_barrier)
-            cp_fail_unpublished(rank);
+    for (unsigned index = 0; got.more && status == CP_OK; index++) {
+        status = get_chunk((unsigned)rank, key, index, &got, timeout);
+        cp_write_raw(value, got.bytes, got.size);
     }
+    if (status < 0 && key_was_missing())
+        cp_fail_unpublished(rank);
     pthread_mutex_unlock(&server.lock);
+    return status < 0 ? status : cp_writer_status(value);
+}
+
+/* In one chunk, so that the texts of several ranks cannot mix. A launcher may refuse all but the first. */
+static cp_status object(uint64_t key, const char *text, int64_t timeout)
+{
+    const cp_status status = put_as(ANY_RANK, key, (cp_bytes){text, cp_min(strlen(text), server.chunk_bytes)}, timeout);
+    return status == CP_ERR_BOOTSTRAP ? CP_OK : status;
+}
+
+static cp_status hear(uint64_t key, char text[CP_OBJECTION_MAX], int64_t timeout)
+{
+    chunk got;
+    pthread_mutex_lock(&server.lock);
+    cp_status status = get_chunk(ANY_RANK, key, 0, &got, timeout);
+    if (status < 0 && key_was_missing())
+        status = CP_OK;
+    pthread_mutex_unlock(&server.lock);
+    *(char *)mempcpy(text, got.bytes, cp_min(got.size, CP_OBJECTION_MAX - 1)) = '\0';
     return status;
 }
 
@@ -273,4 +322,6 @@ const cp_store cp_pmi1_store = {
     .put = put,
     .get = get,
     .fence = fence,
+    .object = object,
+    .hear = hear,
 };

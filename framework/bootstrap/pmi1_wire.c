@@ -79,6 +79,11 @@ cp_status cp_pmi1_dial(cp_pmi1_wire *wire, const char *host_and_port, int64_t de
     return status;
 }
 
+static bool may_pass(int error)
+{
+    return error == EAGAIN || error == EINTR || error == ENOMEM || error == ENOBUFS;
+}
+
 cp_status cp_pmi1_send(cp_pmi1_wire *wire, const char *line, int64_t deadline)
 {
     for (size_t left = strlen(line); left;) {
@@ -86,7 +91,7 @@ cp_status cp_pmi1_send(cp_pmi1_wire *wire, const char *line, int64_t deadline)
         if (sent >= 0) {
             line += sent;
             left -= (size_t)sent;
-        } else if (errno != EAGAIN && errno != EINTR) {
+        } else if (!may_pass(errno)) {
             return cp_fail(CP_ERR_BOOTSTRAP, "cannot write to the launcher: %m");
         } else if (!cp_pmi1_await(wire->fd, POLLOUT, deadline)) {
             return cp_fail(CP_ERR_TIMEOUT, "the launcher took no request within bootstrap_timeout");
@@ -108,7 +113,7 @@ cp_status cp_pmi1_receive(cp_pmi1_wire *wire, const char *command, int64_t deadl
             wire->buffered += (size_t)got;
         else if (got == 0)
             return cp_fail(CP_ERR_BOOTSTRAP, "the launcher closed its connection; it or another rank has ended");
-        else if (errno != EAGAIN && errno != EINTR)
+        else if (!may_pass(errno))
             return cp_fail(CP_ERR_BOOTSTRAP, "cannot read from the launcher: %m");
         else if (!in_time)
             return CP_RETRY;

@@ -5,6 +5,8 @@
 
 #include "bootstrap/exchange.h"
 
+#define CP_OBJECTION_MAX 256
+
 typedef struct cp_store {
     const char *name;
     bool fence_blocks_get; /* A get waits for a pending fence, so what may be needed meanwhile is fetched before. */
@@ -20,6 +22,11 @@ typedef struct cp_store {
     cp_status (*put)(uint64_t key, cp_bytes value, int64_t timeout);
     cp_status (*get)(int rank, uint64_t key, cp_writer *value, int64_t timeout);
     cp_status (*fence)(bool publishes, const cp_patience *patience);
+
+    /* As put and get, but under a key that belongs to no rank, and with as little memory as the protocol allows. Any
+     * ranks may object, or none. `hear` gives one of the texts, perhaps cut short, or an empty one. */
+    cp_status (*object)(uint64_t key, const char *text, int64_t timeout);
+    cp_status (*hear)(uint64_t key, char text[CP_OBJECTION_MAX], int64_t timeout);
 } cp_store;
 
 extern const cp_store cp_pmi1_store, cp_pmix_store;

@@ -28,7 +28,7 @@ cp_status cp_init(const cp_job_options *options, cp_job **created)
         return status;
     cp_job *job = cp_pages_allocate(sizeof *job);
     if (!job)
-        return cp_fail_memory("a job");
+        return cp_session_decline(&complete, cp_fail_memory("a job"));
     status = cp_session_open(&job->session, &complete, cp_job_idle, job);
     if (status != CP_OK) {
         cp_pages_free(job, sizeof *job);

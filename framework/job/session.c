@@ -5,7 +5,6 @@
 #include "util/clock.h"
 #include "util/error.h"
 
-#include <stdio.h>
 #include <string.h>
 
 /* How long a rank that could not even make a registry waits to tell the others. */
@@ -41,33 +40,45 @@ static cp_status join(cp_session *session, const cp_bootstrap *caller, cp_idle_f
     const cp_status status = cp_exchange_open(caller, single, component_path, &patience, &session->exchange);
     if (status < 0)
         return status;
-    session->rank = session->exchange->rank;
-    session->size = session->exchange->size;
+    session->rank = session->exchange.rank;
+    session->size = session->exchange.size;
     session->logger = (cp_logger){
         .level = params ? (cp_log_level)cp_param_number(params, "log_level") : CP_LOG_WARNING,
         .rank = session->rank,
     };
     cp_log(&session->logger, CP_LOG_DEBUG, "one of %d ranks; bootstrap: %s", session->size,
-           cp_exchange_name(session->exchange));
+           cp_exchange_name(&session->exchange));
     return CP_OK;
+}
+
+static cp_status open_after(cp_outcome *local, cp_session *session, const cp_job_options *options, cp_idle_fn *idle,
+                            void *idle_arg)
+{
+    *session = (cp_session){0};
+    /* A rank with bad settings still joins, so that the others fail at once and with its message. */
+    cp_outcome_note(local, read_parameters(session, options));
+    cp_status status = join(session, options->bootstrap, idle, idle_arg);
+    if (status == CP_OK)
+        status = cp_offers_open(&session->exchange, session->components, &session->logger, cp_outcome_raise(local),
+                                &session->offers);
+    else if (local->status < 0)
+        status = cp_fail(local->status, "%s; also, %s", local->cause, cp_last_error());
+    if (status < 0)
+        cp_session_close(session);
+    return status;
 }
 
 cp_status cp_session_open(cp_session *session, const cp_job_options *options, cp_idle_fn *idle, void *idle_arg)
 {
-    *session = (cp_session){0};
-    /* A rank with bad settings still joins, so that the others fail at once and with its message. */
-    const cp_status local = read_parameters(session, options);
-    char cause[CP_ERROR_MAX];
-    snprintf(cause, sizeof cause, "%s", cp_last_error());
-    cp_status status = join(session, options->bootstrap, idle, idle_arg);
-    if (status == CP_OK)
-        status = cp_offers_open(session->exchange, session->components, &session->logger,
-                                local < 0 ? cp_fail(local, "%s", cause) : CP_OK, &session->offers);
-    else if (local < 0)
-        status = cp_fail(local, "%s; also, %s", cause, cp_last_error());
-    if (status < 0)
-        cp_session_close(session);
-    return status;
+    return open_after(&(cp_outcome){.status = CP_OK}, session, options, idle, idle_arg);
+}
+
+cp_status cp_session_decline(const cp_job_options *options, cp_status failure)
+{
+    cp_session session;
+    cp_outcome local = {.status = CP_OK};
+    cp_outcome_note(&local, failure);
+    return open_after(&local, &session, options, NULL, NULL);
 }
 
 cp_status cp_session_device_params(const cp_session *session, const char *const *settings, cp_params **params)
@@ -77,13 +88,13 @@ cp_status cp_session_device_params(const cp_session *session, const char *const 
 
 cp_status cp_session_fence(cp_session *session)
 {
-    return cp_exchange_fence(session->exchange);
+    return cp_exchange_fence(&session->exchange);
 }
 
 void cp_session_close(cp_session *session)
 {
     cp_offers_close(session->offers);
-    cp_exchange_close(session->exchange);
+    cp_exchange_close(&session->exchange);
     cp_components_destroy(session->components);
     cp_params_destroy(session->params);
     *session = (cp_session){0};

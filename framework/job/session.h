@@ -2,6 +2,7 @@
 #ifndef CP_JOB_SESSION_H
 #define CP_JOB_SESSION_H
 
+#include "bootstrap/exchange.h"
 #include "select/select.h"
 
 #include <commparams.h>
@@ -10,7 +11,7 @@ typedef struct cp_session {
     int rank, size;
     cp_logger logger;
     cp_params *params;
-    struct cp_exchange *exchange;
+    cp_exchange exchange;
     cp_offers *offers;
     cp_components *components;
 } cp_session;
@@ -21,6 +22,9 @@ typedef bool cp_idle_fn(void *arg);
 
 /* Collective. `options` is complete and not NULL. The session must not move. */
 cp_status cp_session_open(cp_session *session, const cp_job_options *options, cp_idle_fn *idle, void *idle_arg);
+
+/* Takes the place of cp_session_open on a rank that has failed already, so that the others fail too. */
+cp_status cp_session_decline(const cp_job_options *options, cp_status failure);
 
 /* The job's parameters with one device's settings on top. The caller frees them with cp_params_destroy. */
 cp_status cp_session_device_params(const cp_session *session, const char *const *settings, cp_params **params);

@@ -1,4 +1,4 @@
-/* A round of the bootstrap that also makes the ranks succeed or fail together. */
+/* A round of the bootstrap that also passes on errors and warnings. */
 #ifndef CP_SELECT_AGREE_H
 #define CP_SELECT_AGREE_H
 

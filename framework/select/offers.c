@@ -1,10 +1,12 @@
 #include "select/offers.h"
 
+#include "plugin/shortage.h"
 #include "select/agree.h"
 #include "topology/cpus.h"
 #include "util/base.h"
 #include "util/error.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -18,23 +20,34 @@ typedef struct identity {
     uint64_t kernel, within;
 } identity;
 
-/* Without /proc the host name has to stand for both. A component's own attach has the last word on who is near. */
-static void identify(identity *network, identity *host)
+/* Guessing where a rank is for a passing lack of resources would take it out of its neighbours' reach. */
+static cp_status fail_unless_absent(const char *path)
 {
+    return cp_is_shortage(errno) ? cp_fail(CP_ERR_SYSTEM, "cannot read %s: %m", path) : CP_OK;
+}
+
+/* Without /proc the host name has to stand for both. A component's own attach has the last word on who is near. */
+static cp_status identify(identity *network, identity *host)
+{
+    static const char boot_path[] = "/proc/sys/kernel/random/boot_id";
+    static const char namespace_path[] = "/proc/thread-self/ns/net";
     struct utsname system;
     uname(&system);
     const uint64_t host_name = cp_bytes_hash((cp_bytes){system.nodename, strlen(system.nodename)});
 
     char boot_id[64];
-    const int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    const ssize_t length = fd < 0 ? 0 : read(fd, boot_id, sizeof boot_id);
+    const int fd = open(boot_path, O_RDONLY | O_CLOEXEC);
+    const ssize_t length = fd < 0 ? -1 : read(fd, boot_id, sizeof boot_id);
+    const cp_status status = length < 0 ? fail_unless_absent(boot_path) : CP_OK;
     if (fd >= 0)
         close(fd);
     const uint64_t kernel = length > 0 ? cp_bytes_hash((cp_bytes){boot_id, (size_t)length}) : host_name;
 
     struct stat namespace;
-    *network = (identity){kernel, stat("/proc/thread-self/ns/net", &namespace) ? 0 : namespace.st_ino};
+    const bool known = stat(namespace_path, &namespace) == 0;
+    *network = (identity){kernel, known ? namespace.st_ino : 0};
     *host = (identity){kernel, host_name};
+    return known || status < 0 ? status : fail_unless_absent(namespace_path);
 }
 
 static cp_bytes without_trailing_zeros(const cp_cpus *cpus)
@@ -104,10 +117,11 @@ static cp_status judge_crowding(cp_offers *offers, const cp_column *columns, uin
 
 static cp_status meet(cp_offers *offers, cp_status local)
 {
-    identity network;
-    identity host;
-    identify(&network, &host);
+    identity network = {0};
+    identity host = {0};
     cp_cpus cpus = {0};
+    if (local == CP_OK)
+        local = identify(&network, &host);
     if (local == CP_OK)
         local = cp_cpus_allowed(&cpus);
     const cp_bytes fields[FIELD_COUNT] = {
@@ -141,7 +155,8 @@ cp_status cp_offers_open(cp_exchange *exchange, cp_components *components, const
     /* Even a rank with no memory for the result takes part, to tell the others. */
     cp_offers draft = {.exchange = exchange, .components = components, .logger = logger};
     cp_offers *made = malloc(sizeof *made);
-    const cp_status status = meet(&draft, local == CP_OK && !made ? cp_fail_memory("the job's offers") : local);
+    cp_status status = meet(&draft, local == CP_OK && !made ? cp_fail_memory("the job's offers") : local);
+    status = cp_exchange_confirm(exchange, status);
     if (status < 0 || !made) {
         release(&draft);
         free(made);

@@ -1,6 +1,7 @@
 /* The collective part of selection. Every branch that leads to a round depends on the table alone. */
 #include "bootstrap/store.h"
 #include "select/agree.h"
+#include "select/presence.h"
 #include "select/selection.h"
 #include "util/base.h"
 #include "util/error.h"
@@ -124,7 +125,7 @@ static cp_status publish(cp_selection *selection, int row, const report *own, cp
         candidate->addresses = columns[FIELD_ADDRESS];
     else
         cp_column_free(&columns[FIELD_ADDRESS]);
-    return cp_table_update(&selection->table, row, &columns[FIELD_STANCE], &selection->offers->places);
+    return cp_table_update(&selection->table, row, &columns[FIELD_STANCE]);
 }
 
 /* Fills in the neighbours that still offer the component, and returns whether this rank is to open it. */
@@ -215,9 +216,11 @@ static cp_status confer(cp_selection *selection, int row, report *own)
     cp_column heard = {0};
     for (int round = 0; round == 0 || heard.count > 1 || cp_column_value(&heard, 0).size; round++) {
         cp_bytes said = {0};
-        cp_status status = opened ? take_turn(opened, round, &heard, &said) : CP_OK;
+        cp_status status = cp_exchange_confirm(selection->offers->exchange, CP_OK);
+        const cp_status turn = status == CP_OK && opened ? take_turn(opened, round, &heard, &said) : CP_OK;
         cp_column_free(&heard);
-        status = cp_agree(selection->offers, NULL, status, &said, 1, &heard);
+        if (status == CP_OK)
+            status = cp_agree(selection->offers, NULL, turn, &said, 1, &heard);
         if (status < 0)
             return status;
     }
@@ -235,15 +238,24 @@ static cp_status open_row(cp_selection *selection, int row)
     entry->tried = true;
     const unsigned flags = cp_table_row_flags(entry);
     cp_status status = flags & CP_STANCE_BACKEND ? load_backends(selection, row) : CP_OK;
-    if (status < 0)
+    int presence = -1;
+    if (status == CP_OK && selection->offers->neighbour_count > 1)
+        status = cp_presence_show(selection->public_id, exchange->rank, &presence);
+    /* Before each step in which a component may wait for other ranks, all confirm that they have come this far. */
+    status = cp_exchange_confirm(exchange, status);
+    if (status < 0) {
+        cp_presence_hide(&presence);
         return status;
+    }
 
     cp_candidate *candidate = cp_selection_candidate(selection, row);
     report own;
     report_no_change(&own, selection, row);
     status = find_partners(selection, candidate) ? open_candidate(selection, candidate, &own) : CP_OK;
-    if (status < 0)
+    if (status < 0) {
+        cp_presence_hide(&presence);
         report_failure(&own, selection, candidate, status, false);
+    }
 
     /* Neighbours are few and nearly always talk, so their addresses come with the round. */
     const bool with_round = !exchange->store || flags & CP_STANCE_LOCAL;
@@ -254,6 +266,7 @@ static cp_status open_row(cp_selection *selection, int row)
         own.address = (cp_bytes){0};
     }
     status = publish(selection, row, &own, with_round ? candidate : NULL);
+    cp_presence_hide(&presence);
     if (status < 0 || !(cp_table_row_flags(entry) & CP_STANCE_CONFERS))
         return status;
     if (!candidate || !candidate->opened.transport)
@@ -286,7 +299,10 @@ cp_status cp_selection_negotiate(cp_selection *selection, cp_status local)
 {
     cp_status status = exchange_offers(selection, local);
     while (status == CP_OK) {
-        const cp_survey survey = cp_verdict_survey(&selection->table);
+        cp_survey survey;
+        status = cp_verdict_survey(&selection->table, &survey);
+        if (status < 0)
+            break;
         if (survey.uncovered.a != survey.uncovered.b)
             return cp_verdict_fail_uncovered(&selection->table, survey.uncovered);
         if (survey.next_row == CP_NO_ROW) {

@@ -4,19 +4,13 @@
 #include "util/base.h"
 #include "util/error.h"
 
-#include <stdio.h>
 #include <stdlib.h>
-
-static cp_candidate *chosen_candidate(cp_selection *selection, const cp_class *peer)
-{
-    const cp_table *table = &selection->table;
-    const cp_class *own = cp_table_class_of(table, selection->offers->exchange->rank);
-    return cp_selection_candidate(selection, cp_verdict_choice(table, own, peer));
-}
 
 static cp_candidate *candidate_for(cp_selection *selection, int rank)
 {
-    return chosen_candidate(selection, cp_table_class_of(&selection->table, rank));
+    const cp_table *table = &selection->table;
+    const cp_standing own = cp_table_standing(table, selection->offers->exchange->rank);
+    return cp_selection_candidate(selection, cp_verdict_choice(table, own, cp_table_standing(table, rank)));
 }
 
 static uint64_t address_key(void *selection, int rank)
@@ -102,23 +96,28 @@ cp_status cp_selection_open(cp_offers *offers, cp_params *params, cp_status loca
     cp_selection *made = local < 0 ? NULL : calloc(1, sizeof *made);
     if (!made) {
         cp_selection bystander = {.offers = offers};
-        return cp_selection_negotiate(&bystander, local < 0 ? local : cp_fail_memory("a device's components"));
+        const cp_status failure = local < 0 ? local : cp_fail_memory("a device's components");
+        return cp_exchange_confirm(offers->exchange, cp_selection_negotiate(&bystander, failure));
     }
     made->offers = offers;
     made->params = params;
     cp_status status = cp_selection_negotiate(made, prepare(made, owner));
     if (status == CP_OK)
         status = settle(made);
-    if (status < 0) {
-        /* A transport may record an error of its own as it closes. */
-        char cause[CP_ERROR_MAX];
-        snprintf(cause, sizeof cause, "%s", cp_last_error());
+    /* A transport may record an error of its own as it closes. */
+    cp_outcome outcome = {.status = CP_OK};
+    if (!cp_outcome_note(&outcome, cp_exchange_confirm(offers->exchange, status))) {
         cp_selection_close(made);
-        return cp_fail(status, "%s", cause);
+        return cp_outcome_raise(&outcome);
     }
     cp_addresses_enlist(made->addresses);
     *selection = made;
     return CP_OK;
+}
+
+int cp_selection_neighbour_count(const cp_selection *selection)
+{
+    return selection->offers->neighbour_count;
 }
 
 uint64_t cp_selection_id(const cp_selection *selection)

@@ -39,7 +39,8 @@ struct cp_selection {
     int used_count;
 };
 
-/* Collective. Exchanges offers, and opens components until no other could win a pair. */
+/* Collective. Exchanges offers, and opens components until no other could win a pair. Whatever it returns,
+ * cp_exchange_confirm follows. */
 cp_status cp_selection_negotiate(cp_selection *selection, cp_status local);
 
 /* NULL if this rank does not offer the row's component. */

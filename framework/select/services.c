@@ -3,6 +3,8 @@
 #include "param/registry.h"
 #include "plugin/children.h"
 #include "plugin/inheritable.h"
+#include "select/presence.h"
+#include "topology/room.h"
 #include "util/base.h"
 #include "util/clock.h"
 #include "util/error.h"
@@ -58,6 +60,11 @@ static uint32_t checksum(uint32_t so_far, const void *bytes, size_t size)
     return ~state;
 }
 
+static cp_status take_memory(const cp_context *context, size_t size, cp_take_fn *take, void *arg)
+{
+    return cp_room_take(size, context->neighbour_count, param_number(context, "alloc_check"), take, arg);
+}
+
 cp_services cp_services_for(const cp_selection_owner *owner)
 {
     return (cp_services){
@@ -75,6 +82,8 @@ cp_services cp_services_for(const cp_selection_owner *owner)
         .checksum = checksum,
         .census = owner->census,
         .lend_credit = owner->lend_credit,
+        .take_memory = take_memory,
+        .has_left = cp_presence_is_gone,
     };
 }
 

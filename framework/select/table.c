@@ -92,31 +92,24 @@ unsigned cp_table_row_flags(const cp_table_row *row)
     return flags;
 }
 
-static cp_status classify(cp_table *table, const cp_column *places)
+static cp_status classify(cp_table *table)
 {
-    const size_t size = sizeof(cp_class) + (size_t)table->row_count * sizeof(uint32_t);
-    cp_class *class = malloc(size);
-    if (!class)
-        return cp_fail_memory("the ranks' classes");
+    cp_writer class = {0};
+    uint32_t *stance = cp_write_space(&class, (size_t)table->row_count * sizeof *stance);
     cp_column_free(&table->classes);
-    /* Where places make no difference, ranks make one class however many hosts they are on. */
-    bool places_matter = false;
-    for (int row = 0; row < table->row_count; row++)
-        places_matter |= cp_table_row_flags(&table->rows[row]) & CP_STANCE_LOCAL;
-    cp_status status = CP_OK;
-    for (int rank = 0; rank < places->ranks && status == CP_OK; rank++) {
-        class->place =
-            places_matter ? *(const cp_place *)cp_column_of(places, rank).data : (cp_place){CP_ALONE, CP_ALONE};
+    cp_status status = cp_writer_status(&class);
+    for (int rank = 0; rank < table->places->ranks && status == CP_OK; rank++) {
         for (int row = 0; row < table->row_count; row++)
-            class->stance[row] = cp_column_index(&table->rows[row].stances, rank);
-        status = cp_column_add(&table->classes, (cp_bytes){class, size});
+            stance[row] = cp_column_index(&table->rows[row].stances, rank);
+        status = cp_column_add(&table->classes, cp_written(&class));
     }
-    free(class);
+    cp_writer_free(&class);
     return status;
 }
 
 cp_status cp_table_build(cp_table *table, const cp_column *offers, const cp_column *places)
 {
+    table->places = places;
     cp_status status = CP_OK;
     for (uint32_t i = 0; i < offers->count && status == CP_OK; i++) {
         cp_reader offer = {.rest = cp_column_value(offers, i)};
@@ -129,16 +122,16 @@ cp_status cp_table_build(cp_table *table, const cp_column *offers, const cp_colu
     }
     for (int row = 0; row < table->row_count && status == CP_OK; row++)
         status = fill_row(&table->rows[row], offers);
-    return status < 0 ? status : classify(table, places);
+    return status < 0 ? status : classify(table);
 }
 
-cp_status cp_table_update(cp_table *table, int row, cp_column *stances, const cp_column *places)
+cp_status cp_table_update(cp_table *table, int row, cp_column *stances)
 {
     cp_column_free(&table->rows[row].stances);
     table->rows[row].stances = *stances;
     *stances = (cp_column){0};
     const cp_status status = check_stances(&table->rows[row].stances);
-    return status < 0 ? status : classify(table, places);
+    return status < 0 ? status : classify(table);
 }
 
 void cp_table_seal(cp_table *table)

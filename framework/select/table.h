@@ -44,26 +44,28 @@ typedef struct cp_table_row {
     bool tried; /* Its round is over. */
 } cp_table_row;
 
-typedef struct cp_class {
+/* One rank, as the verdict sees it. */
+typedef struct cp_standing {
     cp_place place;
-    uint32_t stance[]; /* For each row, an index into its stances. */
-} cp_class;
+    const uint32_t *stance; /* For each row, an index into its stances. Ranks of one class have the same pointer. */
+} cp_standing;
 
 /* A zeroed one is empty. */
 typedef struct cp_table {
     cp_table_row *rows; /* The components that any rank knows of, in order of name. */
     int row_count;
-    cp_column classes;
+    cp_column classes;       /* Of cp_standing's `stance`. */
+    const cp_column *places; /* Of cp_place. */
 } cp_table;
 
 /* A rank's offer is one of these for each component that it knows of. */
 void cp_offer_write(cp_writer *offer, const char *name, cp_bytes stance);
 
-/* `places` is a column of cp_place. */
+/* `places` outlives the table. */
 cp_status cp_table_build(cp_table *table, const cp_column *offers, const cp_column *places);
 
 /* Replaces one row's stances, which it takes over whatever it returns. */
-cp_status cp_table_update(cp_table *table, int row, cp_column *stances, const cp_column *places);
+cp_status cp_table_update(cp_table *table, int row, cp_column *stances);
 
 /* The flags that any rank has. */
 unsigned cp_table_row_flags(const cp_table_row *row);
@@ -72,19 +74,15 @@ unsigned cp_table_row_flags(const cp_table_row *row);
 void cp_table_seal(cp_table *table);
 void cp_table_free(cp_table *table);
 
-static inline const cp_class *cp_table_class(const cp_table *table, uint32_t index)
+static inline cp_standing cp_table_standing(const cp_table *table, int rank)
 {
-    return cp_column_value(&table->classes, index).data;
+    return (cp_standing){*(const cp_place *)cp_column_of(table->places, rank).data,
+                         cp_column_of(&table->classes, rank).data};
 }
 
-static inline const cp_class *cp_table_class_of(const cp_table *table, int rank)
+static inline const cp_stance *cp_table_stance(const cp_table *table, cp_standing rank, int row)
 {
-    return cp_column_of(&table->classes, rank).data;
-}
-
-static inline const cp_stance *cp_table_stance(const cp_table *table, const cp_class *class, int row)
-{
-    return cp_column_value(&table->rows[row].stances, class->stance[row]).data;
+    return cp_column_value(&table->rows[row].stances, rank.stance[row]).data;
 }
 
 #endif

@@ -3,6 +3,7 @@
 #include "util/error.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define CANNOT_JOIN (-1)
@@ -12,13 +13,13 @@ static bool shared(uint32_t a, uint32_t b)
     return a == b && a != CP_ALONE;
 }
 
-static bool too_far(const cp_class *a, const cp_class *b, const cp_stance *one, const cp_stance *other)
+static bool too_far(cp_standing a, cp_standing b, const cp_stance *one, const cp_stance *other)
 {
-    return (one->flags | other->flags) & CP_STANCE_LOCAL && !shared(a->place.network, b->place.network);
+    return (one->flags | other->flags) & CP_STANCE_LOCAL && !shared(a.place.network, b.place.network);
 }
 
 /* The pair's score if both have the component in that state and it reaches, as far as that state can tell. */
-static int pair_score(const cp_table *table, const cp_class *a, const cp_class *b, int row, cp_stance_state state)
+static int pair_score(const cp_table *table, cp_standing a, cp_standing b, int row, cp_stance_state state)
 {
     const cp_stance *one = cp_table_stance(table, a, row);
     const cp_stance *other = cp_table_stance(table, b, row);
@@ -46,7 +47,7 @@ static bool beats(candidate challenger, candidate holder)
            (challenger.score > holder.score || (challenger.score == holder.score && challenger.row < holder.row));
 }
 
-static candidate best_in_state(const cp_table *table, const cp_class *a, const cp_class *b, cp_stance_state state)
+static candidate best_in_state(const cp_table *table, cp_standing a, cp_standing b, cp_stance_state state)
 {
     candidate best = nobody;
     for (int row = 0; row < table->row_count; row++) {
@@ -59,20 +60,12 @@ static candidate best_in_state(const cp_table *table, const cp_class *a, const c
     return best;
 }
 
-int cp_verdict_choice(const cp_table *table, const cp_class *a, const cp_class *b)
+int cp_verdict_choice(const cp_table *table, cp_standing a, cp_standing b)
 {
     return best_in_state(table, a, b, CP_STANCE_OPENED).row;
 }
 
 /* ---- All pairs ---- */
-
-static cp_rank_pair lowest_pair(const cp_column *classes, uint32_t a, uint32_t b)
-{
-    cp_rank_pair pair = {classes->distinct[a].first_rank, classes->distinct[b].first_rank};
-    while (pair.b == pair.a || cp_column_index(classes, pair.b) != b)
-        pair.b++;
-    return pair;
-}
 
 static bool offers_locally(const cp_stance *stance)
 {
@@ -80,9 +73,9 @@ static bool offers_locally(const cp_stance *stance)
 }
 
 /* A component for neighbours that both offer and that failed them. One that is merely outscored does not count. */
-static int failed_local_row(const cp_table *table, const cp_class *a, const cp_class *b, candidate chosen)
+static int failed_local_row(const cp_table *table, cp_standing a, cp_standing b, candidate chosen)
 {
-    if (!shared(a->place.host, b->place.host) || !(cp_table_stance(table, a, chosen.row)->flags & CP_STANCE_NETWORK))
+    if (!shared(a.place.host, b.place.host) || !(cp_table_stance(table, a, chosen.row)->flags & CP_STANCE_NETWORK))
         return CP_NO_ROW;
     for (int row = 0; row < table->row_count; row++)
         if (offers_locally(cp_table_stance(table, a, row)) && offers_locally(cp_table_stance(table, b, row)) &&
@@ -92,31 +85,135 @@ static int failed_local_row(const cp_table *table, const cp_class *a, const cp_c
     return CP_NO_ROW;
 }
 
-cp_survey cp_verdict_survey(const cp_table *table)
+typedef struct surveyor {
+    const cp_table *table;
+    cp_survey found;
+    candidate next;
+} surveyor;
+
+static bool comes_before(cp_rank_pair pair, cp_rank_pair holder)
 {
-    const cp_column *classes = &table->classes;
-    cp_survey survey = {.fallen_row = CP_NO_ROW};
-    candidate next = nobody;
-    for (uint32_t i = 0; i < classes->count; i++) {
-        for (uint32_t j = classes->distinct[i].ranks > 1 ? i : i + 1; j < classes->count; j++) {
-            const cp_class *a = cp_table_class(table, i);
-            const cp_class *b = cp_table_class(table, j);
-            const candidate cover = best_in_state(table, a, b, CP_STANCE_OPENED);
-            const candidate hope = best_in_state(table, a, b, CP_STANCE_OFFERED);
-            if (beats(hope, cover)) {
-                next = beats(hope, next) ? hope : next;
-            } else if (cover.row == CP_NO_ROW) {
-                /* Nothing that is still unopened can help, so there is no point in going on. */
-                return (cp_survey){.next_row = CP_NO_ROW, .uncovered = lowest_pair(classes, i, j)};
-            } else if (survey.fallen_row == CP_NO_ROW) {
-                survey.fallen_row = failed_local_row(table, a, b, cover);
-                if (survey.fallen_row != CP_NO_ROW)
-                    survey.fallen = lowest_pair(classes, i, j);
+    return holder.a == holder.b || pair.a < holder.a || (pair.a == holder.a && pair.b < holder.b);
+}
+
+static void examine(surveyor *self, int one, int other)
+{
+    if (one == other)
+        return;
+    const cp_rank_pair pair = {one < other ? one : other, one < other ? other : one};
+    const cp_standing a = cp_table_standing(self->table, pair.a);
+    const cp_standing b = cp_table_standing(self->table, pair.b);
+    const candidate cover = best_in_state(self->table, a, b, CP_STANCE_OPENED);
+    const candidate hope = best_in_state(self->table, a, b, CP_STANCE_OFFERED);
+    if (beats(hope, cover)) {
+        self->next = beats(hope, self->next) ? hope : self->next;
+    } else if (cover.row == CP_NO_ROW) {
+        if (comes_before(pair, self->found.uncovered))
+            self->found.uncovered = pair;
+    } else if (comes_before(pair, self->found.fallen)) {
+        const int row = failed_local_row(self->table, a, b, cover);
+        if (row != CP_NO_ROW) {
+            self->found.fallen = pair;
+            self->found.fallen_row = row;
+        }
+    }
+}
+
+/* The ranks of one class in one place, for which the lowest two stand. */
+typedef struct seat {
+    cp_place place;
+    uint32_t class;
+    int rank, second; /* Equal if it has only one. */
+} seat;
+
+/* Numbers the seats in order of their lowest ranks. */
+static cp_status find_seats(const cp_table *table, cp_writer *seats)
+{
+    cp_column known = {0};
+    cp_status status = CP_OK;
+    for (int rank = 0; rank < table->classes.ranks && status == CP_OK; rank++) {
+        const seat own = {cp_table_standing(table, rank).place, cp_column_index(&table->classes, rank), rank, rank};
+        status = cp_column_add(&known, (cp_bytes){&own, offsetof(seat, rank)});
+        if (status < 0)
+            break;
+        const uint32_t index = cp_column_index(&known, rank);
+        if (known.distinct[index].ranks == 1)
+            cp_write_raw(seats, &own, sizeof own);
+        else if (known.distinct[index].ranks == 2)
+            ((seat *)(void *)seats->data)[index].second = rank;
+        status = cp_writer_status(seats);
+    }
+    cp_column_free(&known);
+    return status;
+}
+
+/* Between networks, only the classes matter. So two ranks stand for a class: its lowest, and its lowest in another
+ * network than that. */
+static cp_status examine_distant_pairs(surveyor *self, const seat *seats, size_t count)
+{
+    const cp_column *classes = &self->table->classes;
+    int *elsewhere = calloc(classes->count, sizeof *elsewhere);
+    if (!elsewhere)
+        return cp_fail_memory("the ranks' classes");
+    for (const seat *own = seats; own < seats + count; own++) {
+        for (uint32_t class = 0; class < classes->count && classes->distinct[class].first_rank < own->rank; class ++) {
+            const int lowest = classes->distinct[class].first_rank;
+            if (!shared(cp_table_standing(self->table, lowest).place.network, own->place.network)) {
+                examine(self, lowest, own->rank);
+                if (class == own->class && !elsewhere[class])
+                    elsewhere[class] = own->rank;
+            } else if (elsewhere[class]) {
+                examine(self, elsewhere[class], own->rank);
             }
         }
     }
-    survey.next_row = next.row;
-    return survey;
+    free(elsewhere);
+    return CP_OK;
+}
+
+static int by_network(const void *a, const void *b)
+{
+    const uint32_t one = ((const seat *)a)->place.network;
+    const uint32_t other = ((const seat *)b)->place.network;
+    return (one > other) - (one < other);
+}
+
+static int by_host(const void *a, const void *b)
+{
+    const uint32_t one = ((const seat *)a)->place.host;
+    const uint32_t other = ((const seat *)b)->place.host;
+    return (one > other) - (one < other);
+}
+
+static void examine_near_pairs(surveyor *self, seat *seats, size_t count, int (*order)(const void *, const void *))
+{
+    qsort(seats, count, sizeof *seats, order);
+    const seat alone = {.place = {CP_ALONE, CP_ALONE}};
+    for (size_t i = 0; i < count && order(&seats[i], &alone) != 0; i++)
+        for (size_t j = i + 1; j < count && order(&seats[i], &seats[j]) == 0; j++)
+            examine(self, seats[i].rank, seats[j].rank);
+}
+
+cp_status cp_verdict_survey(const cp_table *table, cp_survey *survey)
+{
+    surveyor self = {.table = table, .found.fallen_row = CP_NO_ROW, .next = nobody};
+    cp_writer list = {0};
+    cp_status status = find_seats(table, &list);
+    seat *seats = (seat *)(void *)list.data;
+    const size_t count = list.size / sizeof *seats;
+    if (status == CP_OK && count)
+        status = examine_distant_pairs(&self, seats, count);
+    if (status == CP_OK && count) {
+        for (size_t i = 0; i < count; i++)
+            examine(&self, seats[i].rank, seats[i].second);
+        examine_near_pairs(&self, seats, count, by_network);
+        examine_near_pairs(&self, seats, count, by_host);
+    }
+    cp_writer_free(&list);
+    *survey = self.found;
+    /* Nothing that is still unopened can help an uncovered pair, so there is no point in going on. */
+    survey->next_row = survey->uncovered.a == survey->uncovered.b ? self.next.row : CP_NO_ROW;
+    return status;
 }
 
 /* ---- Explanations ---- */
@@ -145,8 +242,8 @@ static void explain_loss(const cp_table *table, candidate loser, candidate winne
 
 void cp_verdict_route(const cp_table *table, int from, int to, int row, cp_route *route)
 {
-    const cp_class *a = cp_table_class_of(table, from);
-    const cp_class *b = cp_table_class_of(table, to);
+    cp_standing a = cp_table_standing(table, from);
+    cp_standing b = cp_table_standing(table, to);
     const cp_stance *one = cp_table_stance(table, a, row);
     const cp_stance *other = cp_table_stance(table, b, row);
     const candidate winner = best_in_state(table, a, b, CP_STANCE_OPENED);
@@ -162,7 +259,7 @@ void cp_verdict_route(const cp_table *table, int from, int to, int row, cp_route
         return;
     if (too_far(a, b, one, other))
         snprintf(route->reason, sizeof route->reason, "it reaches neighbours only, and the ranks are %s",
-                 shared(a->place.host, b->place.host) ? "in different network namespaces" : "on different hosts");
+                 shared(a.place.host, b.place.host) ? "in different network namespaces" : "on different hosts");
     else if (route->score == CANNOT_JOIN)
         snprintf(route->reason, sizeof route->reason, "rank %d is on the fabric \"%s\", and rank %d on \"%s\"", from,
                  one->text, to, other->text);
@@ -172,7 +269,7 @@ void cp_verdict_route(const cp_table *table, int from, int to, int row, cp_route
 
 static bool offered_by(const cp_table *table, int rank, int row)
 {
-    return cp_table_stance(table, cp_table_class_of(table, rank), row)->state != CP_STANCE_ABSENT;
+    return cp_table_stance(table, cp_table_standing(table, rank), row)->state != CP_STANCE_ABSENT;
 }
 
 int cp_verdict_routes(const cp_table *table, int from, int to, cp_route *routes, int capacity)
@@ -182,7 +279,7 @@ int cp_verdict_routes(const cp_table *table, int from, int to, cp_route *routes,
             routes[0] = (cp_route){.component = "self", .detail = "within the process", .score = 100, .chosen = true};
         return 1;
     }
-    const int chosen = cp_verdict_choice(table, cp_table_class_of(table, from), cp_table_class_of(table, to));
+    const int chosen = cp_verdict_choice(table, cp_table_standing(table, from), cp_table_standing(table, to));
     int count = chosen != CP_NO_ROW;
     if (count && capacity > 0)
         cp_verdict_route(table, from, to, chosen, &routes[0]);

@@ -6,8 +6,8 @@
 
 #define CP_NO_ROW (-1)
 
-/* The row of the opened component that joins two different ranks of these classes best, or CP_NO_ROW. */
-int cp_verdict_choice(const cp_table *table, const cp_class *a, const cp_class *b);
+/* The row of the opened component that joins two different ranks best, or CP_NO_ROW. */
+int cp_verdict_choice(const cp_table *table, cp_standing a, cp_standing b);
 
 typedef struct cp_rank_pair {
     int a, b; /* Both 0 for no pair. */
@@ -20,8 +20,8 @@ typedef struct cp_survey {
     int fallen_row;
 } cp_survey;
 
-/* Looks at each pair of classes once. */
-cp_survey cp_verdict_survey(const cp_table *table);
+/* Each pair that it names is the lowest of its kind. The time grows with the hosts times the classes. */
+cp_status cp_verdict_survey(const cp_table *table, cp_survey *survey);
 
 /* One component's case for joining two different ranks. */
 void cp_verdict_route(const cp_table *table, int from, int to, int row, cp_route *route);

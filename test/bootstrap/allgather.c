@@ -107,22 +107,22 @@ static void check_written_column(const cp_column *column, int round, int field)
 
 static void *gather_random_records(void *bootstrap)
 {
-    cp_exchange *exchange;
+    cp_exchange exchange;
     CHECK_OK(cp_exchange_open(bootstrap, false, "", &(cp_patience){0}, &exchange));
     for (int round = 0; round < 300; round++) {
         char buffers[FIELDS][FIELD_MAX];
         cp_bytes fields[FIELDS];
         cp_column columns[FIELDS];
         for (int field = 0; field < FIELDS; field++)
-            fields[field] = field_of(round, exchange->rank, field, buffers[field]);
-        CHECK_OK(cp_exchange_gather(exchange, fields, FIELDS, columns));
+            fields[field] = field_of(round, exchange.rank, field, buffers[field]);
+        CHECK_OK(cp_exchange_gather(&exchange, fields, FIELDS, columns));
         for (int field = 0; field < FIELDS; field++) {
             check_column(&columns[field], round, field);
             check_written_column(&columns[field], round, field);
         }
         cp_columns_free(columns, FIELDS);
     }
-    cp_exchange_close(exchange);
+    cp_exchange_close(&exchange);
     return NULL;
 }
 
@@ -169,7 +169,7 @@ static int allgather_that_fails(const void *mine, void *all, size_t bytes, void 
 static int allgather_of_nonsense(const void *mine, void *all, size_t bytes, void *unused)
 {
     (void)mine, (void)unused;
-    memset(all, 9, 2 * bytes);
+    memset(all, bytes == 1 ? 0 : 9, 2 * bytes); /* Single bytes are votes. */
     return 0;
 }
 

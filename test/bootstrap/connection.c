@@ -1,6 +1,7 @@
 /* The process-wide connection to a launcher. bootstrap.sh and ../hosts/launchers.sh run this on several ranks. */
 #include "bootstrap/exchange.h"
 #include "member.h"
+#include "util/error.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -75,7 +76,7 @@ static void first_join_leaves_the_process_as_it_was(void)
     char *after = describe_process();
     CHECK_TEXT(after, before);
     CHECK_EQUAL(fcntl(own[0], F_GETFD), 0);
-    CHECK_TEXT(cp_exchange_name(self.session.exchange), over_pmix ? "PMIx" : "PMI-1");
+    CHECK_TEXT(cp_exchange_name(&self.session.exchange), over_pmix ? "PMIx" : "PMI-1");
     CHECK_EQUAL(is_loaded("libpmix.so.2"), over_pmix);
     CHECK_EQUAL(self.session.rank, tap_rank());
     CHECK_EQUAL(self.session.size, tap_size());
@@ -110,6 +111,27 @@ static void jobs_in_turn_and_at_once_keep_apart(void)
     }
 }
 
+/* The last rank objects, then all but rank 0, and then none. */
+static void error_after_an_exchange_reaches_every_rank(void)
+{
+    member self;
+    join(&self, "components=near", NULL, NULL);
+    cp_exchange *exchange = &self.session.exchange;
+    const int lowest_objectors[] = {exchange->size - 1, 1, exchange->size};
+    for (size_t round = 0; round < sizeof lowest_objectors / sizeof *lowest_objectors; round++) {
+        const bool objects = exchange->rank >= lowest_objectors[round];
+        const bool any = lowest_objectors[round] < exchange->size;
+        cp_column column;
+        CHECK_OK(cp_exchange_gather(exchange, &(cp_bytes){"", 0}, 1, &column));
+        cp_column_free(&column);
+        CHECK_STATUS(cp_exchange_confirm(exchange, objects ? cp_fail_memory("a test") : CP_OK),
+                     any ? CP_ERR_MEMORY : CP_OK);
+        if (any)
+            CHECK_CONTAINS(cp_last_error(), objects ? "a test" : ": out of memory for a test");
+    }
+    member_close(&self);
+}
+
 static void start_takes_few_requests(void)
 {
     member self;
@@ -117,8 +139,9 @@ static void start_takes_few_requests(void)
     join(&self, "components=near,slow", NULL, NULL);
     member_connect_to_all(&self);
     const int size = self.session.size;
-    CHECK_COMPARE(barriers, <=, size <= 4 ? 3 : 6);
-    CHECK_COMPARE(gets, <=, size <= 4 || self.session.rank == 0 ? 3 * (size - 1) : 4);
+    const int votes = 3; /* One for each exchange, of one barrier and one get. */
+    CHECK_COMPARE(barriers - votes, <=, size <= 4 ? 3 : 6);
+    CHECK_COMPARE(gets - votes, <=, size <= 4 || self.session.rank == 0 ? 3 * (size - 1) : 4);
     member_close(&self);
 }
 
@@ -246,6 +269,7 @@ int main(int argc, char **argv)
     over_pmix = !getenv("PMI_FD");
     TAP_CASE(first_join_leaves_the_process_as_it_was);
     TAP_CASE(jobs_in_turn_and_at_once_keep_apart);
+    TAP_CASE(error_after_an_exchange_reaches_every_rank);
     if (!over_pmix) {
         TAP_CASE(start_takes_few_requests);
         TAP_CASE(network_addresses_are_fetched_on_first_use);

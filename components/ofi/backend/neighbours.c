@@ -29,12 +29,15 @@ int ofi_name_endpoint(ofi_transport *self)
     return fi_setname(&self->endpoint->fid, name.text, strlen(name.text) + 1);
 }
 
-/* Serves the others for a moment. False once the time is up. */
+/* Serves the others for a moment. False once the time is up, or a neighbour has left. They are looked at in turn. */
 static bool keep_waiting(ofi_transport *self, int64_t began)
 {
+    const cp_context *context = self->context;
     if (!ofi_read_completions(self))
         nanosleep(&(struct timespec){.tv_nsec = OFI_MILLISECOND / 10}, NULL);
-    return self->services->now() - began < self->peer_timeout;
+    const int64_t waited = self->services->now() - began;
+    return waited < self->peer_timeout &&
+           !self->services->has_left(context, context->neighbours[waited / OFI_MILLISECOND % context->neighbour_count]);
 }
 
 static cp_status link_to(ofi_transport *self, int rank, int64_t began)

@@ -89,6 +89,8 @@ typedef struct cp_services {
                              bool (*take)(void *arg, size_t offset, size_t size), void *arg);
     /* Has a child of fork start with this socket closed, so that a child which outlives the rank hides no death. */
     void (*keep_from_children)(int socket);
+    /* In open, for a component that waits there for a neighbour: whether that rank has died or given up. */
+    bool (*has_left)(const cp_context *context, int neighbour);
 } cp_services;
 
 /* Valid from open until close. */
