@@ -8,7 +8,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/sysinfo.h>
 #include <unistd.h>
 
 typedef struct file_range {
@@ -44,30 +43,39 @@ static void give_back(const shm_transport *transport, file_range range)
                     (off_t)range.size);
 }
 
-/* The kernel would rather kill a process than refuse it pages of a memfd. */
-static bool exceeds_machine(size_t size)
+typedef struct reservation {
+    shm_transport *transport;
+    file_range range;
+    bool too_long; /* The file cannot grow that far. */
+} reservation;
+
+/* The range is drawn only once there is room for it, so that a refused size does not use up the file's offsets. */
+static bool reserve_part(void *arg, size_t offset, size_t size)
 {
-    struct sysinfo machine;
-    return sysinfo(&machine) == 0 && size / machine.mem_unit > machine.totalram + machine.totalswap;
+    reservation *wanted = arg;
+    const shm_transport *transport = wanted->transport;
+    file_range *range = &wanted->range;
+    if (!offset) {
+        range->offset =
+            transport->segment_size + atomic_fetch_add(&shm_mailbox_of(transport, 0)->allocated, range->size);
+        wanted->too_long = !shm_file_may_grow_to(range->offset + range->size);
+    }
+    return !wanted->too_long && shm_file_reserve(transport, range->offset + offset, size);
 }
 
 cp_status shm_allocate(cp_transport *base, size_t size, void **memory, void **registration)
 {
-    shm_transport *transport = (shm_transport *)base;
-    const cp_services *services = transport->context->services;
-    if (exceeds_machine(size))
-        return services->fail(CP_ERR_MEMORY, "cannot allocate %zu bytes, which is more than this host has", size);
-    file_range range = {.size = shm_round_up(size, (size_t)sysconf(_SC_PAGESIZE))};
-    range.offset = transport->segment_size + atomic_fetch_add(&shm_mailbox_of(transport, 0)->allocated, range.size);
-    if (!shm_file_may_grow_to(range.offset + range.size))
+    reservation wanted = {(shm_transport *)base, {.size = shm_round_up(size, (size_t)sysconf(_SC_PAGESIZE))}, false};
+    const cp_context *context = wanted.transport->context;
+    cp_status status = context->services->take_memory(context, wanted.range.size, reserve_part, &wanted);
+    if (wanted.too_long)
         return CP_ERR_UNSUPPORTED;
-    const cp_status status = shm_file_reserve(transport, range.offset, range.size)
-                                 ? map(transport, range, MAP_POPULATE, memory, registration)
-                                 : services->fail(CP_ERR_MEMORY, "cannot reserve %zu bytes of shared memory: %m", size);
     if (status == CP_OK)
-        shm_directory_add(transport, *memory, range.size, range.offset);
-    else
-        give_back(transport, range);
+        status = map(wanted.transport, wanted.range, MAP_POPULATE, memory, registration);
+    if (status == CP_OK)
+        shm_directory_add(wanted.transport, *memory, wanted.range.size, wanted.range.offset);
+    else if (wanted.range.offset)
+        give_back(wanted.transport, wanted.range);
     return status;
 }
 

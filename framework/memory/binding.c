@@ -1,8 +1,12 @@
 /* Registrations with the transports, and the cache of them. */
 #include "memory/memory.h"
 
+#include "param/registry.h"
+#include "topology/room.h"
+
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum { IDLE_COUNT_MAX = 256 };
 
@@ -45,6 +49,27 @@ static void uncache(cp_device *device, cp_binding *binding)
     destroy(device, binding);
 }
 
+static bool touch(void *base, size_t offset, size_t size)
+{
+    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    for (size_t at = 0; at < size; at += page)
+        ((volatile char *)base)[offset + at] = 0;
+    return true;
+}
+
+static cp_status allocate_privately(cp_device *device, size_t size, void **base)
+{
+    *base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (*base == MAP_FAILED)
+        return cp_fail(CP_ERR_MEMORY, "cannot allocate %zu bytes: %m", size);
+    if (!cp_param_number(device->params, "alloc_check"))
+        return CP_OK;
+    const cp_status status = cp_room_take(size, cp_selection_neighbour_count(device->selection), true, touch, *base);
+    if (status != CP_OK)
+        munmap(*base, size);
+    return status;
+}
+
 cp_binding *cp_binding_allocate(cp_device *device, size_t size)
 {
     cp_binding *binding = new_binding(device, NULL, size, device->memory->caches);
@@ -61,10 +86,8 @@ cp_binding *cp_binding_allocate(cp_device *device, size_t size)
         if (status == CP_OK)
             binding->allocator = i;
     }
-    if (status == CP_ERR_UNSUPPORTED) {
-        base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        status = base == MAP_FAILED ? cp_fail(CP_ERR_MEMORY, "cannot allocate %zu bytes: %m", size) : CP_OK;
-    }
+    if (status == CP_ERR_UNSUPPORTED)
+        status = allocate_privately(device, size, &base);
     if (status != CP_OK) {
         if (binding->reusable)
             uncache(device, binding);
