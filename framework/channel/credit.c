@@ -55,9 +55,10 @@ static int64_t within(int64_t value, int64_t most)
  * one frame, which lets the lender ask for more between frames before any has gone back. */
 int64_t cp_credit_lend(const cp_context *context, int rank, int64_t bytes)
 {
-    if (!bytes)
-        return 0;
     cp_channel *channel = ((const cp_port *)((const cp_opened *)context)->channel)->channel;
+    /* What one sender repays would otherwise let the next send on, however much is held. */
+    if (!bytes || (bytes > 0 && channel->device->stats.held_bytes > channel->held_max))
+        return 0;
     cp_peer *peer = cp_channel_peer(channel, rank);
     const unsigned lane = CP_LANE_USER;
     const uint32_t window = peer->window[lane];

@@ -43,8 +43,9 @@ typedef uint64_t cp_record;
 /* Room that a frame keeps for the envelope, one head and the largest header. */
 #define CP_RECORD_OVERHEAD 256
 
-/* What it costs a receiver to keep a record, beyond the record's bytes. */
-#define CP_RECORD_CHARGE 32
+/* What it costs a receiver to keep a record, beyond the record's bytes. Senders spend the credit that they have even
+ * past held_max, so this is near what a kept or unmatched message takes. */
+#define CP_RECORD_CHARGE 128
 
 static inline cp_record cp_record_make(cp_record_kind kind, unsigned lane, unsigned id)
 {

@@ -4,8 +4,13 @@
 
 #include <stdlib.h>
 
+/* From this many slots memory counts for more than short searches, and a table fills to three quarters. */
+enum { LARGE = 1 << 16 };
+
 bool cp_bins_grow(cp_bins *bins)
 {
+    if (bins->capacity >= LARGE && bins->count + 4 <= bins->capacity / 4 * 3)
+        return true;
     const size_t capacity = cp_max(2 * bins->capacity, 32);
     const cp_bins grown = {cp_lines_allocate(capacity * sizeof(cp_bin)), capacity, bins->count};
     if (!grown.slots)

@@ -20,7 +20,7 @@ typedef struct cp_bin {
 
 typedef struct cp_bins {
     cp_bin *slots;
-    size_t capacity; /* 0, or a power of two that is at least twice `count`. */
+    size_t capacity; /* 0, or a power of two that is well above `count`. */
     size_t count;
 } cp_bins;
 

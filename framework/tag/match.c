@@ -6,8 +6,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* What a waiting message's share of the tables may come to. */
-enum { TABLE_CHARGE = 128 };
+/* What a waiting message's share of the tables may come to: two bins, with four slots each while a large table grows.
+ */
+enum { TABLE_CHARGE = 8 * sizeof(cp_bin) };
 
 static int source_in(unsigned pattern, int source)
 {

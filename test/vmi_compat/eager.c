@@ -8,6 +8,9 @@
 
 enum { DATA, LATE, LONG = 200 << 10 };
 
+/* The payload that takes so much, with the head of its record and the charge for keeping it. */
+#define KIB_OF_CREDIT (KIB - 8 - 128)
+
 static uint64_t handled;
 
 typedef struct query {
@@ -239,7 +242,7 @@ static void promotion_lends_up_to_half_the_budget(void)
     }
     meet_aside();
     if (here.rank != 0) {
-        const uint64_t kib = send_until_refused(0, LATE, KIB - 40);
+        const uint64_t kib = send_until_refused(0, LATE, KIB_OF_CREDIT);
         CHECK_EQUAL(kib, here.rank == 1 ? 56 : 12);
     }
     meet_aside();
@@ -264,7 +267,7 @@ static void promotion_again_and_again_adds_no_credit(void)
     }
     if (here.rank == 1) {
         await_fact(0, "long_out_count", 0);
-        CHECK_COMPARE(send_until_refused(0, LATE, KIB - 40), <=, 4 + 232);
+        CHECK_COMPARE(send_until_refused(0, LATE, KIB_OF_CREDIT), <=, 4 + 232);
     }
     meet_aside();
     CHECK_OK(cp_am_register(here.endpoint, LATE, count_message, &handled));

@@ -4,7 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { COMPLETIONS_AT_ONCE = 16 };
+/* Each read makes ofi_rxm take up to 32 messages off the wire, and it keeps those that find no receive in buffers of
+ * its own. Reading more than that, with more than that posted, keeps them from piling up. */
+enum { COMPLETIONS_AT_ONCE = 64 };
 
 /* Where no descriptor tells of work, a sleep is this share of the time already spent idle, within bounds. */
 enum { IDLE_TIME_PER_NAP = 8 };

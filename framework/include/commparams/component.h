@@ -79,8 +79,8 @@ typedef struct cp_services {
     uint32_t (*checksum)(uint32_t so_far, const void *bytes, size_t size);
     /* Counts a network transport's frame, whatever its bytes. */
     cp_census (*census)(const void *frame, size_t size);
-    /* Widens that rank's credit at priority 0, as far as credit_budget allows, or with negative `bytes` takes back as
-     * much of the loan as has been repaid. Returns the change. Widening may call connect and send. */
+    /* Widens that rank's credit at priority 0, as far as credit_budget and held_max allow, or with negative `bytes`
+     * takes back as much of the loan as has been repaid. Returns the change. Widening may call connect and send. */
     int64_t (*lend_credit)(const cp_context *context, int rank, int64_t bytes);
 
     /* For `allocate`: has `take` give pages to `size` bytes, a part at a time, for as long as the host and the cgroup
