@@ -222,15 +222,17 @@ void shm_note_blocked(shm_link *link, size_t size);
 void shm_note_unblocked(shm_link *link);
 
 /* These two follow a store with no fence between, and may so miss a member that is just falling asleep. shm_arm
- * makes up for it. */
+ * makes up for it, provided that the compiler keeps the load after the store. */
 static inline void shm_wake(shm_link *link)
 {
+    atomic_signal_fence(memory_order_seq_cst);
     if (SHM_UNLIKELY(atomic_load_explicit(&link->mailbox->sleep, memory_order_relaxed) != SHM_AWAKE))
         shm_ring_doorbell(link->transport, link->member);
 }
 
 static inline void shm_made_room(shm_transport *transport)
 {
+    atomic_signal_fence(memory_order_seq_cst);
     if (SHM_UNLIKELY(atomic_load_explicit(&transport->mailbox->room_wanted, memory_order_relaxed)))
         shm_wake_blocked_senders(transport);
 }

@@ -2,7 +2,10 @@
  *
  * A sender publishes a frame and then reads the receiver's sleep word with no fence between, so it can miss a receiver
  * that is just falling asleep. That costs time and never a message: the first sleep after the word is set is brief,
- * and the look that follows it sees the frame. Only a word that has stood for that long allows a long sleep. */
+ * and the look that follows it sees the frame. Only a word that has stood for that long allows a long sleep.
+ *
+ * This assumes that a store is visible within FIRST_SLEEP. If one is not, or a doorbell is lost with its sender, the
+ * frame waits for the next health check, past which no sleep lasts. test/models/sleep.pml checks both claims. */
 #include "shm.h"
 
 #include <errno.h>
@@ -66,16 +69,18 @@ static bool has_work(shm_transport *transport)
 int64_t shm_arm(cp_transport *base)
 {
     shm_transport *transport = (shm_transport *)base;
-    const int64_t now = transport->context->services->now();
     const shm_sleep state = transport->blocked ? SHM_ASLEEP_FOR_ROOM : SHM_ASLEEP;
     transport->armed = true;
     transport->polls_until_check = 0;
-    if (atomic_exchange(&transport->mailbox->sleep, state) != state || transport->newly_blocked)
-        transport->asleep_since = now;
+    const bool anew = atomic_exchange(&transport->mailbox->sleep, state) != state || transport->newly_blocked;
     transport->newly_blocked = false;
     for (const shm_link *link = transport->blocked; link; link = link->next_blocked)
         atomic_store(&link->mailbox->room_wanted, 1);
     atomic_thread_fence(memory_order_seq_cst);
+    /* Not earlier: time that passed before the others could see those words must not count. */
+    const int64_t now = transport->context->services->now();
+    if (anew)
+        transport->asleep_since = now;
     if (has_work(transport))
         return 0;
     if (now - transport->asleep_since < FIRST_SLEEP)
