@@ -18,7 +18,8 @@ typedef struct cp_port {
     /* Frames in flight and their limits, ordinary ones at index 0 and urgent ones at 1. */
     size_t in_flight[2], in_flight_max[2], total_in_flight_max;
     cp_list spare_frames;
-    struct cp_frame *frames; /* All of them. */
+    cp_chain *frames; /* All of them. */
+    size_t frame_count;
 } cp_port;
 
 /* Memory of the user's that the channel or a component still reads. The task runs when the last holder lets go. */

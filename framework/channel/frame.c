@@ -5,9 +5,14 @@
 
 #include <isa-l/crc.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 /* With more frames than this held open, new ones are not held, so that a burst to many peers takes bounded memory. */
 enum { STAGED_FRAMES_MAX = 256 };
+
+/* A burst to many peers takes a frame for each. An idle port keeps this many. */
+enum { FRAMES_KEPT = 2 };
 
 enum { PAGE = 4096 };
 
@@ -23,7 +28,7 @@ typedef struct cp_frame {
         struct {
             cp_operation operation;
             cp_node node;
-            struct cp_frame *next_of_port;
+            cp_chain of_port;
             cp_peer *peer;
             cp_loan *loan;
             struct iovec pieces[CP_GATHER_MAX];
@@ -37,6 +42,8 @@ typedef struct cp_frame {
     };
     char bytes[CP_FRAME_MAX];
 } cp_frame;
+
+#define FRAME_SPAN ((sizeof(cp_frame) + PAGE - 1) / PAGE * PAGE)
 
 void cp_port_open(cp_port *port, cp_channel *channel, cp_transport *transport, const cp_component_ops *ops)
 {
@@ -56,19 +63,48 @@ void cp_port_open(cp_port *port, cp_channel *channel, cp_transport *transport, c
     port->in_flight_max[true] = slots - 1;
 }
 
-void cp_port_deregister(cp_port *port)
+static void deregister_frame(const cp_port *port, const cp_frame *frame)
 {
     if (port->transport->flags & CP_TRANSPORT_REGISTERED)
-        for (cp_frame *frame = port->frames; frame; frame = frame->next_of_port)
-            port->ops->window.deregister(port->transport, frame->operation.registration);
+        port->ops->window.deregister(port->transport, frame->operation.registration);
+}
+
+static void free_frame(cp_port *port, cp_frame *frame)
+{
+    cp_chain_remove(&frame->of_port);
+    port->frame_count--;
+    /* A frame lies between small blocks that last, so freeing it gives nothing back by itself. With larger pages the
+     * range would be rounded up, into those blocks. */
+    if (getpagesize() == PAGE)
+        madvise(frame, FRAME_SPAN, MADV_DONTNEED);
+    free(frame);
+}
+
+void cp_port_deregister(cp_port *port)
+{
+    CP_CHAIN_EACH (member, port->frames)
+        deregister_frame(port, CP_CONTAINER(member, cp_frame, of_port));
 }
 
 void cp_port_free(cp_port *port)
 {
-    while (port->frames) {
-        cp_frame *frame = port->frames;
-        port->frames = frame->next_of_port;
-        free(frame);
+    CP_CHAIN_EACH (member, port->frames)
+        free_frame(port, CP_CONTAINER(member, cp_frame, of_port));
+}
+
+/* Frames that are in use now are left for a later time. */
+static void shed_frames(cp_device *device)
+{
+    device->shed = NULL;
+    for (int i = 0; i < device->channel->port_count; i++) {
+        cp_port *port = &device->channel->ports[i];
+        while (port->frame_count > FRAMES_KEPT && port->spare_frames.first) {
+            cp_frame *frame = CP_CONTAINER(cp_list_pop(&port->spare_frames), cp_frame, node);
+            deregister_frame(port, frame);
+            free_frame(port, frame);
+        }
+        if (port->frame_count > FRAMES_KEPT)
+            device->shed = shed_frames;
     }
 }
 
@@ -93,7 +129,7 @@ static void frame_completed(cp_operation *operation, cp_status status)
 
 static cp_frame *new_frame(cp_port *port)
 {
-    cp_frame *frame = aligned_alloc(PAGE, (sizeof *frame + PAGE - 1) / PAGE * PAGE);
+    cp_frame *frame = aligned_alloc(PAGE, FRAME_SPAN);
     if (!frame) {
         cp_fail_memory("a frame");
         return NULL;
@@ -105,8 +141,9 @@ static cp_frame *new_frame(cp_port *port)
         free(frame);
         return NULL;
     }
-    frame->next_of_port = port->frames;
-    port->frames = frame;
+    cp_chain_add(&port->frames, &frame->of_port);
+    if (++port->frame_count > FRAMES_KEPT)
+        port->channel->device->shed = shed_frames;
     return frame;
 }
 

@@ -65,6 +65,12 @@ struct cp_device {
     unsigned followers; /* The sleepers on wake_epoch. */
     atomic_uint sleepers, wake_epoch;
     int wake_fd;
+    struct {
+        unsigned count; /* Sleeps that a network has ended since busy_polls had this value. */
+        uint64_t busy_polls;
+    } false_alarms;
+    /* Set while there may be memory to give back. A wait that has been idle for a while calls it. */
+    void (*shed)(cp_device *device);
     /* For a host's own loop: an epoll descriptor, and the two of ours in it. */
     struct {
         int set, wake, timer;
@@ -160,7 +166,7 @@ static inline void cp_device_count_outstanding(cp_device *device)
 }
 
 /* Arms the transports, and returns for how long a sleep may last: at most `longest`, and 0 if there is work. */
-int64_t cp_device_arm_transports(cp_device *device, int64_t longest);
+int64_t cp_device_arm_transports(cp_device *device, int64_t idle_time, int64_t longest);
 void cp_device_close_host_descriptors(cp_device *device);
 
 /* Runs the task once, in this poll or the next. It must not be pending already. */

@@ -59,7 +59,7 @@ cp_status cp_device_descriptor(cp_device *device, int *descriptor)
 
 static cp_status arm(cp_device *device)
 {
-    const int64_t longest = cp_device_flush(device) ? 0 : cp_device_arm_transports(device, INT64_MAX);
+    const int64_t longest = cp_device_flush(device) ? 0 : cp_device_arm_transports(device, 0, INT64_MAX);
     if (longest <= 0)
         return CP_RETRY;
     eventfd_t ignored;

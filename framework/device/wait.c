@@ -15,8 +15,14 @@
 /* Reading the clock costs more than an idle poll of shared memory. */
 enum { POLLS_BETWEEN_CLOCKS = 32 };
 
-#define BRIEF_SLEEP CP_MILLISECOND
 #define LONGEST_SLEEP (3600 * CP_SECOND)
+
+/* Long beside the time that it takes to get the memory back. */
+#define SHED_AFTER (20 * CP_MILLISECOND)
+
+/* UCX's descriptor stays readable while a peer has yet to accept a connection. After this many wakings in a row that
+ * found no work, a network is looked at between naps instead. */
+enum { FALSE_ALARMS_MAX = 64 };
 
 typedef struct user_wait {
     cp_device *device;
@@ -70,39 +76,62 @@ cp_status cp_wake(cp_device *device)
     return CP_OK;
 }
 
-static void poll_descriptors(cp_device *device, const struct timespec *timeout)
+static bool distrusts_networks(cp_device *device)
 {
+    if (device->false_alarms.busy_polls != device->busy_polls) {
+        device->false_alarms.busy_polls = device->busy_polls;
+        device->false_alarms.count = 0;
+    }
+    return device->false_alarms.count >= FALSE_ALARMS_MAX;
+}
+
+static bool is_network(const cp_device *device, int index)
+{
+    return device->transports[index].transport->flags & CP_TRANSPORT_NETWORK;
+}
+
+static void poll_descriptors(cp_device *device, int64_t idle_time, int64_t longest)
+{
+    const bool napping = distrusts_networks(device);
+    const struct timespec timeout = cp_timespec(napping ? earlier(longest, cp_nap_after(idle_time)) : longest);
     struct pollfd descriptors[CP_TRANSPORTS_MAX + 1] = {{.fd = device->wake_fd, .events = POLLIN}};
     const int count = device->transport_count;
     for (int i = 0; i < count; i++)
-        descriptors[i + 1] = (struct pollfd){.fd = device->transports[i].transport->wait_fd, .events = POLLIN};
+        descriptors[i + 1] = (struct pollfd){
+            .fd = napping && is_network(device, i) ? -1 : device->transports[i].transport->wait_fd, .events = POLLIN};
     device->has_poller = true;
     release(device);
-    const int readable = ppoll(descriptors, (nfds_t)count + 1, timeout, NULL);
+    const int readable = ppoll(descriptors, (nfds_t)count + 1, &timeout, NULL);
     if (descriptors[0].revents) {
         eventfd_t ignored;
         eventfd_read(device->wake_fd, &ignored);
     }
     reacquire(device);
     device->has_poller = false;
+    for (int i = 0; i < count; i++)
+        device->false_alarms.count += descriptors[i + 1].revents && is_network(device, i);
     /* A peer may have changed mapped memory that another thread waits on, which no poll would find. */
     if (device->followers && readable > (descriptors[0].revents != 0))
         cp_device_wake_sleepers(device);
 }
 
-int64_t cp_device_arm_transports(cp_device *device, int64_t longest)
+int64_t cp_device_arm_transports(cp_device *device, int64_t idle_time, int64_t longest)
 {
     if (device->tasks.first)
         return 0;
-    longest = earlier(longest, device->retries.first || device->while_idle ? BRIEF_SLEEP : LONGEST_SLEEP);
+    longest = earlier(longest, device->retries.first || device->while_idle ? cp_nap_after(idle_time) : LONGEST_SLEEP);
     for (int i = 0; i < device->transport_count && longest > 0; i++)
         longest = earlier(longest, device->transports[i].arm(device->transports[i].transport));
     return longest;
 }
 
-static void sleep_once(cp_device *device, cp_ready_fn *ready, void *arg, int64_t longest)
+static void sleep_once(cp_device *device, cp_ready_fn *ready, void *arg, int64_t idle_time, int64_t longest)
 {
-    longest = cp_device_arm_transports(device, longest);
+    if (device->shed && idle_time >= SHED_AFTER)
+        device->shed(device);
+    else if (device->shed)
+        longest = earlier(longest, SHED_AFTER - idle_time);
+    longest = cp_device_arm_transports(device, idle_time, longest);
     if (longest <= 0)
         return;
     /* A waker changes the condition and then exchanges `sleepers`, so either it sees us or we see its change. */
@@ -111,11 +140,11 @@ static void sleep_once(cp_device *device, cp_ready_fn *ready, void *arg, int64_t
     if (ready(arg))
         return;
     device->stats.sleeps++;
-    const struct timespec timeout = cp_timespec(longest);
     if (!device->has_poller) {
-        poll_descriptors(device, &timeout);
+        poll_descriptors(device, idle_time, longest);
         return;
     }
+    const struct timespec timeout = cp_timespec(longest);
     device->followers++;
     release(device);
     syscall(SYS_futex, &device->wake_epoch, FUTEX_WAIT_PRIVATE, epoch, &timeout, NULL, 0);
@@ -132,7 +161,7 @@ static void rest(cp_device *device, cp_ready_fn *ready, void *arg, int64_t idle_
     if (idle_time < device->spin_time && !eager_to_sleep)
         return;
     if (device->may_sleep && (eager_to_sleep || idle_time - device->spin_time >= device->yield_time)) {
-        sleep_once(device, ready, arg, time_left);
+        sleep_once(device, ready, arg, idle_time, time_left);
         return;
     }
     device->stats.yields++;

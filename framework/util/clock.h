@@ -22,6 +22,14 @@ static inline int64_t cp_deadline(int64_t start, int64_t timeout)
     return timeout > INT64_MAX - start ? INT64_MAX : start + timeout;
 }
 
+/* How long to sleep when work may come without a signal. Waking every millisecond takes about 1% of a core, so the
+ * naps of a wait that has lasted grow to 10 ms. */
+static inline int64_t cp_nap_after(int64_t waited)
+{
+    const int64_t shortest = 900 * CP_MICROSECOND, longest = 10 * CP_MILLISECOND, share = waited / 16;
+    return share < shortest ? shortest : share < longest ? share : longest;
+}
+
 static inline struct timespec cp_timespec(int64_t nanoseconds)
 {
     return (struct timespec){.tv_sec = nanoseconds / CP_SECOND, .tv_nsec = nanoseconds % CP_SECOND};
