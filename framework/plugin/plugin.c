@@ -49,7 +49,7 @@ static cp_status check_ops(const char *file, const cp_component_ops *ops)
 
 static cp_status check_descriptor(const cp_plugin *plugin, const cp_component *descriptor)
 {
-    if (descriptor->abi != CP_COMPONENT_ABI)
+    if (descriptor->abi < 1 || descriptor->abi > CP_COMPONENT_ABI)
         return cp_fail(CP_ERR_SYSTEM, "%s: it has plugin ABI %u, and this library has %d; rebuild it", plugin->file,
                        descriptor->abi, CP_COMPONENT_ABI);
     if (!descriptor->name || strcmp(descriptor->name, plugin->name) != 0)

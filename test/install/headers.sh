@@ -28,11 +28,10 @@ headers_compile_alone() {
     check "$1" -x "$language" "-std=$2" "${flags[@]}" -Werror -fsyntax-only -I"$include" ./*.source
 }
 
-# Those of component.h change only with CP_COMPONENT_ABI.
 every_structure_has_a_rule_for_growing() {
     local name
     local -a names
-    mapfile -t names < <(find "$include" -type f ! -name component.h -exec cat {} + |
+    mapfile -t names < <(find "$include" -type f -exec cat {} + |
         sed -nE 's/^(typedef )?struct (cp_[a-z_]+) \{.*/\2/p')
     check test ${#names[@]} -gt 20
     for name in "${names[@]}"; do

@@ -2,6 +2,7 @@
  * header. */
 #include "../harness/tap.h"
 
+#include <commparams/component.h>
 #include <commparams/prepared.h>
 #include <commparams/tag.h>
 #include <commparams/window.h>
@@ -42,6 +43,21 @@ FIXED(cp_prepared, 32);
 FIXED(cp_probe, 200);
 FIXED(cp_route, 392);
 FIXED(cp_totals, 24);
+
+/* While these hold, components of plugin ABI 1 can be loaded. */
+LENT(cp_context, key, 40);
+LENT(cp_services, lend_credit, 96);
+FIXED(cp_access, 176);
+FIXED(cp_census, 16);
+FIXED(cp_component, 64);
+FIXED(cp_component_ops, 200);
+FIXED(cp_device_ops, 56);
+FIXED(cp_endpoint_ops, 72);
+FIXED(cp_link, 72);
+FIXED(cp_operation, 144);
+FIXED(cp_transfer, 200);
+FIXED(cp_transport, 208);
+FIXED(cp_window_ops, 72);
 
 enum { HANDLER = 3, TAG = 7, FUTURE_BYTES = 24, FILLER = 0x55 };
 #define UP_TO(type, field) offsetof(type, field)

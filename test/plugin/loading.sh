@@ -47,6 +47,13 @@ broken_plugin_is_skipped_unless_named() {
     check_equal "$stderr" ''
 }
 
+plugin_of_the_first_abi_is_used() {
+    build_mock . early -DABI=1
+    COMMPARAMS_COMPONENT_PATH=$PWD
+    report 2 all:components=early
+    check_contains "$stdout" '0>1 uses early'
+}
+
 lists_include_and_exclude() {
     COMMPARAMS_COMPONENTS=near,slow inspect
     check_contains "$stdout" "near is available, $mocks/commparams_near.so [A mock.]"
@@ -187,6 +194,7 @@ topology_is_loaded_only_for_an_interface() {
     check_contains "$stderr" 'discovery component'
 }
 
+tap_case plugin_of_the_first_abi_is_used
 tap_case broken_plugin_is_skipped_unless_named wrong_abi 'plugin ABI 99'
 tap_case broken_plugin_is_skipped_unless_named empty_file 'file too short'
 tap_case broken_plugin_is_skipped_unless_named pipe 'not a regular file'

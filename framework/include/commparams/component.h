@@ -29,7 +29,8 @@
 extern "C" {
 #endif
 
-#define CP_COMPONENT_ABI 1
+/* Rises in each release that adds a service. A library loads components of its own ABI and of earlier ones. */
+#define CP_COMPONENT_ABI 2
 
 #define CP_FRAME_MIN 512        /* Every link carries frames of this size. */
 #define CP_FRAME_MAX (65 << 10) /* No frame is larger: 64 KiB of data and its headers. */
