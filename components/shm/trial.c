@@ -58,5 +58,6 @@ void shm_trial_record(shm_link *link, size_t size, bool staged, int64_t began, i
     for (size_t i = 0; i < TRIAL_LENGTH; i++)
         if (way->recent[i] > 0 && way->recent[i] < way->cost)
             way->cost = way->recent[i];
-    way->due = now + (int64_t)(REST * way->cost * (float)size);
+    if (way->count >= TRIAL_LENGTH)
+        way->due = now + (int64_t)(REST * way->cost * (float)size);
 }
