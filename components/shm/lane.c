@@ -188,6 +188,7 @@ static __attribute__((noinline)) int drain(shm_transport *transport, shm_inbound
     shm_lane *lane = inbound->lane;
     const size_t mask = transport->geometry.lane_size - 1;
     int frames = 0;
+    transport->base.wait_is_over = false;
     /* In an exchange of single small frames, the answer's line takes as long to come as this frame does to be handled.
      * But the peer must not lose that line while it has yet to read our last frame there. */
     shm_link *back = inbound->way_back;
@@ -214,7 +215,7 @@ static __attribute__((noinline)) int drain(shm_transport *transport, shm_inbound
             atomic_store_explicit(&lane->consumed, inbound->position, memory_order_release);
             shm_made_room(transport);
         }
-    } while ((size_t)++frames < transport->max_polls &&
+    } while ((size_t)++frames < transport->max_polls && !transport->base.wait_is_over &&
              (mark = atomic_load_explicit(mark_at(lane, mask, inbound->position), memory_order_acquire)));
     transport->stats[SHM_STAT_lane_frames] += (uint64_t)frames;
     return frames;

@@ -295,6 +295,13 @@ static inline void cp_loan_release(cp_device *device, cp_loan *loan, cp_status s
 
 /* ---- Receiving ---- */
 
+/* Says that a record from the peer has ended a blocking receive. Its caller may post the next at once, which spares the
+ * peer's later frames from being copied and kept. */
+static inline void cp_peer_ended_wait(const cp_peer *peer)
+{
+    peer->port->transport->wait_is_over = true;
+}
+
 void cp_channel_return_credit(cp_peer *peer, unsigned lane);
 
 /* Memory that is kept for the user, after its record has been consumed. Past held_max it is charged to its sender,

@@ -67,6 +67,11 @@ static inline cp_record cp_record_as(cp_record record, cp_record_kind kind)
     return (record & ~((cp_record)15 << 17)) | (cp_record)kind << 17;
 }
 
+static inline cp_record cp_record_with_id(cp_record record, unsigned id)
+{
+    return (record & ~((cp_record)0xffff << 32)) | (cp_record)id << 32;
+}
+
 static inline size_t cp_record_size(cp_record record)
 {
     return record & 0x1ffff;

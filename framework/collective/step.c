@@ -45,6 +45,7 @@ static void received(const cp_message *message, void *arg)
     if (message->status != CP_OK)
         cp_collective_trouble(collectives, message->status, message->source);
     collectives->receive.done = true;
+    cp_peer_ended_wait(collectives->receive.peer);
 }
 
 static void sent(const cp_event *event, void *arg)

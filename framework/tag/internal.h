@@ -1,7 +1,10 @@
 /* What this folder's files share with each other.
  *
  * A TAG record is a whole message, or an offer of a large one. A receive that matches an offer asks for the payload,
- * which then comes as a message of the internal endpoint, in the order asked.
+ * which then comes as a message of the internal endpoint, with the offer's token for a header.
+ *
+ * A large payload is announced just after its offer, unasked, so that a receive that was posted in time needs nothing
+ * more of the sender. An announcement that finds no matched receive is refused, at the cost of one record.
  *
  * While a peer's receives are posted in time, an offer of medium size brings its payload ahead, as one such message. A
  * receive that matches takes it and says so. Otherwise the payload is thrown away, and the offer waits like any other.
@@ -19,7 +22,7 @@
 #include <commparams/tag.h>
 
 /* The id of a TAG record. The header of WHOLE is the tag alone. */
-enum { CP_TAG_WHOLE, CP_TAG_OFFER, CP_TAG_ASK, CP_TAG_ASK_LATE, CP_TAG_TAKEN, CP_TAG_DECLINE };
+enum { CP_TAG_WHOLE, CP_TAG_OFFER, CP_TAG_OFFER_ANNOUNCED, CP_TAG_ASK, CP_TAG_ASK_LATE, CP_TAG_TAKEN, CP_TAG_DECLINE };
 
 typedef struct cp_tag_header {
     uint64_t tag, token, size;
@@ -42,7 +45,7 @@ typedef struct cp_receive {
     enum { CP_RECEIVE_WAITING, CP_RECEIVE_MATCHED, CP_RECEIVE_DONE } stage;
     cp_event event;
     struct cp_tags *tags;
-    uint64_t token; /* Of the offer whose payload is coming ahead. */
+    uint64_t token; /* Of the offer that it matched. */
     union {
         cp_node node; /* In its peer's `tagged_receives` or `tagged_ahead`. */
         cp_task signal;

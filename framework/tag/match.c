@@ -25,19 +25,25 @@ static inline cp_receive *first_in(const cp_bin *bin)
     return CP_CONTAINER(bin->first, cp_receive, place);
 }
 
-CP_HOT_INLINE void signal_now(cp_receive *receive)
+CP_HOT_INLINE void signal_and_free(cp_receive *receive)
 {
-    cp_completion *completion = receive->completion;
-    receive->stage = CP_RECEIVE_DONE;
-    if (!completion)
-        return;
-    cp_completion_signal(completion, &receive->event);
+    cp_completion_signal(receive->completion, &receive->event);
     cp_pool_give(&(cp_buffer){(char *)receive, &receive->tags->receives, NULL});
 }
 
 static void signal_in_task(cp_task *task)
 {
-    signal_now(CP_CONTAINER(task, cp_receive, signal));
+    signal_and_free(CP_CONTAINER(task, cp_receive, signal));
+}
+
+CP_HOT_INLINE void end_now(cp_peer *peer, cp_receive *receive)
+{
+    cp_count_handled(peer, receive->event.size);
+    receive->stage = CP_RECEIVE_DONE;
+    if (receive->completion)
+        signal_and_free(receive);
+    else
+        cp_peer_ended_wait(peer);
 }
 
 void cp_receive_end_later(cp_tags *tags, cp_receive *receive, cp_status status)
@@ -95,8 +101,19 @@ static void ask_for_payload(cp_peer *peer, cp_receive *receive, int source_endpo
         cp_receive_end_later(receive->tags, receive, CP_ERR_PEER);
         return;
     }
+    receive->token = header.token;
     cp_list_push(&peer->tagged_receives, &receive->node);
     cp_channel_control(peer, CP_RECORD_TAG, id, &header, sizeof header);
+}
+
+/* The receive that matched the offer with which the message's header starts, or NULL. It is mostly the first. */
+static cp_receive *receive_for(const cp_list *matched, const cp_message *message)
+{
+    const cp_tag_header *offer = message->header;
+    CP_LIST_EACH (node, matched)
+        if (CP_CONTAINER(node, cp_receive, node)->token == offer->token)
+            return CP_CONTAINER(node, cp_receive, node);
+    return NULL;
 }
 
 static void *place_payload(const cp_message *message, void *arg)
@@ -104,12 +121,10 @@ static void *place_payload(const cp_message *message, void *arg)
     const cp_tags *tags = arg;
     cp_peer *peer = tags->device->channel->peers[message->source];
     cp_receive *receive =
-        peer->tagged_receives.first ? CP_CONTAINER(peer->tagged_receives.first, cp_receive, node) : NULL;
-    if (!receive || message->size != cp_min(receive->event.size, receive->capacity)) {
-        cp_peer_fail(peer, "it sent a payload that was not asked for");
+        message->header_size == sizeof(cp_tag_header) ? receive_for(&peer->tagged_receives, message) : NULL;
+    if (!receive || message->size != cp_min(receive->event.size, receive->capacity))
         return &cp_place_nowhere;
-    }
-    cp_list_pop(&peer->tagged_receives);
+    cp_list_remove(&peer->tagged_receives, &receive->node);
     peer->receiving = receive;
     return receive->buffer;
 }
@@ -118,8 +133,7 @@ static void end_with_payload(cp_peer *peer, cp_receive *receive, cp_status statu
 {
     if (status != CP_OK)
         receive->event.status = status;
-    cp_count_handled(peer, receive->event.size);
-    signal_now(receive);
+    end_now(peer, receive);
 }
 
 static void payload_landed(const cp_message *message, void *arg)
@@ -177,8 +191,7 @@ CP_HOT_INLINE void receive_whole(cp_peer *peer, cp_mailbox *mailbox, cp_record r
         return;
     }
     cp_copy(receive->buffer, body + sizeof tag, describe(receive, peer, (int)cp_record_source(record), tag, size));
-    cp_count_handled(peer, size);
-    signal_now(receive);
+    end_now(peer, receive);
 }
 
 static inline bool is_whole(cp_record record)
@@ -206,14 +219,16 @@ cp_receipt cp_tag_record_receive(cp_peer *peer, cp_record record, const char *bo
         cp_record_target(record) >= CP_ENDPOINTS_MAX)
         return CP_MALFORMED;
     memcpy(&header, body, sizeof header);
-    if (cp_record_id(record) != CP_TAG_OFFER)
+    const bool is_announced = cp_record_id(record) == CP_TAG_OFFER_ANNOUNCED;
+    if (cp_record_id(record) != CP_TAG_OFFER && !is_announced)
         return cp_tag_answer_receive(peer, record, &header);
     if (!header.token)
         return CP_MALFORMED;
     cp_receive *receive =
         take_oldest_receive(&peer->device->tags->mailboxes[cp_record_target(record)], peer->rank, header.tag);
     if (receive)
-        ask_for_payload(peer, receive, (int)cp_record_source(record), header, CP_TAG_ASK);
+        ask_for_payload(peer, receive, (int)cp_record_source(record), header,
+                        is_announced && header.size <= receive->capacity ? CP_TAG_TAKEN : CP_TAG_ASK);
     else
         keep(peer, record, &header, NULL);
     return CP_CONSUMED;
@@ -249,13 +264,10 @@ static void landed_ahead(const cp_message *message, void *arg)
 {
     const cp_tags *tags = arg;
     cp_peer *peer = tags->device->channel->peers[message->source];
-    const cp_tag_header *header = message->header;
-    cp_node *node = peer->tagged_ahead.first;
-    while (CP_CONTAINER(node, cp_receive, node)->token != header->token)
-        node = node->next;
-    cp_list_remove(&peer->tagged_ahead, node);
-    cp_channel_control(peer, CP_RECORD_TAG, CP_TAG_TAKEN, header, sizeof *header);
-    end_with_payload(peer, CP_CONTAINER(node, cp_receive, node), message->status);
+    cp_receive *receive = receive_for(&peer->tagged_ahead, message);
+    cp_list_remove(&peer->tagged_ahead, &receive->node);
+    cp_channel_control(peer, CP_RECORD_TAG, CP_TAG_TAKEN, message->header, sizeof(cp_tag_header));
+    end_with_payload(peer, receive, message->status);
 }
 
 void cp_tags_setup_payloads(cp_tags *tags)

@@ -57,7 +57,30 @@ void cp_tag_offers_abandon(cp_tags *tags, cp_peer *peer)
 void cp_tag_payload_sent(const cp_event *event, void *unused)
 {
     (void)unused;
-    release(event->context, event->status);
+    /* A refused payload was not asked for, or came twice. Only an answer says what became of the message. */
+    release(event->context, event->status == CP_ERR_UNDELIVERED ? CP_OK : event->status);
+}
+
+/* Takes over one of the offer's holds. */
+static void post_payload(offer *offered, size_t size, unsigned flags)
+{
+    cp_peer *peer = offered->peer;
+    const cp_device *device = peer->device;
+    const cp_am am = {.rank = peer->rank,
+                      .endpoint = CP_INTERNAL_ENDPOINT,
+                      .handler = CP_HANDLER_TAGGED_PAYLOAD,
+                      .flags = flags | CP_POST_ADMITTED,
+                      .header = &offered->header,
+                      .header_size = sizeof offered->header,
+                      .payload = offered->payload,
+                      .size = size,
+                      .completion = device->tags->payload_sent,
+                      .context = offered};
+    const cp_status status = cp_message_post(device->messages->endpoints[CP_INTERNAL_ENDPOINT], &am, CP_LANE_GRANTED);
+    if (status < 0)
+        cp_peer_fail(peer, cp_last_error());
+    if (status != CP_POSTED)
+        release(offered, status);
 }
 
 cp_receipt cp_tag_answer_receive(cp_peer *peer, cp_record record, const cp_tag_header *header)
@@ -70,23 +93,10 @@ cp_receipt cp_tag_answer_receive(cp_peer *peer, cp_record record, const cp_tag_h
     withdraw(device->tags, offered);
     const unsigned answer = cp_record_id(record);
     peer->receives_late = answer == CP_TAG_ASK_LATE;
-    if (answer != CP_TAG_ASK && answer != CP_TAG_ASK_LATE) {
+    if (answer == CP_TAG_ASK || answer == CP_TAG_ASK_LATE)
+        post_payload(offered, header->size, 0);
+    else
         release(offered, answer == CP_TAG_TAKEN ? CP_OK : CP_ERR_UNDELIVERED);
-        return CP_CONSUMED;
-    }
-    const cp_am am = {.rank = peer->rank,
-                      .endpoint = CP_INTERNAL_ENDPOINT,
-                      .handler = CP_HANDLER_TAGGED_PAYLOAD,
-                      .flags = CP_POST_ADMITTED,
-                      .payload = offered->payload,
-                      .size = header->size,
-                      .completion = device->tags->payload_sent,
-                      .context = offered};
-    const cp_status status = cp_message_post(device->messages->endpoints[CP_INTERNAL_ENDPOINT], &am, CP_LANE_GRANTED);
-    if (status < 0)
-        cp_peer_fail(peer, cp_last_error());
-    if (status != CP_POSTED)
-        release(offered, status);
     return CP_CONSUMED;
 }
 
@@ -114,10 +124,25 @@ static bool may_go_ahead(const cp_peer *peer, unsigned lane, size_t size)
     return !peer->receives_late && size < cp_large_min(peer) && peer->credit[lane] > 2 * (int64_t)size;
 }
 
+/* The announcement needs no credit, and so must not pass an offer that waits for some. */
+static bool offer_and_announce(offer *offered, cp_record record, unsigned flags)
+{
+    cp_peer *peer = offered->peer;
+    if (offered->header.size < cp_large_min(peer) || peer->obstacles ||
+        !cp_channel_put(peer, cp_record_lane(record), cp_record_with_id(record, CP_TAG_OFFER_ANNOUNCED),
+                        &offered->header, sizeof offered->header, NULL, 0, CP_MORE))
+        return false;
+    offered->holders++;
+    post_payload(offered, offered->header.size, flags);
+    return true;
+}
+
 static cp_status post_offer(cp_endpoint *endpoint, offer *offered, cp_record record, unsigned flags)
 {
     cp_peer *peer = offered->peer;
     flags = (flags & CP_MORE) | CP_POST_ADMITTED;
+    if (offer_and_announce(offered, record, flags))
+        return CP_OK;
     if (!may_go_ahead(peer, cp_record_lane(record), offered->header.size))
         return cp_channel_post(peer, record, &offered->header, sizeof offered->header, NULL, 0, flags);
     const cp_ahead_header header = {offered->header, record};

@@ -135,6 +135,9 @@ typedef struct cp_transport {
     const uint64_t *stats;
     /* Tries that cp_progress makes at being the one thread that consumes, before it reports nothing. 0 means 1. */
     unsigned consumer_attempts;
+    /* Set by `deliver` when a frame has ended a wait. `progress` may then clear it, and leave the sender's later frames
+     * for its next call. */
+    bool wait_is_over;
 } cp_transport;
 
 /* The first member of a component's state for one peer, filled in by connect. */
