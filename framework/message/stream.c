@@ -50,6 +50,8 @@ static void drop_first_kept(cp_stream *in)
     kept_record *kept = CP_CONTAINER(cp_list_pop(&in->kept), kept_record, node);
     if (&kept->node != in->first_charged) {
         in->messages->unhandled.room += cost_of(kept->record);
+        /* Another stream may have found no room. */
+        cp_messages_resume(in->messages);
     } else {
         in->first_charged = in->kept.first;
         cp_channel_consumed(in->peer, kept->record, 1);

@@ -166,7 +166,7 @@ static void register_data(const cp_message *message, void *count)
 
 static void a_higher_priority_passes_a_blocked_lower_one(void)
 {
-    start_stalled(SETTINGS("num_priorities=4", "credit_initial=4K", "credit_max=4K"));
+    start_stalled(SETTINGS("num_priorities=4", "credit_initial=4K", "credit_max=4K", "unhandled_max=0"));
     CHECK_OK(cp_am_register(here.endpoint, DATA, NULL, NULL));
     CHECK_OK(cp_am_register(here.endpoint, OTHER, register_data, &others));
     if (here.rank == 0) {

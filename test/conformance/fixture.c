@@ -1,5 +1,6 @@
 #include "fixture.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,6 +30,21 @@ int fixture_leave(void)
 {
     CHECK_OK(cp_close(here.job));
     return tap_done();
+}
+
+void kill_rank(int victim)
+{
+    const cp_status status = cp_barrier(here.aside);
+    CHECK(status == CP_OK || status == CP_ERR_PEER);
+    if (here.rank == victim)
+        raise(SIGKILL);
+}
+
+int fixture_survive(void)
+{
+    CHECK_STATUS(cp_close(here.job), CP_ERR_PEER);
+    puts("survived");
+    return 0;
 }
 
 void fixture_case(const char *name, void (*body)(void))
@@ -184,6 +200,12 @@ void await_count(const uint64_t *count, uint64_t wanted)
     CHECK_THAT(status == CP_OK, "the count is %ju of %ju: %s", (uintmax_t)*count, (uintmax_t)wanted, cp_last_error());
 }
 
+void await_count_despite_failure(const uint64_t *count, uint64_t wanted)
+{
+    if (cp_wait_until(here.device, is_reached, &(goal){count, wanted}, PATIENCE) != CP_OK)
+        await_count(count, wanted);
+}
+
 bool never(void *unused)
 {
     (void)unused;
@@ -193,6 +215,18 @@ bool never(void *unused)
 void linger(void)
 {
     CHECK_STATUS(cp_wait_until(here.device, never, NULL, 10 * MILLISECOND), CP_ERR_TIMEOUT);
+}
+
+void await_standstill(void)
+{
+    enum { QUIET_ROUNDS = 3 };
+    uint64_t before = 0;
+    for (int quiet = 0; quiet < QUIET_ROUNDS;) {
+        CHECK_STATUS(cp_wait_until(here.device, never, NULL, MILLISECOND / 4), CP_ERR_TIMEOUT);
+        const uint64_t frames = sum_aside(statistic("frames_sent") + statistic("frames_received"));
+        quiet = frames == before ? quiet + 1 : 0;
+        before = frames;
+    }
 }
 
 uint64_t send_until_refused(int rank, unsigned handler, size_t size)

@@ -40,6 +40,11 @@ extern fixture here;
 void fixture_join(int ranks_min);
 int fixture_leave(void);
 
+/* In a job that goes on without it, the victim is killed once all ranks have come here. Makes no progress on
+ * here.device. The survivors' last call of main is fixture_survive, which closes the job and prints "survived". */
+void kill_rank(int victim);
+int fixture_survive(void);
+
 /* Runs a case twice: open_device gives it a thread-safe device, and then a single-threaded one. */
 #define CASE(function) fixture_case(#function, function)
 void fixture_case(const char *name, void (*body)(void));
@@ -65,9 +70,13 @@ size_t parameter(const char *name);
 /* A handler that adds 1 to the uint64_t that is its argument, and a wait for that to reach `wanted`. */
 void count_message(const cp_message *message, void *count);
 void await_count(const uint64_t *count, uint64_t wanted);
+void await_count_despite_failure(const uint64_t *count, uint64_t wanted); /* Of one rank. */
 
 /* Makes progress for long enough that whatever could happen probably has. For showing that something does not. */
 void linger(void);
+
+/* Makes progress until no rank has sent or received a frame for a while. Collective. */
+void await_standstill(void);
 
 /* Sends messages with CP_TRY until one is refused, and returns how many were not. The target must not be taking any. */
 uint64_t send_until_refused(int rank, unsigned handler, size_t size);

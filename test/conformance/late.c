@@ -164,6 +164,32 @@ static void another_endpoint_passes_more_than_the_credit(void)
     close_device();
 }
 
+/* Priority 0 stalls first, and priority 1 then takes all of unhandled_max, so that the rest of 0 uses up its credit. */
+static void room_that_one_stream_frees_serves_another(void)
+{
+    enum { FILLING = 64, WAITING = 16 };
+    open_device(SETTINGS("unhandled_max=32K", "credit_initial=4K", "credit_max=0", "num_priorities=2"));
+    uint64_t early = 0, late = 0;
+    cp_endpoint *other;
+    CHECK_OK(cp_endpoint_open(here.device, 1, &other));
+    CHECK_OK(cp_am_register(other, BYSTANDER, register_the_counter, &late));
+    cp_am am = {CP_STRUCT(cp_am), .rank = here.next,          .handler = EARLY,
+                .priority = 1,    .payload = sample_bytes(0), .size = KIB};
+    CHECK_OK(cp_am_send(here.endpoint, here.next, LATE, NULL, 0, 0));
+    for (int i = 0; i < FILLING; i++)
+        CHECK_OK(cp_am_post(here.endpoint, &am));
+    await_standstill();
+    for (int i = 0; i < WAITING; i++)
+        CHECK_OK(cp_am_send(here.endpoint, here.next, LATE, am.payload, am.size, 0));
+    await_standstill();
+    CHECK_OK(cp_am_send(other, here.next, BYSTANDER, NULL, 0, 0));
+    meet_aside();
+    CHECK_OK(cp_am_register(here.endpoint, EARLY, count_message, &early));
+    await_count(&late, 1 + WAITING);
+    close_device();
+    CHECK_EQUAL(early, FILLING);
+}
+
 static void never_to_run(const cp_message *message, void *unused)
 {
     (void)unused;
@@ -199,6 +225,7 @@ int main(void)
     TAP_CASE(a_handler_that_removes_itself_runs_once);
     CASE(other_streams_pass_and_may_register_the_handler);
     TAP_CASE(another_endpoint_passes_more_than_the_credit);
+    TAP_CASE(room_that_one_stream_frees_serves_another);
     TAP_CASE(a_handler_removed_in_mid_message_does_not_run);
     return fixture_leave();
 }

@@ -80,12 +80,12 @@ static void rendezvous_buffer_max_admits_payloads_in_turn(void)
 }
 
 /* The receiver drains its links but handles nothing, so only credit can stop the sender. */
-static void check_initial_credit(const char *setting)
+static void check_what_is_kept(const char *credit, const char *unhandled)
 {
     enum { SIZE = 500 };
-    start(SETTINGS(setting, "credit_max=0"));
+    start(SETTINGS(credit, unhandled, "credit_max=0"));
     CHECK_OK(cp_am_register(here.endpoint, DATA, NULL, NULL));
-    const size_t credit = parameter("credit_initial");
+    const size_t bound = parameter("credit_initial") + parameter("unhandled_max");
     uint64_t accepted = 0;
     for (bool moving = true; moving;) {
         const uint64_t more = sum_aside(here.rank == 0 ? send_until_refused(1, DATA, SIZE) : 0);
@@ -93,8 +93,8 @@ static void check_initial_credit(const char *setting)
         moving = more > 0;
         CHECK_OK(cp_barrier(here.device));
     }
-    CHECK_COMPARE(accepted * SIZE, >=, credit / 2);
-    CHECK_COMPARE(accepted * SIZE, <=, credit + SIZE);
+    CHECK_COMPARE(accepted * SIZE, >=, bound / 2);
+    CHECK_COMPARE(accepted * SIZE, <=, bound + SIZE);
     CHECK_OK(cp_am_register(here.endpoint, DATA, count_message, &handled));
     close_device();
     CHECK_EQUAL(sum_aside(handled), accepted);
@@ -102,8 +102,13 @@ static void check_initial_credit(const char *setting)
 
 static void credit_initial_bounds_what_a_receiver_keeps(void)
 {
-    check_initial_credit("credit_initial=4K");
-    check_initial_credit("credit_initial=300K");
+    check_what_is_kept("credit_initial=4K", "unhandled_max=0");
+    check_what_is_kept("credit_initial=300K", "unhandled_max=0");
+}
+
+static void unhandled_max_adds_to_that_bound(void)
+{
+    check_what_is_kept("credit_initial=16K", "unhandled_max=100K");
 }
 
 static uint64_t measure_credit_growth(const char *most, const char *budget)
@@ -147,6 +152,7 @@ int main(void)
     TAP_CASE(a_payload_up_to_eager_max_needs_no_receiver);
     TAP_CASE(rendezvous_buffer_max_admits_payloads_in_turn);
     CASE(credit_initial_bounds_what_a_receiver_keeps);
+    TAP_CASE(unhandled_max_adds_to_that_bound);
     CASE(credit_grows_within_credit_max_and_credit_budget);
     TAP_CASE(an_untouched_peer_stays_untouched);
     return fixture_leave();
