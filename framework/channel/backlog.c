@@ -264,7 +264,7 @@ static void empty_flows(cp_peer *peer)
 
 int cp_backlog_send_unsent(cp_device *device)
 {
-    const uint64_t frames_before = device->channel->frames_sent;
+    const uint64_t frames_before = device->frames_moved;
     cp_list due = cp_list_take(&device->unsent);
     for (cp_node *node; (node = cp_list_pop(&due));) {
         cp_peer *peer = CP_CONTAINER(node, cp_peer, unsent_node);
@@ -277,7 +277,7 @@ int cp_backlog_send_unsent(cp_device *device)
         if (peer->obstacles && !peer->failed)
             cp_peer_mark_unsent(peer);
     }
-    return (int)cp_min(device->channel->frames_sent - frames_before, UINT16_MAX);
+    return (int)cp_min(device->frames_moved - frames_before, UINT16_MAX);
 }
 
 void cp_backlog_abandon(cp_peer *peer)

@@ -126,7 +126,6 @@ struct cp_channel {
     cp_run_receiver_fn *run_receivers[CP_RECORD_KINDS]; /* Each may be NULL. */
     cp_list touched, watchers;
     size_t staged_frames;
-    uint64_t frames_sent;
     size_t held_max;
     void (*uncharged)(cp_device *device); /* Called when a sender is charged no longer for what is held. */
     bool in_collective;

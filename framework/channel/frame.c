@@ -279,7 +279,7 @@ static bool has_slot(const cp_peer *peer, bool urgent)
 static void count_frame(cp_peer *peer)
 {
     peer->stats.frames_sent++;
-    peer->port->channel->frames_sent++;
+    peer->device->frames_moved++;
 }
 
 static bool offer(cp_peer *peer, cp_frame *frame)

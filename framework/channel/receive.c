@@ -31,6 +31,7 @@ void cp_channel_read_records(cp_peer *peer, const char *records, size_t size)
         return;
     cp_receiver_fn *const *receivers = peer->port->channel->receivers;
     peer->stats.frames_received++;
+    peer->device->frames_moved++;
     while (size >= sizeof(cp_record)) {
         const cp_record record = cp_record_read(records);
         const size_t span = cp_record_span(record);

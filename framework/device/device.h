@@ -69,6 +69,7 @@ struct cp_device {
         unsigned count; /* Sleeps that a network has ended since busy_polls had this value. */
         uint64_t busy_polls;
     } false_alarms;
+    uint64_t busy_polls;
     /* Set while there may be memory to give back. A wait that has been idle for a while calls it. */
     void (*shed)(cp_device *device);
     /* For a host's own loop: an epoll descriptor, and the two of ours in it. */
@@ -84,7 +85,7 @@ struct cp_device {
     int64_t alarm_time;
     /* For stall_report. The function logs what is stuck in the layers above. */
     int64_t stall_time;
-    uint64_t busy_polls;
+    uint64_t frames_moved; /* Either way. A transport's count of work may include the upkeep of its links. */
     void (*explain_stall)(const cp_device *device);
 
     /* Failures, of which the first `failures_reported` have ended a wait. */

@@ -32,10 +32,10 @@ typedef struct user_wait {
     bool satisfied;
 } user_wait;
 
-/* Since when a wait has seen no thread find work on its device. */
+/* Since when a wait has seen no thread move a frame on its device. */
 typedef struct stall_watch {
     const cp_awaited *awaited; /* NULL once reported. */
-    uint64_t busy_polls;
+    uint64_t frames_moved;
     int64_t due;
 } stall_watch;
 
@@ -194,8 +194,8 @@ static int64_t check_stall(const cp_device *device, stall_watch *watch, int64_t 
 {
     if (!watch->awaited || !device->stall_time)
         return INT64_MAX;
-    if (!watch->due || watch->busy_polls != device->busy_polls) {
-        watch->busy_polls = device->busy_polls;
+    if (!watch->due || watch->frames_moved != device->frames_moved) {
+        watch->frames_moved = device->frames_moved;
         watch->due = cp_deadline(now, device->stall_time);
     }
     if (now < watch->due)
@@ -230,12 +230,12 @@ bool cp_device_wait(cp_device *device, cp_ready_fn *ready, void *arg, int64_t de
             break;
         }
         cp_device_check_alarm(device, now);
+        const int64_t until = earlier(deadline, check_stall(device, &watch, now));
         if (worked)
             continue;
         if (!idle_since)
             idle_since = now;
         spinning = now - idle_since < device->spin_time;
-        const int64_t until = earlier(deadline, check_stall(device, &watch, now));
         rest(device, ready, arg, now - idle_since, (device->alarm ? earlier(until, device->alarm_time) : until) - now);
     }
     /* This thread may have been the one that watched the descriptors. */

@@ -1,4 +1,4 @@
-/* stall_report: rank 0 waits for rank 1, which holds back until it has read rank 0's report. */
+/* stall_report: rank 0 waits for another, which holds back until it has read rank 0's report. */
 #include "fixture.h"
 
 #include <commparams/tag.h>
@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #define PERIOD (20 * MILLISECOND)
-#define HEADLINE "rank 0: warning: no progress for 0.02 s while waiting for "
+#define HEADLINE "rank 0: warning: no progress for "
 
 enum { ID = 7 };
 
@@ -18,13 +18,18 @@ static char path[4096], report[8192];
 static int own_stderr;
 static uint64_t handled;
 
-static void start(void)
+static void start_with(const char *period, const char *timeout)
 {
-    open_connected_device(SETTINGS("stall_report=20ms", "unhandled_max=0", "backlog_max=4K", "log_level=warning"));
+    open_connected_device(SETTINGS(period, "unhandled_max=0", "backlog_max=4K", "log_level=warning", timeout));
     handled = 0;
     if (here.rank == 0)
         CHECK_EQUAL(dup2(open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600), STDERR_FILENO), STDERR_FILENO);
     meet_aside();
+}
+
+static void start(void)
+{
+    start_with("stall_report=20ms", NULL);
 }
 
 static void read_report(void)
@@ -35,7 +40,7 @@ static void read_report(void)
     fclose(file);
 }
 
-/* Rank 1's part: `polls` says whether it makes progress meanwhile. */
+/* The other's part: `polls` says whether it makes progress meanwhile. */
 static void expect(const char *awaited, const char *reason, bool polls)
 {
     const int64_t deadline = now() + PATIENCE;
@@ -58,9 +63,11 @@ static void finish(void)
 
 static void a_barrier_names_the_missing_rank_once(void)
 {
+    char awaited[64];
+    snprintf(awaited, sizeof awaited, "for 0.02 s while waiting for rank %d to reach a barrier", here.rank);
     start();
-    if (here.rank == 1) {
-        expect("rank 1 to reach a barrier", "", false);
+    if (here.rank == here.ranks - 1) {
+        expect(awaited, "", false);
         CHECK_THAT(!strstr(strstr(report, HEADLINE) + 1, HEADLINE), "it was printed twice: %s", report);
     }
     CHECK_OK(cp_barrier(here.device));
@@ -89,9 +96,22 @@ static void a_receive_names_its_source_and_a_missing_handler(void)
             CHECK_OK(cp_progress(here.device));
         CHECK_OK(cp_tag_receive(here.endpoint, 1, 5, NULL, 0, NULL, PATIENCE));
         CHECK_OK(cp_am_register(here.endpoint, ID, count_message, &handled));
-    } else {
+    } else if (here.rank == 1) {
         CHECK_OK(cp_am_send(here.endpoint, 0, ID, NULL, 0, 0));
         expect("rank 1 to send a tagged message", "from rank 1 waits for handler 7 of endpoint 0", true);
+        CHECK_OK(cp_tag_send(here.endpoint, 0, 5, NULL, 0, 0));
+    }
+    finish();
+}
+
+/* A component looks after its links several times in peer_timeout. Kernels and UCX probe once a second at most. */
+static void upkeep_of_links_is_not_progress(void)
+{
+    start_with(getenv("TEST_THOROUGH") ? "stall_report=3s" : "stall_report=120ms", "peer_timeout=200ms");
+    if (here.rank == 0)
+        CHECK_OK(cp_tag_receive(here.endpoint, 1, 5, NULL, 0, NULL, PATIENCE));
+    if (here.rank == 1) {
+        expect("rank 1 to send a tagged message", "", true);
         CHECK_OK(cp_tag_send(here.endpoint, 0, 5, NULL, 0, 0));
     }
     finish();
@@ -105,5 +125,6 @@ int main(void)
     TAP_CASE(a_barrier_names_the_missing_rank_once);
     TAP_CASE(a_full_backlog_names_its_rank_and_the_credit);
     TAP_CASE(a_receive_names_its_source_and_a_missing_handler);
+    TAP_CASE(upkeep_of_links_is_not_progress);
     return fixture_leave();
 }
