@@ -117,6 +117,26 @@ static void outstanding_reqs_limit_refuses_and_blocks(void)
     letters_close();
 }
 
+static void a_message_that_is_put_is_one_outstanding_request(void)
+{
+    enum { LIMIT = 16, COUNT = 2 * LIMIT };
+    start(SETTINGS("outstanding_reqs_limit=16", "am_wra_mode=put"));
+    cp_completion *handled = new_counter();
+    for (int i = 0; i < COUNT; i++) {
+        letter text = letter_of(20 * KIB);
+        CHECK(letter_aim(&text, AREA_REGISTERED));
+        cp_am am = letter_message(&text, here.next);
+        am.completion = new_counter();
+        am.remote_completion = handled;
+        CHECK_STATUS(letter_post(&am), CP_POSTED);
+        if (i == 0)
+            CHECK_EQUAL(statistic("borrowed_puts"), 1);
+    }
+    CHECK_STATUS(cp_counter_wait(handled, COUNT, PATIENCE), CP_OK);
+    CHECK_COMPARE(statistic("outstanding_peak"), <=, LIMIT);
+    letters_close();
+}
+
 static void a_refused_commit_leaves_the_message_open(void)
 {
     static const size_t sizes[] = {100, 2 * KIB, 100 * KIB};
@@ -284,6 +304,7 @@ int main(void)
     TAP_CASE(priority_size_max_bounds_the_unordered_messages_that_pass);
     TAP_CASE(fp_max_bounds_the_sends_without_a_request);
     TAP_CASE(outstanding_reqs_limit_refuses_and_blocks);
+    TAP_CASE(a_message_that_is_put_is_one_outstanding_request);
     TAP_CASE(a_refused_commit_leaves_the_message_open);
     TAP_CASE(lent_payloads_count_against_backlog_max);
     TAP_CASE(rdesc_rel_max_bounds_the_releases_of_one_call);

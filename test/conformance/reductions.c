@@ -131,6 +131,31 @@ static void rounding_is_the_same_on_every_rank(void)
     close_device();
 }
 
+static void check_disagreement(size_t common, size_t odd, int odd_rank)
+{
+    const size_t count = here.rank == odd_rank ? odd : common;
+    unsigned char *vector = allocate(count);
+    CHECK_STATUS(cp_allreduce(here.device, vector, vector, count, CP_UINT8, CP_SUM), CP_ERR_ARGUMENT);
+    free(vector);
+    check_allreduce(1, CP_UINT32, CP_SUM, false);
+}
+
+/* From HALVED bytes on, partners exchange halves, which can be equal where the counts are not. */
+static void ranks_that_disagree_on_the_count_all_get_an_error(void)
+{
+    enum { HALVED = 32 * 1024 };
+    static const size_t pairs[][2] = {{100, 101},           {0, HALVED},          {HALVED - 1, HALVED},
+                                      {HALVED, HALVED + 1}, {HALVED, 9 * HALVED}, {HALVED / 2, HALVED}};
+    open_device(NULL);
+    for (size_t i = 0; i < LENGTH(pairs) && here.ranks > 1; i++) {
+        check_disagreement(pairs[i][0], pairs[i][1], (int)i % here.ranks);
+        check_disagreement(pairs[i][1], pairs[i][0], here.ranks - 1);
+    }
+    for (size_t count = HALVED / 8 - 1; count <= HALVED / 8 + 1; count++)
+        check_allreduce(count, CP_INT64, CP_SUM, count % 2);
+    close_device();
+}
+
 int main(void)
 {
     fixture_join(1);
@@ -138,5 +163,6 @@ int main(void)
     TAP_CASE(megabytes);
     TAP_CASE(on_the_smallest_queues);
     TAP_CASE(rounding_is_the_same_on_every_rank);
+    TAP_CASE(ranks_that_disagree_on_the_count_all_get_an_error);
     return fixture_leave();
 }

@@ -219,3 +219,106 @@ void ordering_cases(void)
     if (here.ranks > 1)
         ON_EACH_KIND(a_flush_orders_a_put_before_a_later_load);
 }
+
+/* ---- Long runs, which are updated a wide word at a time ---- */
+
+enum { WIDE_WORD = 16, RUN_SLOT = 1152 };
+
+/* Never 0, whose product with a negative real has another sign than with an integer. */
+static int64_t small_number(tap_generator *generator)
+{
+    const int64_t number = (int64_t)tap_random_below(generator, 200) - 100;
+    return number ? number : 100;
+}
+
+/* One run starts at each element of a wide word. All ranks draw the same numbers. */
+static void check_runs(const exposed *memory, cp_type type, cp_op op, size_t size, bool fetching)
+{
+    static unsigned char before[WIDE_WORD * RUN_SLOT], after[sizeof before];
+    static unsigned char sources[sizeof before + 1], results[sizeof before + 1], fetched[sizeof before];
+    const size_t width = widths[type];
+    tap_generator generator = tap_generator_for(size + op);
+    memcpy(after, memcpy(before, sample_bytes(size), sizeof before), sizeof after);
+    memset(results, 0, sizeof results);
+    memset(fetched, 0, sizeof fetched);
+    for (size_t start = 0; start < sizeof before; start += (RUN_SLOT + 1) * width) {
+        for (size_t at = start; at < start + size; at += width) {
+            const int64_t old = small_number(&generator), operand = small_number(&generator);
+            store(before + at, type, old);
+            store(sources + 1 + at, type, operand);
+            store(after + at, type, outcome(type, op, old, operand));
+        }
+        memcpy(fetched + start, before + start, fetching ? size : 0);
+    }
+    memcpy(memory->base, before, sizeof before);
+    CHECK_OK(cp_barrier(here.device));
+    for (size_t start = 0; start < sizeof before; start += (RUN_SLOT + 1) * width)
+        CHECK_OK(cp_rma_post(RMA(.kind = CP_ACCUMULATE, .flags = CP_MORE, .remote = memory->next, .offset = start,
+                                 .source = sources + 1 + start, .result = fetching ? results + 1 + start : NULL,
+                                 .size = size, .type = type, .op = op)));
+    flush_and_meet();
+    CHECK_BYTES(memory->base, after, sizeof after);
+    CHECK_BYTES(results + 1, fetched, sizeof fetched);
+}
+
+static void every_operation_on_runs_at_every_alignment(void)
+{
+    exposed memory = expose(now_playing.kind, (size_t)WIDE_WORD * RUN_SLOT);
+    for (cp_type type = CP_INT8; type <= CP_DOUBLE; type++)
+        for (cp_op op = CP_SUM; op <= CP_NO_OP; op++) {
+            if (!exists(type, op))
+                continue;
+            check_runs(&memory, type, op, 64, true);
+            check_runs(&memory, type, op, 1096 + widths[type], op == CP_NO_OP || (op + type) % 2);
+        }
+    conceal(&memory);
+}
+
+/* Every addition is of 1, so those of one element fetch each number below its total once. */
+static void runs_and_single_elements_sum_exactly_together(void)
+{
+    enum { COUNT = 301, BURST = 20 };
+    static uint32_t ones[COUNT], fetched[BURST][COUNT];
+    uint64_t additions[COUNT] = {0}, fetched_sum = 0;
+    const int owner = here.ranks - 1;
+    for (size_t i = 0; i < COUNT; i++)
+        ones[i] = 1;
+    exposed memory = expose(now_playing.kind, sizeof ones);
+    _Atomic uint32_t *elements = (void *)memory.base;
+    size_t single = 0;
+    CHECK_OK(cp_barrier(here.device));
+    for (const int64_t end = now() + 100 * MILLISECOND; now() < end;) {
+        memset(fetched, 0, sizeof fetched);
+        for (int turn = 0; turn < BURST; turn++) {
+            single = (single + 7) % COUNT;
+            const size_t first = turn % 2 ? single : 1, count = turn % 2 ? 1 : COUNT - 1;
+            if (here.rank == owner && count == 1)
+                fetched[turn][0] = atomic_fetch_add(&elements[first], 1);
+            else
+                CHECK_OK(cp_rma_post(RMA(.kind = CP_ACCUMULATE, .remote = memory.of[owner],
+                                         .offset = first * sizeof *ones, .source = ones, .result = fetched[turn],
+                                         .size = count * sizeof *ones, .type = CP_UINT32, .op = CP_SUM)));
+            for (size_t i = first; i < first + count; i++)
+                additions[i]++;
+        }
+        CHECK_OK(cp_rma_flush(here.device, owner));
+        CHECK_OK(cp_progress(here.device));
+        for (int turn = 0; turn < BURST; turn++)
+            for (size_t i = 0; i < COUNT; i++)
+                fetched_sum += fetched[turn][i];
+    }
+    CHECK_OK(cp_allreduce(here.device, additions, additions, COUNT, CP_UINT64, CP_SUM));
+    uint64_t expected_sum = 0;
+    for (size_t i = 0; i < COUNT; i++) {
+        CHECK_EQUAL(elements[i], here.rank == owner ? additions[i] : 0);
+        expected_sum += additions[i] * (additions[i] - 1) / 2;
+    }
+    CHECK_EQUAL(sum_aside(fetched_sum), expected_sum);
+    conceal(&memory);
+}
+
+void run_cases(void)
+{
+    ON_EACH_KIND(every_operation_on_runs_at_every_alignment);
+    ON_EACH_KIND(runs_and_single_elements_sum_exactly_together);
+}

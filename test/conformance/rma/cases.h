@@ -28,6 +28,7 @@ void way_cases(void);
 void transfer_cases(void);
 void atomic_cases(void);
 void ordering_cases(void);
+void run_cases(void);
 void completion_cases(void);
 void error_cases(void);
 void model_cases(void);

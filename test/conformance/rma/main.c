@@ -1,4 +1,4 @@
-/* Regions, one-sided operations and groups. Usage: one_sided [groups] */
+/* Regions, one-sided operations and groups. Usage: one_sided [groups | runs] */
 #include "cases.h"
 
 #include <stdio.h>
@@ -58,10 +58,10 @@ static void with_every_setting_changed(void)
 int main(int argc, char **argv)
 {
     fixture_join(1);
-    if (argc == 2 && strcmp(argv[1], "groups") == 0) {
+    if (argc == 2) {
         now_playing.name = "alone";
         open_device(NULL);
-        group_cases();
+        (strcmp(argv[1], "groups") == 0 ? group_cases : run_cases)();
     } else {
         with_defaults();
         with_every_setting_changed();
