@@ -29,6 +29,7 @@ typedef struct send_request {
         char user[CP_HEADER_MAX];
     } header;
     bool is_outstanding; /* Unless a layer above counts it. */
+    bool overdraws;      /* Its fragments do not wait for credit. */
     bool transferring, finished;
     cp_task transfer_retry;
     cp_transfer transfer;
@@ -80,6 +81,17 @@ static void release(send_request *request, cp_status status)
     cp_loan_release(request->peer->device, &request->loan, status);
 }
 
+/* The credit is taken all the same, and comes back as any other. */
+static bool emit_overdrawn(send_request *request, const char *data, size_t size)
+{
+    int64_t *credit = &request->peer->credit[request->flow->lane];
+    const int64_t advance = *credit > 0 ? 0 : 1 - *credit;
+    *credit += advance;
+    const bool emitted = cp_channel_emit(request->peer, request->record, NULL, 0, data, size, &request->loan);
+    *credit -= advance;
+    return emitted;
+}
+
 static bool emit_next(send_request *request, size_t size)
 {
     cp_peer *peer = request->peer;
@@ -96,7 +108,8 @@ static bool emit_next(send_request *request, size_t size)
         return cp_channel_emit(peer, cp_record_make(CP_RECORD_DATA, CP_LANE_GRANTED, 0),
                                &request->header.announcement.token, sizeof(uint64_t), data, size, &request->loan);
     default:
-        return cp_channel_emit(peer, record, NULL, 0, data, size, &request->loan);
+        return request->overdraws ? emit_overdrawn(request, data, size)
+                                  : cp_channel_emit(peer, record, NULL, 0, data, size, &request->loan);
     }
 }
 
@@ -165,6 +178,7 @@ static void start(send_request *request, cp_record record, const cp_am *am)
     request->header_size = am->header_size;
     request->header.announcement = (cp_announcement){am->size, ++peer->last_token, (uintptr_t)request->payload};
     cp_copy(request->header.user, am->header, am->header_size);
+    request->overdraws = am->flags & CP_POST_AT_ONCE;
     request->transferring = request->finished = false;
     request->is_outstanding = cp_is_counted(record) && !(am->flags & CP_POST_ADMITTED);
     if (request->is_outstanding)

@@ -60,12 +60,17 @@ passes_on_two_cores() {
     passes "$@"
 }
 
-# survives NAME SCENE RANKS
-survives() {
-    run launch "$1" -n "$3" --keep-going "$programs/failure" "$2"
+# passes_but_for_one NAME PROGRAM RANKS [ARGUMENT...]: one rank is killed.
+passes_but_for_one() {
+    run launch "$1" -n "$3" --keep-going "$programs/$2" "${@:4}"
     check_equal "$(grep -c survived <<<"$stdout")" $(($3 - 1))
     check_status $((128 + 9))
     check_lacks "$stderr" Sanitizer
+}
+
+# survives NAME SCENE RANKS
+survives() {
+    passes_but_for_one "$1" failure "$3" "$2"
 }
 
 # carries_past_4_gib NAME
@@ -89,10 +94,7 @@ accesses_past_4_gib() {
 
 # windows_outlive_a_rank NAME
 windows_outlive_a_rank() {
-    run launch "$1" -n 4 --keep-going "$programs/window_failure"
-    check_equal "$(grep -c survived <<<"$stdout")" 3
-    check_status $((128 + 9))
-    check_lacks "$stderr" Sanitizer
+    passes_but_for_one "$1" window_failure 4
 }
 
 # stencil_on_windows_agrees_with_one_rank NAME
@@ -130,6 +132,7 @@ conform() {
     # What follows runs the same code of a component on more ranks. To save time, a sanitizer sees it on two components.
     [[ $TEST_CC != *-fsanitize* || $name == shm || $name == mocknet ]] || return 0
     tap_case passes "$name" stalls 2
+    tap_case passes_but_for_one "$name" tags 2 killed
     for program in flood closing waiting; do
         tap_case passes_on_two_cores "$name" $program 8
     done

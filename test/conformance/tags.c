@@ -1,4 +1,5 @@
-/* Tagged messages arrive whole at every size, whether or not their receive came first, and end as tag.h says. */
+/* Tagged messages arrive whole at every size, whether or not their receive came first, and end as tag.h says.
+ * Usage: tags [killed] */
 #include "tags.h"
 
 #include <commparams/tag.h>
@@ -269,9 +270,12 @@ static void every_size_with_the_largest_eager_size(void)
 }
 
 /* The cases share a device, since a network component is slow to open one. */
-int main(void)
+int main(int argc, char **argv)
 {
     fixture_join(2);
+    if (argc == 2 && strcmp(argv[1], "killed") == 0)
+        return outlive_payloads_sent_ahead();
+    ahead_cases();
     cp_endpoint *second;
     open_device(SETTINGS(ROOM));
     CHECK_OK(cp_endpoint_open(here.device, SECOND_ENDPOINT, &second));

@@ -8,4 +8,8 @@ enum { SECOND_ENDPOINT = 1 }; /* Open on here.device, beside endpoint 0. */
 
 void matching_follows_the_model(void);
 
+/* tags_ahead.c. These open their own devices. */
+void ahead_cases(void);
+int outlive_payloads_sent_ahead(void); /* On two ranks. Returns the exit status. */
+
 #endif
