@@ -106,7 +106,8 @@ static void signal_round(const round_wait *round)
         const int rank = rank_at(device, (i + 1) * round->stride);
         cp_peer *peer = cp_channel_peer(device->channel, rank);
         bool *reads_board = &collectives->slots[round->first_slot + i].target_reads_board;
-        *reads_board = *reads_board || (board->marks && cp_board_is_read_by(board, round->first_entry + (size_t)rank));
+        if (!*reads_board && board->marks && cp_board_is_read_by(board, round->first_entry + (size_t)rank))
+            *reads_board = cp_board_reaches(device, rank);
         device->stats.barrier_marks += *reads_board;
         if (*reads_board)
             cp_peer_notify(peer);
@@ -114,6 +115,9 @@ static void signal_round(const round_wait *round)
             cp_channel_control(peer, CP_RECORD_BARRIER, (unsigned)round->first_slot + i, trouble,
                                trouble->status == CP_OK ? 0 : sizeof *trouble);
     }
+    /* A rank that always came last would find every mark there, and never run a handler. */
+    if (board->marks && round->stride == 1)
+        cp_device_poll(device);
 }
 
 static cp_status barrier_of_all(cp_device *device)

@@ -36,7 +36,7 @@ void cp_board_expect(cp_board *board, cp_device *device, size_t rounds)
         (cp_handler){.function = key_arrived, .arg = board};
 }
 
-static bool is_neighbour(const cp_device *device, int rank)
+bool cp_board_reaches(const cp_device *device, int rank)
 {
     const cp_opened *opened = rank == device->rank ? NULL : cp_selection_choice(device->selection, rank);
     return opened && (opened->transport->flags & CP_TRANSPORT_LOCAL) && opened->ops->window.allocate;
@@ -46,7 +46,7 @@ void cp_board_share(cp_board *board)
 {
     cp_device *device = board->device;
     int rank = 0;
-    while (rank < device->size && !is_neighbour(device, rank))
+    while (rank < device->size && !cp_board_reaches(device, rank))
         rank++;
     cp_region *region;
     if (rank < device->rank || rank == device->size ||
@@ -60,6 +60,6 @@ void cp_board_share(cp_board *board)
                 .size = cp_key_pack(region, key)};
     open_board(board, key, am.size);
     for (am.rank = rank; am.rank < device->size; am.rank++)
-        if (is_neighbour(device, am.rank))
+        if (cp_board_reaches(device, am.rank))
             (void)cp_message_post(device->messages->endpoints[CP_INTERNAL_ENDPOINT], &am, CP_LANE_COLLECTIVE);
 }

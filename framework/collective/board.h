@@ -31,6 +31,9 @@ typedef struct cp_board {
 /* Makes ready to receive a board. */
 void cp_board_expect(cp_board *board, cp_device *device, size_t rounds);
 
+/* Whether the component that joins this rank to that one maps memory, and so can wake it for a mark. */
+bool cp_board_reaches(const cp_device *device, int rank);
+
 /* The lowest rank of a host makes the board and sends its key to the others. Where that fails there is none. */
 void cp_board_share(cp_board *board);
 

@@ -16,6 +16,7 @@ check_PROGRAMS += %D%/batching
 check_PROGRAMS += %D%/closing
 %C%_closing_LDADD = $(CONFORMANCE_LIBS)
 check_PROGRAMS += %D%/collectives
+%C%_collectives_SOURCES = %D%/collectives.c %D%/barriers.c %D%/barriers.h
 %C%_collectives_LDADD = $(CONFORMANCE_LIBS)
 check_PROGRAMS += %D%/completions
 %C%_completions_LDADD = $(CONFORMANCE_LIBS)

@@ -1,47 +1,14 @@
-/* Barrier, broadcast and allgather give the right result at any size and rank count, and keep handlers running. */
+/* Barrier, broadcast and allgather give the right result at any size and rank count, and keep handlers running.
+ * Usage: collectives [board | board_without RANK] */
+#include "barriers.h"
 #include "fixture.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { REQUEST, REPLY, BARRIERS = 200 };
+enum { REQUEST, REPLY };
 
 static const size_t sizes[] = {0, 1, 8, 1000, 8 * KIB, 8 * KIB + 1, 64 * KIB + 1};
-
-/* Ranks read one clock, since the suite's jobs run under one kernel. */
-static uint64_t check_barriers(const char *const *settings)
-{
-    open_device(settings);
-    int64_t entered[BARRIERS];
-    int64_t left[BARRIERS];
-    for (int round = 0; round < BARRIERS; round++) {
-        if (round == here.rank)
-            pause_for(MILLISECOND);
-        entered[round] = now();
-        CHECK_STATUS(cp_barrier(here.device), CP_OK);
-        left[round] = now();
-    }
-    const uint64_t rounds = statistic("barrier_rounds");
-    close_device();
-    CHECK_OK(cp_allreduce(here.aside, entered, entered, BARRIERS, CP_INT64, CP_MAX));
-    for (int round = 0; round < BARRIERS; round++)
-        CHECK_COMPARE(left[round], >=, entered[round]);
-    return sum_aside(rounds);
-}
-
-static void no_rank_leaves_a_barrier_early(void)
-{
-    check_barriers(NULL);
-}
-
-static void a_smaller_radix_takes_more_rounds(void)
-{
-    const uint64_t narrow = check_barriers(SETTINGS("barrier_radix=2"));
-    const uint64_t middle = check_barriers(SETTINGS("barrier_radix=4"));
-    const uint64_t wide = check_barriers(SETTINGS("barrier_radix=64"));
-    CHECK_EQUAL(narrow > wide, here.ranks > 2);
-    CHECK_EQUAL(middle > wide, here.ranks > 4);
-}
 
 static void check_broadcast(size_t size, int root)
 {
@@ -148,7 +115,7 @@ static void handlers_run_inside_each_collective(void)
 
 static void collectives_pass_messages_that_wait(void)
 {
-    open_connected_device(SETTINGS("eager_max=8K", "backlog_max=1M"));
+    open_connected_device(SETTINGS("eager_max=8K", "backlog_max=1M", "unhandled_max=0"));
     const uint64_t sent = send_until_refused(here.next, REQUEST, KIB);
     CHECK_OK(cp_am_send(here.endpoint, here.next, REQUEST, sample_bytes(0), KIB, 0));
     CHECK_OK(cp_barrier(here.device));
@@ -174,11 +141,16 @@ static void a_barrier_needs_no_progress_after_it_returns(void)
     CHECK_EQUAL(sum_aside(handled), sum_aside(sent));
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     fixture_join(1);
-    CASE(no_rank_leaves_a_barrier_early);
-    TAP_CASE(a_smaller_radix_takes_more_rounds);
+    if (argc == 3)
+        return outlive_on_the_board((int)strtol(argv[2], NULL, 10));
+    if (argc == 2) {
+        board_cases();
+        return fixture_leave();
+    }
+    barrier_cases();
     TAP_CASE(broadcast_and_allgather_at_every_size);
     TAP_CASE(broadcast_and_allgather_on_the_smallest_queues);
     TAP_CASE(a_root_may_run_far_ahead);

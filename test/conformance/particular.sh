@@ -9,6 +9,13 @@ for moment in before_init after_use; do
     tap_case passes shm shm_denied 2 $moment all
     tap_case passes shm shm_denied 2 $moment 0
 done
+for ranks in 2 3 5 9; do
+    tap_case passes shm collectives $ranks board
+done
+for victim in 0 3; do
+    tap_case passes_but_for_one shm collectives 5 board_without $victim
+done
+tap_case passes shm one_sided 3 runs
 for program in tag_limits contention host_loop; do
     tap_case passes shm $program 2
 done
@@ -32,6 +39,19 @@ tap_case passes mocknet pools 2
 tap_case passes mocknet message_tuning 2
 tap_case survives mocknet with_composed_messages_pending 3
 tap_case survives mocknet with_tags_pending 3
+
+define mixed mocknet,shm COMMPARAMS_COMPONENTS=mocknet,shm "$with_mocknet" LAUNCHER=rank_zero_apart
+tap_case passes mixed collectives 5 board
+tap_case passes_but_for_one mixed collectives 4 board_without 1
+
+# All ranks share memory with rank 0, but the others prefer the network among themselves.
+rank_zero_without_network() {
+    # shellcheck disable=SC2016 # Each rank's shell expands these.
+    commparams_run "${@:1:2}" sh -c '[ "$PMI_RANK" != 0 ] || export COMMPARAMS_COMPONENTS=shm; exec "$@"' sh "${@:3}"
+}
+define star shm,mocknet COMMPARAMS_COMPONENTS=mocknet,shm "$with_mocknet" COMMPARAMS_SHM_PRIORITY=1 \
+    LAUNCHER=rank_zero_without_network
+tap_case passes star collectives 3 board
 
 define passive mocknet COMMPARAMS_COMPONENTS=mocknet "$with_mocknet" COMMPARAMS_MOCKNET_PASSIVE=true
 tap_case passes passive one_sided 3
