@@ -25,6 +25,11 @@ static void deliver_last_frames(shm_transport *transport)
         polls++;
 }
 
+bool shm_member_has_cut(const shm_transport *transport, unsigned member)
+{
+    return atomic_load_explicit(&transport->mailbox->cut[member / 64], memory_order_acquire) >> member % 64 & 1;
+}
+
 int shm_check_health(shm_transport *transport)
 {
     const cp_context *context = transport->context;
@@ -41,8 +46,7 @@ int shm_check_health(shm_transport *transport)
             continue;
         pid_t pid;
         member->dead = !shm_member_is_alive(transport, index, &pid);
-        const bool cut =
-            atomic_load_explicit(&transport->mailbox->cut[index / 64], memory_order_acquire) >> index % 64 & 1;
+        const bool cut = shm_member_has_cut(transport, index);
         if (member->reported || !(member->dead || cut))
             continue;
         member->reported = true;

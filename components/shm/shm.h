@@ -239,6 +239,7 @@ static inline void shm_made_room(shm_transport *transport)
 
 /* health.c */
 int64_t shm_coarse_now(void);
+bool shm_member_has_cut(const shm_transport *transport, unsigned member); /* Its link to this rank. */
 int shm_check_health(shm_transport *transport);
 
 #endif

@@ -249,6 +249,13 @@ static bool sender_is_done(const shm_transport *transport, const shm_copy *copy)
            transport->members[copy->member].dead;
 }
 
+/* One that has dropped its link may have freed or changed its buffer while this side was reading it. */
+static bool sender_has_let_go(const shm_transport *transport, const shm_copy *copy)
+{
+    atomic_thread_fence(memory_order_acquire);
+    return shm_member_has_cut(transport, copy->member);
+}
+
 static bool awaits_piece(const shm_transport *transport, shm_copy *copy)
 {
     if (!copy->staged)
@@ -277,7 +284,9 @@ static bool receive(shm_transport *transport, shm_copy *copy, int *work)
         return false;
     const uint64_t given_up = copy->staged ? 0 : atomic_load_explicit(&copy->slot->given_up, memory_order_relaxed);
     if (transport->members[copy->member].dead ||
-        (given_up && !copy->failed && !copy_directly(copy, front_of(given_up), back_of(given_up) - front_of(given_up))))
+        (given_up && !copy->failed &&
+         !copy_directly(copy, front_of(given_up), back_of(given_up) - front_of(given_up))) ||
+        sender_has_let_go(transport, copy))
         stop_receiving(copy);
     if (copy->began && !copy->failed)
         shm_trial_record(copy->link, transfer_of(copy)->size, copy->staged, copy->began,

@@ -138,6 +138,8 @@ void shm_disconnect(cp_link *base)
     shm_views_free(link);
     free(link->trials);
     atomic_fetch_or(&link->mailbox->cut[me / 64], UINT64_C(1) << me % 64);
+    /* Before any change to a payload that the peer may still be reading. */
+    atomic_thread_fence(memory_order_release);
     free(link);
 }
 

@@ -9,6 +9,11 @@ for moment in before_init after_use; do
     tap_case passes shm shm_denied 2 $moment all
     tap_case passes shm shm_denied 2 $moment 0
 done
+tap_case passes shm shm_payloads 2
+for way in staged direct mapped; do
+    tap_case passes_but_for_one shm shm_payloads 2 $way
+done
+tap_case passes_but_for_one shm shm_payloads 3 abandoned
 for ranks in 2 3 5 9; do
     tap_case passes shm collectives $ranks board
 done

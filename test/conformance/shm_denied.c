@@ -1,51 +1,14 @@
 /* Large payloads arrive whole where process_vm_readv and process_vm_writev are switched off or denied.
  * Usage: shm_denied parameter | before_init RANK | after_use RANK, where RANK, or `all`, gets the seccomp filter. */
+#include "cross_memory.h"
 #include "traffic.h"
 
-#include <errno.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
-#include <sys/uio.h>
-#include <unistd.h>
 
 enum { MESSAGES = 24 };
 
 static bool filtered;
-
-static bool can_read(pid_t process, void *address)
-{
-    char byte;
-    return process_vm_readv(process, &(struct iovec){&byte, 1}, 1, &(struct iovec){address, 1}, 1, 0) == 1;
-}
-
-static void install_filter(void)
-{
-    if (!filtered)
-        return;
-    struct sock_filter rules[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-                                  BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
-                                  BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
-                                  BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-                                  BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM)};
-    CHECK_EQUAL(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
-    CHECK_EQUAL(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){LENGTH(rules), rules}), 0);
-    CHECK(!can_read(getpid(), &filtered));
-}
-
-static bool system_allows_cross_memory(void)
-{
-    typedef struct target {
-        intptr_t process;
-        void *address;
-    } target;
-    target all[RANKS_MAX];
-    CHECK_OK(cp_allgather(here.aside, &(target){getpid(), &filtered}, all, sizeof(target)));
-    return sum_aside(!can_read((pid_t)all[here.next].process, all[here.next].address)) == 0;
-}
 
 static parcel large_parcel(uint64_t sequence, tap_generator *generator)
 {
@@ -107,7 +70,8 @@ static void denied_before_init(void)
 static void denied_after_use(void)
 {
     start_with_cross_memory();
-    install_filter();
+    if (filtered)
+        deny_cross_memory();
     check_fallback();
 }
 
@@ -116,8 +80,8 @@ int main(int argc, char **argv)
     CHECK_COMPARE(argc, >=, 2);
     filtered = argc > 2 && (strcmp(argv[2], "all") == 0 || strtol(argv[2], NULL, 10) == tap_rank());
     const bool before_init = strcmp(argv[1], "before_init") == 0;
-    if (before_init)
-        install_filter();
+    if (before_init && filtered)
+        deny_cross_memory();
 
     fixture_join(2);
     if (before_init)
