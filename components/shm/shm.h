@@ -215,7 +215,8 @@ void shm_notify(cp_link *base);
 
 /* sleep.c */
 int64_t shm_arm(cp_transport *base);
-void shm_disarm(shm_transport *transport, bool found_work);
+/* Returns whether a doorbell rang. That counts as work: it may tell of mapped memory that another thread waits on. */
+bool shm_disarm(shm_transport *transport, bool found_work);
 void shm_ring_doorbell(shm_transport *transport, unsigned member);
 void shm_wake_blocked_senders(shm_transport *transport);
 void shm_note_blocked(shm_link *link, size_t size);

@@ -89,11 +89,13 @@ int64_t shm_arm(cp_transport *base)
     return until_check > FIRST_SLEEP ? until_check : FIRST_SLEEP;
 }
 
-void shm_disarm(shm_transport *transport, bool found_work)
+bool shm_disarm(shm_transport *transport, bool found_work)
 {
     if (found_work)
         atomic_store_explicit(&transport->mailbox->sleep, SHM_AWAKE, memory_order_relaxed);
     transport->armed = false;
-    for (int i = 0; i < DOORBELLS_DRAINED_MAX && recv(transport->base.wait_fd, NULL, 0, 0) >= 0; i++)
-        continue;
+    int doorbells = 0;
+    while (doorbells < DOORBELLS_DRAINED_MAX && recv(transport->base.wait_fd, NULL, 0, 0) >= 0)
+        doorbells++;
+    return doorbells > 0;
 }

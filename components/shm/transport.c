@@ -177,7 +177,7 @@ int shm_progress(cp_transport *base)
     work += shm_ring_poll(transport);
     work += shm_lanes_poll(transport);
     if (SHM_UNLIKELY(transport->armed))
-        shm_disarm(transport, work != 0);
+        work += shm_disarm(transport, work != 0);
     if (SHM_UNLIKELY(--transport->polls_until_check < 0))
         work += shm_check_health(transport);
     return work;

@@ -1,5 +1,6 @@
 /* A host's own event loop sleeps on a device's descriptor, and misses nothing. On shm. */
 #include "event_loop.h"
+#include "exposed.h"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -66,6 +67,29 @@ static void another_thread_makes_it_readable(void)
     close_device();
 }
 
+/* A signal in mapped memory sends only a doorbell. The poll that takes it must report work, which is what makes it
+ * rouse the other threads. */
+static void a_doorbell_alone_is_progress(void)
+{
+    start();
+    exposed memory = expose(ALLOCATED, 2 * sizeof(uint64_t));
+    for (int trial = 0; trial < 3; trial++) {
+        meet_aside();
+        if (here.rank == 0)
+            arm();
+        meet_aside();
+        if (here.rank == 1)
+            CHECK_OK(
+                cp_rma_post(&(cp_rma){CP_STRUCT(cp_rma), .kind = CP_PUT, .remote = memory.of[0], .source = &trial,
+                                      .size = sizeof trial, .signal = {memory.of[0], sizeof(uint64_t), 1, CP_SUM}}));
+        meet_aside();
+        if (here.rank == 0)
+            CHECK_COMPARE(cp_progress(here.device), >, 0);
+    }
+    conceal(&memory);
+    close_device();
+}
+
 static void an_idle_device_lets_the_loop_sleep(void)
 {
     start();
@@ -121,6 +145,7 @@ int main(void)
     fixture_join(2);
     TAP_CASE(no_wake_up_is_lost);
     TAP_CASE(another_thread_makes_it_readable);
+    TAP_CASE(a_doorbell_alone_is_progress);
     CASE(an_idle_device_lets_the_loop_sleep);
     CASE(arming_finds_work_and_sends_what_was_held);
     TAP_CASE(misuse_is_refused);
