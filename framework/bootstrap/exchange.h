@@ -9,7 +9,7 @@
 /* How a collective step waits. */
 typedef struct cp_patience {
     int64_t timeout;         /* For each step. */
-    bool (*idle)(void *arg); /* Runs at least once a millisecond; false gives up. May be NULL. */
+    bool (*idle)(void *arg); /* Runs between the naps of cp_nap_after; false gives up. May be NULL. */
     void *idle_arg;
 } cp_patience;
 

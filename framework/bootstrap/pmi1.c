@@ -289,7 +289,7 @@ static cp_status hear(uint64_t key, char text[CP_OBJECTION_MAX], int64_t timeout
 static cp_status fence(bool publishes, const cp_patience *patience)
 {
     (void)publishes;
-    const int64_t deadline = cp_deadline(cp_now(), patience->timeout);
+    const int64_t start = cp_now(), deadline = cp_deadline(start, patience->timeout);
     pthread_mutex_lock(&server.lock);
     cp_status status = request(NULL, patience->timeout, "cmd=barrier_in\n");
     if (status == CP_OK) {
@@ -299,7 +299,7 @@ static cp_status fence(bool publishes, const cp_patience *patience)
     while (status == CP_RETRY) {
         pthread_mutex_unlock(&server.lock);
         cp_status waited = cp_patience_idle(patience);
-        const int64_t wake = cp_now() + CP_IDLE_INTERVAL;
+        const int64_t wake = cp_now() + cp_nap_after(cp_now() - start);
         if (waited == CP_OK && !cp_pmi1_await(server.wire.fd, POLLIN, wake < deadline ? wake : deadline))
             waited = wake < deadline ? CP_OK : cp_fail_late_fence(server.size, patience->timeout);
         pthread_mutex_lock(&server.lock);

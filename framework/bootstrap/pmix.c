@@ -68,10 +68,10 @@ static cp_status start_errand(errand *task, pthread_t *thread)
 
 static cp_status await_errand(errand *task, const char *name, const cp_patience *patience)
 {
-    const int64_t deadline = cp_deadline(cp_now(), patience->timeout);
+    const int64_t start = cp_now(), deadline = cp_deadline(start, patience->timeout);
     for (;;) {
         const cp_status status = cp_patience_idle(patience);
-        const int64_t wake = cp_now() + CP_IDLE_INTERVAL;
+        const int64_t wake = cp_now() + cp_nap_after(cp_now() - start);
         const struct timespec until = cp_timespec(wake);
         if (!sem_clockwait(&task->done, CLOCK_MONOTONIC, &until))
             return CP_OK;

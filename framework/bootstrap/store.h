@@ -33,9 +33,6 @@ extern const cp_store cp_pmi1_store, cp_pmix_store;
 
 #define CP_FINALIZE_TIMEOUT (2 * CP_SECOND)
 
-/* Leaves time for the callback and for the kernel's timer slack within the millisecond that cp_patience promises. */
-#define CP_IDLE_INTERVAL (900 * CP_MICROSECOND)
-
 /* The errors of a fence that timed out, and of a get that found nothing for the reason in cp_last_error. */
 cp_status cp_fail_late_fence(int size, int64_t timeout);
 cp_status cp_fail_unpublished(int rank);

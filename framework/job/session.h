@@ -16,7 +16,7 @@ typedef struct cp_session {
     cp_components *components;
 } cp_session;
 
-/* Runs while a collective step of the bootstrap waits, at least once a millisecond. Returns false to give up, after
+/* Runs while a collective step of the bootstrap waits, between naps of 1 to 10 ms. Returns false to give up, after
  * which the step fails with CP_ERR_PEER. */
 typedef bool cp_idle_fn(void *arg);
 
