@@ -106,3 +106,5 @@ include test/examples/Makefile.inc
 include test/docs/Makefile.inc
 include test/bench/Makefile.inc
 include test/openmpi/Makefile.inc
+include test/bounds/Makefile.inc
+include test/models/Makefile.inc
