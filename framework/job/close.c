@@ -11,7 +11,6 @@
 #include "window/window.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 /* A rank that has passed the last fence and exited looks dead to one whose answer is still on its way. */
 #define FENCE_GRACE CP_SECOND
@@ -114,14 +113,14 @@ static cp_status leave_together(cp_job *job, uint64_t *dropped)
     return cp_session_fence(&job->session);
 }
 
-static void describe_dropped(const cp_job *job, uint64_t dropped, char *text, size_t size)
+static cp_status fail_dropped(const cp_job *job, uint64_t dropped)
 {
     const char *example = "";
     CP_LIST_EACH (node, &job->closing)
         if (!*example)
             example = device_at(node)->messages->unhandled.first_dropped;
-    snprintf(text, size, "%" PRIu64 " messages of the job were dropped%s%s", dropped,
-             *example ? "; " : ", for want of a handler, a receive, their destination or memory", example);
+    return cp_fail(CP_ERR_UNDELIVERED, "%" PRIu64 " messages of the job were dropped%s%s", dropped,
+                   *example ? "; " : ", for want of a handler, a receive, their destination or memory", example);
 }
 
 /* Closes the devices in job->closing. No other thread uses them any more, but their locks are held as ever. */
@@ -140,10 +139,8 @@ static cp_status close_devices(cp_job *job)
     CP_LIST_EACH (node, &job->closing)
         cp_windows_begin_closing(device_at(node));
     uint64_t dropped = 0;
-    cp_status status = leave_together(job, &dropped);
-    char cause[CP_ERROR_MAX];
-    snprintf(cause, sizeof cause, "%s", cp_last_error());
-    if (status != CP_OK) {
+    cp_outcome first = {.status = CP_OK};
+    if (!cp_outcome_note(&first, leave_together(job, &dropped))) {
         const int64_t deadline = drain_deadline(job);
         drop_unhandled(job);
         CP_LIST_EACH (node, &job->closing)
@@ -151,8 +148,7 @@ static cp_status close_devices(cp_job *job)
         CP_LIST_EACH (node, &job->closing)
             cp_channel_part(device_at(node), deadline);
     } else if (dropped) {
-        status = CP_ERR_UNDELIVERED;
-        describe_dropped(job, dropped, cause, sizeof cause);
+        cp_outcome_note(&first, fail_dropped(job, dropped));
     }
     CP_LIST_EACH (node, &job->closing) {
         device_at(node)->while_idle = NULL;
@@ -168,7 +164,7 @@ static cp_status close_devices(cp_job *job)
     for (cp_node *node; (node = cp_list_pop(&job->closing));)
         cp_job_free_device(device_at(node));
     job->trouble_since = 0;
-    return status == CP_OK ? CP_OK : cp_fail(status, "%s", cause);
+    return cp_outcome_raise(&first);
 }
 
 cp_status cp_device_close(cp_device *device)

@@ -4,8 +4,6 @@
  * them in the same flow, so it also says that they have been executed. */
 #include "window/internal.h"
 
-#include <stdio.h>
-
 typedef struct count_wait {
     const cp_window *window;
     const _Atomic uint64_t *count;
@@ -13,26 +11,6 @@ typedef struct count_wait {
     const cp_peer *peer;
     bool is_fence;
 } count_wait;
-
-/* The first error of several steps, with its text. */
-typedef struct outcome {
-    cp_status status;
-    char cause[CP_REASON_MAX];
-} outcome;
-
-static inline bool note(outcome *first, cp_status status)
-{
-    if (CP_UNLIKELY(status != CP_OK) && first->status == CP_OK) {
-        first->status = status;
-        snprintf(first->cause, sizeof first->cause, "%s", cp_last_error());
-    }
-    return status == CP_OK;
-}
-
-static cp_status conclude(const outcome *first)
-{
-    return first->status == CP_OK ? CP_OK : cp_fail(first->status, "%s", first->cause);
-}
 
 static cp_status check_asserts(unsigned asserts, unsigned allowed)
 {
@@ -173,15 +151,15 @@ static cp_status fence(cp_window *window, unsigned asserts)
         return cp_fail(CP_ERR_STATE, "a fence cannot come inside an epoch of another kind");
     if (window->fence_used && (asserts & CP_NO_PRECEDE))
         return cp_fail(CP_ERR_STATE, "the fence asserts CP_NO_PRECEDE, but operations precede it");
-    outcome first;
+    cp_outcome first;
     first.status = CP_OK;
     window->fenced = window->fence_used = false;
     window->asserts = asserts;
-    note(&first, cp_flush_set_flush(window->device, &window->used, depth_for_fence(window)));
+    cp_outcome_note(&first, cp_flush_set_flush(window->device, &window->used, depth_for_fence(window)));
     if (!(asserts & CP_NO_PRECEDE) || !(asserts & CP_NO_SUCCEED))
-        note(&first, meet(window));
+        cp_outcome_note(&first, meet(window));
     window->fenced = !(asserts & CP_NO_SUCCEED);
-    return conclude(&first);
+    return cp_outcome_raise(&first);
 }
 
 cp_status cp_window_fence(cp_window *window, unsigned asserts)
@@ -296,23 +274,24 @@ static cp_status complete(cp_window *window)
     if (!window->started)
         return cp_fail(CP_ERR_STATE, "cp_window_complete has no cp_window_start before it");
     const cp_group *targets = window->start_group;
-    outcome first;
+    cp_outcome first;
     first.status = CP_OK;
     /* Handlers run while this waits, and an operation of theirs would come too late. */
     for (int position = 0; position < targets->size; position++)
         if (touched(window, targets, position))
             touched(window, targets, position)->access = CP_EPOCH_NONE;
     /* Only the deepest flush forgets a rank that has failed, which would otherwise fail every later epoch. */
-    if (!note(&first, cp_flush_set_flush(window->device, &window->used, depth_for_count(window))))
+    if (!cp_outcome_note(&first, cp_flush_set_flush(window->device, &window->used, depth_for_count(window))))
         cp_flush_set_flush(window->device, &window->used, CP_FLUSH_REMOTE);
     for (int position = 0; position < targets->size; position++) {
         cp_window_target *target = touched(window, targets, position);
-        if (note(&first, cp_peer_ready(peer_at(window, targets, position))) && target)
-            note(&first, send_count(window, target, offsetof(cp_signals, completes), ++target->completes_sent));
+        if (cp_outcome_note(&first, cp_peer_ready(peer_at(window, targets, position))) && target)
+            cp_outcome_note(&first,
+                            send_count(window, target, offsetof(cp_signals, completes), ++target->completes_sent));
     }
     see_all_off(window, targets);
     window->started = false;
-    return conclude(&first);
+    return cp_outcome_raise(&first);
 }
 
 cp_status cp_window_complete(cp_window *window)
@@ -341,20 +320,20 @@ static cp_status end_exposure(cp_window *window, bool blocking)
         if (!count_wait_is_over(&wait))
             return CP_RETRY;
     }
-    outcome first;
+    cp_outcome first;
     first.status = CP_OK;
     for (int position = 0; position < count; position++) {
         cp_window_target *origin = touched(window, window->post_group, position);
         if (!origin) {
-            note(&first, cp_peer_ready(peer_at(window, window->post_group, position)));
+            cp_outcome_note(&first, cp_peer_ready(peer_at(window, window->post_group, position)));
             continue;
         }
         count_wait wait = completion_of(window, origin);
-        note(&first, await_count(&wait));
+        cp_outcome_note(&first, await_count(&wait));
         origin->exposed = false;
     }
     window->posted = false;
-    return conclude(&first);
+    return cp_outcome_raise(&first);
 }
 
 cp_status cp_window_wait(cp_window *window)

@@ -128,19 +128,17 @@ cp_status cp_window_touch(cp_window *window, int member, cp_window_target **targ
 /* Makes any member's error every member's. */
 static cp_status agree(cp_group *group, cp_status local, cp_window_flavor flavor, size_t *key_size)
 {
-    char cause[CP_ERROR_MAX];
-    snprintf(cause, sizeof cause, "%s", local == CP_OK ? "" : cp_last_error());
+    cp_outcome first = {.status = CP_OK};
+    cp_outcome_note(&first, local);
     int64_t figures[AGREED_COUNT] = {
         [AGREED_ERROR] = local == CP_OK ? 0 : (int64_t)-local << 32 | group->device->rank,
         [AGREED_FLAVOR] = flavor,
         [AGREED_INVERSE_FLAVOR] = -(int64_t)flavor,
         [AGREED_KEY_SIZE] = key_size ? (int64_t)*key_size : 0,
     };
-    const cp_status status = cp_collective_allreduce(group, figures, figures, AGREED_COUNT, CP_INT64, CP_MAX);
-    if (local != CP_OK)
-        return cp_fail(local, "%s", cause);
-    if (status != CP_OK)
-        return status;
+    cp_outcome_note(&first, cp_collective_allreduce(group, figures, figures, AGREED_COUNT, CP_INT64, CP_MAX));
+    if (first.status != CP_OK)
+        return cp_outcome_raise(&first);
     const cp_status theirs = (cp_status) - (figures[AGREED_ERROR] >> 32);
     if (theirs != CP_OK)
         return cp_fail(theirs, "rank %d cannot make its part of the window: %s",
@@ -313,11 +311,10 @@ static cp_status close_together(cp_window *window)
     for (int member = 0; member < window->members; member++)
         if (window->targets[member])
             cp_flush_set_add(&window->used, &window->targets[member]->entry);
-    const cp_status flushed = cp_flush_set_flush(window->device, &window->used, CP_FLUSH_REMOTE);
-    char cause[CP_ERROR_MAX];
-    snprintf(cause, sizeof cause, "%s", cp_last_error());
+    cp_outcome flushed = {.status = CP_OK};
+    cp_outcome_note(&flushed, cp_flush_set_flush(window->device, &window->used, CP_FLUSH_REMOTE));
     const cp_status met = cp_collective_barrier(window->group);
-    return met != CP_OK || flushed == CP_OK ? met : cp_fail(flushed, "%s", cause);
+    return met != CP_OK ? met : cp_outcome_raise(&flushed);
 }
 
 cp_status cp_window_close(cp_window *window)
