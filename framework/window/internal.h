@@ -91,7 +91,7 @@ struct cp_window {
     char *name;
     char segment_label[48];
     cp_chain *hints, *attributes;
-    bool no_locks;
+    bool no_locks, ordered_lock_all;
     cp_window_error_fn *on_error;
     void *on_error_arg;
     cp_chain chain;

@@ -3,8 +3,6 @@
 
 #include "util/clock.h"
 
-#include <stdio.h>
-
 /* Two readers that hold a lock each could both wait behind a writer that waits for the other. After this long, a reader
  * that holds a lock already therefore tries to join the readers that are ahead of the writers. */
 #define PATIENCE_WITH_WRITERS (20 * CP_MILLISECOND)
@@ -323,7 +321,7 @@ static cp_status lock_all(cp_window *window, unsigned asserts)
     window->assumes_all = asserts & CP_NO_CHECK;
     window->abandoned = false;
     /* Loads and stores make no call in which a lock could be taken. */
-    const bool all_now = window->flavor == CP_WINDOW_SHARED;
+    const bool all_now = window->flavor == CP_WINDOW_SHARED || window->ordered_lock_all;
     const int last = all_now ? window->members - 1 : window->group->member;
     for (int member = all_now ? 0 : last; member <= last && status == CP_OK; member++) {
         cp_window_target *target;
@@ -333,10 +331,10 @@ static cp_status lock_all(cp_window *window, unsigned asserts)
     }
     if (status == CP_OK)
         return CP_OK;
-    char cause[CP_ERROR_MAX];
-    snprintf(cause, sizeof cause, "%s", cp_last_error());
+    cp_outcome first = {.status = CP_OK};
+    cp_outcome_note(&first, status);
     unlock_all(window);
-    return cp_fail(status, "%s", cause);
+    return cp_outcome_raise(&first);
 }
 
 cp_status cp_window_lock_all(cp_window *window, unsigned asserts)

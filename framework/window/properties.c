@@ -21,10 +21,10 @@ typedef struct attribute {
 cp_status cp_window_raise(cp_window *window, cp_status status)
 {
     if (window && window->on_error && status != CP_RETRY) {
-        char cause[CP_ERROR_MAX];
-        memcpy(cause, cp_last_error(), strlen(cp_last_error()) + 1);
+        cp_outcome raised = {.status = CP_OK};
+        cp_outcome_note(&raised, status);
         window->on_error(window, status, window->on_error_arg);
-        cp_fail(status, "%s", cause);
+        cp_outcome_raise(&raised);
     }
     return status;
 }
@@ -88,6 +88,7 @@ static cp_status set_hint(cp_window *window, const char *name, size_t length, co
     free(old);
     cp_chain_add(&window->hints, &made->chain);
     window->no_locks = cp_window_hint_is_true(window, "no_locks");
+    window->ordered_lock_all = cp_window_hint_is_true(window, "ordered_lock_all");
     return CP_OK;
 }
 

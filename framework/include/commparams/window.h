@@ -149,7 +149,8 @@ CP_API cp_status cp_window_query_member(cp_window *window, int member, cp_member
 
 CP_API cp_status cp_window_set_name(cp_window *window, const char *name);
 
-/* Any hint is kept. Two have an effect, with the value "true": no_locks makes locking an error, and
+/* Any hint is kept. Three have an effect, with the value "true": no_locks makes locking an error;
+ * ordered_lock_all makes cp_window_lock_all take every member's lock at once, in ascending order; and
  * alloc_shared_noncontig, given at open on all members, starts each part of a shared window on a page. */
 CP_API cp_status cp_window_set_hint(cp_window *window, const char *name, const char *value);
 CP_API const char *cp_window_hint(cp_window *window, const char *name); /* NULL if it is not set. */

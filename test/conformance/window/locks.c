@@ -161,6 +161,33 @@ static void two_readers_behind_two_writers_do_not_deadlock(void)
     check_cycle_is_broken(false);
 }
 
+/* The writer holds member 0 and then wants member 1, whose own lock a lazy lock-all would have taken first. */
+static void an_ordered_lock_all_does_not_deadlock_with_a_writer_of_two(void)
+{
+    enum { READER = 1, WRITER = 2 };
+    const test_window window = open_window(CP_WINDOW_ALLOCATE, WORD);
+    cp_window *handle = window.handle;
+    CHECK_OK(cp_window_set_hint(handle, "ordered_lock_all", "true"));
+    if (here.rank == WRITER)
+        CHECK_OK(cp_window_lock(handle, 0, CP_LOCK_EXCLUSIVE, 0));
+    barrier();
+    if (here.rank == READER) {
+        CHECK_OK(cp_am_send(here.endpoint, here.rank, WAITING, &(int){0}, sizeof(int), 0));
+        CHECK_OK(cp_window_lock_all(handle, 0));
+        for (int member = 0; member < 2; member++)
+            CHECK_EQUAL(read_word(&window, member, 0), 1);
+        CHECK_OK(cp_window_unlock_all(handle));
+    } else if (here.rank == WRITER) {
+        await_board(&board->queued, 1);
+        CHECK_OK(cp_window_lock(handle, 1, CP_LOCK_EXCLUSIVE, 0));
+        for (int member = 0; member < 2; member++) {
+            write_word(&window, member, 0, 1);
+            CHECK_OK(cp_window_unlock(handle, member));
+        }
+    }
+    close_window(&window);
+}
+
 /* Each of two readers keeps the lock until the other has joined it, for longer than a first join takes. */
 static void readers_that_join_each_other_do_not_starve_a_writer(void)
 {
@@ -196,5 +223,6 @@ void lock_cases(void)
     WINDOW_CASE(both_ends_can_ask_who_holds_a_lock);
     WINDOW_CASE(lock_all_takes_only_the_locks_that_it_uses);
     WINDOW_CASE(two_readers_behind_two_writers_do_not_deadlock);
+    WINDOW_CASE(an_ordered_lock_all_does_not_deadlock_with_a_writer_of_two);
     WINDOW_CASE(readers_that_join_each_other_do_not_starve_a_writer);
 }
