@@ -26,6 +26,13 @@ static const cp_param_spec params[] = {
      .unit = "s",
      .synonyms = "CMI_VMI_CONNECTION_TIMEOUT",
      .help = "How long an address may take to answer a call, and an incoming connection to prove its job."},
+    {.name = "vmi_answer_timeout",
+     .type = CP_PARAM_DURATION,
+     .level = CP_LEVEL_USER,
+     .default_value = "inf",
+     .min = "10ms",
+     .help = "How long an address that has accepted a call may leave it unanswered. A rank answers only when it makes "
+             "progress, so this also limits how long one may compute while a new peer waits."},
     {.name = "vmi_small_message_boundary",
      .type = CP_PARAM_SIZE,
      .level = CP_LEVEL_TUNER,

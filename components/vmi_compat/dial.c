@@ -47,6 +47,8 @@ static const char *error_text(int error, char *buffer, size_t size)
         return "hung up in the handshake";
     case ETIMEDOUT:
         return "no answer in time";
+    case ETIME:
+        return "accepted, but silent for vmi_answer_timeout";
     default:
         return strerror_r(error, buffer, size);
     }
@@ -100,18 +102,6 @@ static int start(vmi_peer *peer, vmi_candidate *candidate)
     return error;
 }
 
-/* Until when the attempts under way are worth waiting for. An accepted one may be no more than a recording. */
-static int64_t hope_ends(const vmi_peer *peer)
-{
-    int64_t end = vmi_handshake_is_decided(peer) ? INT64_MAX : INT64_MIN;
-    const vmi_attempt *attempt;
-    TAILQ_FOREACH(attempt, &peer->attempts, node)
-    {
-        end = MAX(end, attempt->candidate ? INT64_MAX : attempt->deadline);
-    }
-    return end;
-}
-
 /* Dials what is due. With nothing under way, an untried address is due at once. */
 static void proceed(vmi_peer *peer)
 {
@@ -127,11 +117,10 @@ static void proceed(vmi_peer *peer)
         }
         next = MIN(next, candidate->due);
     }
-    const bool none_left = next == INT64_MAX;
-    if (none_left && hope_ends(peer) <= now)
+    if (next == INT64_MAX && TAILQ_EMPTY(&peer->attempts))
         give_up(peer);
     else
-        vmi_wake_at(self, none_left ? hope_ends(peer) : next);
+        vmi_wake_at(self, next);
 }
 
 cp_status vmi_dial(vmi_peer *peer, const void *address, size_t size)
@@ -154,7 +143,6 @@ cp_status vmi_dial(vmi_peer *peer, const void *address, size_t size)
             peer->candidates[peer->candidate_count++] =
                 (vmi_candidate){.address = addresses[i], .due = due, .error = wanted == OUR_OWN ? ELOOP : 0};
         }
-    LIST_INSERT_HEAD(&self->dialling, peer, dialling_node);
     peer->state = VMI_CONNECTING;
     if (vmi_handshake_is_decided(peer))
         vmi_dial_hold(peer);
@@ -184,36 +172,44 @@ void vmi_dial_failed(vmi_peer *peer, vmi_candidate *candidate, int error, bool o
 void vmi_dial_stop(vmi_peer *peer)
 {
     vmi_attempts_cancel(peer);
-    if (peer->candidates)
-        LIST_REMOVE(peer, dialling_node);
     free(peer->candidates);
     peer->candidates = NULL;
     peer->candidate_count = 0;
 }
 
-/* The deadline is for the host to answer. The rank itself may compute for as long as it likes. */
-static vmi_attempt *find_overdue(const vmi_peer *peer)
+static bool has_passed(vmi_transport *self, int64_t deadline)
 {
-    vmi_attempt *attempt;
-    TAILQ_FOREACH(attempt, &peer->attempts, node)
-    {
-        vmi_sockaddr name;
-        if (attempt->deadline > peer->transport->now)
-            vmi_wake_at(peer->transport, attempt->deadline);
-        else if (getpeername(attempt->socket.descriptor, &name.any, &(socklen_t){sizeof name}) != 0)
-            break;
+    if (deadline > self->now)
+        vmi_wake_at(self, deadline);
+    return deadline <= self->now;
+}
+
+/* Returns 0, or the errno for which the attempt is to be dropped. */
+static int check_deadlines(vmi_transport *self, const vmi_attempt *attempt)
+{
+    const int descriptor = attempt->socket.descriptor;
+    const bool overdue = has_passed(self, attempt->deadline);
+    if (!attempt->candidate)
+        return overdue ? ETIMEDOUT : 0;
+    vmi_sockaddr name;
+    if (overdue && getpeername(descriptor, &name.any, &(socklen_t){sizeof name}) != 0) {
+        int error = 0;
+        getsockopt(descriptor, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
+        return error == EPIPE ? ECONNRESET : error ? error : ETIMEDOUT;
     }
-    return attempt;
+    /* The host has answered. What listens there is either a rank that computes or a stranger, and they look alike. */
+    return attempt->said.step == 1 && !attempt->sending && has_passed(self, attempt->answer_deadline) ? ETIME : 0;
 }
 
 void vmi_dial_check_timers(vmi_transport *self)
 {
-    for (vmi_peer *peer = LIST_FIRST(&self->dialling), *next; peer; peer = next) {
-        next = LIST_NEXT(peer, dialling_node);
-        for (vmi_attempt *overdue; (overdue = find_overdue(peer));) {
-            int error = 0;
-            getsockopt(overdue->socket.descriptor, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
-            vmi_attempt_fail(self, overdue, error == EPIPE ? ECONNRESET : error ? error : ETIMEDOUT);
+    vmi_peer *peer;
+    LIST_FOREACH (peer, &self->peers, node) {
+        for (vmi_attempt *attempt = TAILQ_FIRST(&peer->attempts); attempt;) {
+            const int error = check_deadlines(self, attempt);
+            if (error)
+                vmi_attempt_fail(self, attempt, error);
+            attempt = error ? TAILQ_FIRST(&peer->attempts) : TAILQ_NEXT(attempt, node);
         }
         if (peer->candidates)
             proceed(peer);

@@ -18,7 +18,12 @@ static void compute_proof(const vmi_transport *self, const vmi_greeting *greetin
 
 static bool is_last(const vmi_greeting *greeting)
 {
-    return greeting->step == (greeting->dialler < greeting->listener ? 3 : 4);
+    return greeting->step == 4;
+}
+
+static bool is_on_picked_socket(const vmi_greeting *greeting)
+{
+    return is_last(greeting) || (greeting->step == 3 && greeting->dialler < greeting->listener);
 }
 
 static void unlist(vmi_transport *self, vmi_attempt *attempt)
@@ -107,10 +112,10 @@ static bool is_genuine(const vmi_transport *self, const vmi_attempt *attempt)
 bool vmi_handshake_is_decided(const vmi_peer *peer)
 {
     const vmi_attempt *first = TAILQ_FIRST(&peer->attempts);
-    return peer->state == VMI_CONNECTED || (first && is_last(&first->said));
+    return peer->state == VMI_CONNECTED || (first && is_on_picked_socket(&first->said));
 }
 
-/* A first greeting may be a recording, so those that go no further are bounded too. */
+/* A first greeting may be a recording, so those that go no further are bounded too, and keep their deadline. */
 static int introduce(vmi_transport *self, vmi_attempt *attempt)
 {
     vmi_peer *peer = vmi_peer_meet(self, attempt->heard.dialler);
@@ -150,7 +155,7 @@ static int answer(vmi_transport *self, vmi_attempt *attempt)
     attempt->said = attempt->heard;
     attempt->said.step++;
     attempt->said.refused = peer->ended;
-    if (is_last(&attempt->said)) {
+    if (is_on_picked_socket(&attempt->said)) {
         cancel_all_but(peer, attempt);
         vmi_dial_hold(peer);
     }
@@ -174,6 +179,8 @@ static int take_step(vmi_transport *self, vmi_attempt *attempt)
         return answer(self, attempt);
     attempt->sending = false;
     attempt->moved = 0;
+    attempt->answer_deadline = vmi_after(self, self->answer_timeout);
+    vmi_wake_at(self, attempt->answer_deadline);
     if (attempt->said.refused)
         return ECANCELED;
     if (is_last(&attempt->said))
@@ -196,6 +203,7 @@ static void advance(vmi_transport *self, vmi_socket *socket, uint32_t events)
 
 bool vmi_attempt_start(vmi_transport *self, int descriptor, vmi_peer *peer, vmi_candidate *candidate)
 {
+    self->services->keep_from_children(descriptor);
     vmi_attempt *attempt = malloc(sizeof *attempt);
     int error = attempt && vmi_socket_tune(self, descriptor) ? 0 : errno;
     if (attempt)

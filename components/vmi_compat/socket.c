@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 enum { KEEPALIVES_PER_TIMEOUT = 4, KEEPALIVE_SECONDS_MAX = 3600, KEEPALIVE_COUNT_MAX = 127, MAPPED_PREFIX = 12 };
+enum { RTO_MAX_OPTION = 44, RTO_SECONDS_MAX = 120 }; /* TCP_RTO_MAX_MS, which few C libraries know yet. */
 
 socklen_t vmi_to_sockaddr(const vmi_address *address, vmi_sockaddr *out)
 {
@@ -69,6 +70,8 @@ bool vmi_socket_tune(const vmi_transport *self, int descriptor)
 {
     const int interval =
         (int)MIN(MAX(self->peer_timeout / VMI_SECOND / KEEPALIVES_PER_TIMEOUT, 1), KEEPALIVE_SECONDS_MAX);
+    /* Probes of a full window would grow two minutes apart, and do before Linux 6.15. */
+    set_option(descriptor, IPPROTO_TCP, RTO_MAX_OPTION, MIN(interval, RTO_SECONDS_MAX) * 1000);
     return set_option(descriptor, IPPROTO_TCP, TCP_NODELAY, 1) &&
            set_option(descriptor, IPPROTO_TCP, TCP_KEEPIDLE, interval) &&
            set_option(descriptor, IPPROTO_TCP, TCP_KEEPINTVL, interval) &&

@@ -27,6 +27,7 @@ static void read_settings(vmi_transport *self)
 {
     self->peer_timeout = number(self, "peer_timeout");
     self->connection_timeout = number(self, "vmi_connection_timeout");
+    self->answer_timeout = number(self, "vmi_answer_timeout");
     self->checksums = number(self, "crc_check");
     self->small_boundary = (size_t)number(self, "vmi_small_message_boundary");
     self->medium_boundary = (size_t)number(self, "vmi_medium_message_boundary");

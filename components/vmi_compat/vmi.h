@@ -50,6 +50,7 @@ typedef struct vmi_attempt {
     vmi_peer *peer;                  /* NULL for a stranger: an accepted one that has proved nothing yet. */
     struct vmi_candidate *candidate; /* NULL for an accepted one. */
     int64_t deadline;                /* For a caller to prove itself, and for a dialled host to answer. */
+    int64_t answer_deadline;         /* For the greeting that was last sent. */
     bool sending;
     size_t moved; /* Of `said` while sending, and otherwise of `heard`. */
     vmi_greeting said, heard;
@@ -107,7 +108,6 @@ struct vmi_peer {
     int candidate_count;
     vmi_attempts attempts;
     vmi_candidate *candidates; /* While this side dials. */
-    LIST_ENTRY(vmi_peer) dialling_node;
 
     STAILQ_HEAD(, vmi_outgoing) queue;
     vmi_outgoing control;
@@ -156,7 +156,7 @@ struct vmi_transport {
     cp_transport base;
     const cp_context *context;
     const cp_services *services;
-    int64_t peer_timeout, connection_timeout;
+    int64_t peer_timeout, connection_timeout, answer_timeout;
     size_t small_boundary, medium_boundary, long_buffer_size;
     bool checksums, may_promote;
     uint64_t interval, threshold;
@@ -170,7 +170,7 @@ struct vmi_transport {
     bool warned_of_accept;
 
     void *peers_by_rank; /* For tsearch. */
-    LIST_HEAD(, vmi_peer) peers, dialling;
+    LIST_HEAD(, vmi_peer) peers;
     STAILQ_HEAD(, vmi_peer) writers; /* Those with something to write that have not met a full socket. */
     TAILQ_HEAD(, vmi_peer) promoted;
     vmi_attempts strangers, spent; /* A spent one may still have an event in the batch at hand. */
@@ -265,7 +265,7 @@ void vmi_attempt_fail(vmi_transport *self, vmi_attempt *attempt, int error);
 void vmi_attempts_cancel(vmi_peer *peer);
 void vmi_attempts_free_spent(vmi_transport *self);
 
-/* Whether this rank has picked the pair's socket, though it may still be saying so. */
+/* Whether the pair's socket has been picked, though its handshake may be unfinished. */
 bool vmi_handshake_is_decided(const vmi_peer *peer);
 
 /* siphash.c: SipHash-2-4. */

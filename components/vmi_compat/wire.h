@@ -6,7 +6,7 @@
 #include <netinet/in.h>
 #include <stdint.h>
 
-#define VMI_MAGIC UINT64_C(0x31696d765f7063) /* "cp_vmi1" */
+#define VMI_MAGIC UINT64_C(0x32696d765f7063) /* "cp_vmi2" */
 
 enum { VMI_ADDRESSES_MAX = 16, VMI_BULK_MAX = 256 << 10 };
 
@@ -16,7 +16,8 @@ typedef struct vmi_address {
     in_port_t port;
 } vmi_address;
 
-/* The dialler sends the odd steps. The lower rank sends the last, step 3 or 4, on just one of the pair's sockets. */
+/* Of the four steps the dialler sends the odd ones. The lower rank takes its second on just one of the pair's sockets.
+ * Until the listener has sent the last it may hang up, and the dialler then calls again. */
 typedef struct vmi_greeting {
     uint64_t magic;
     uint64_t device;

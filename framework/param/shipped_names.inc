@@ -32,6 +32,7 @@
 {"ucx", "ucx_zcopy_thresh_host"},
 {"ucx", "zcopy_thresh_host"},
 /* == vmi_compat == */
+{"vmi_compat", "vmi_answer_timeout"},
 {"vmi_compat", "vmi_cluster"},
 {"vmi_compat", "cmi_vmi_cluster"},
 {"vmi_compat", "vmi_compat_enable"},

@@ -430,6 +430,35 @@ static void a_recorded_greeting_does_not_hide_a_death(void)
     close(caller);
 }
 
+static void a_recorded_greeting_is_dropped_in_time(void)
+{
+    open_pair(NULL);
+    connect_pair(0);
+    station_close(1);
+    CHECK_EQUAL(station_open(1, NULL), CP_OK);
+    const int caller = call(1, recording, sizeof(vmi_greeting));
+    RUN_UNTIL(state_of(1, 0) == VMI_CONNECTING);
+    skip_time(MINUTE * VMI_SECOND);
+    RUN_UNTIL(is_hung_up(caller));
+    close(caller);
+    CHECK_EQUAL(stations[1].transport->attempt_count, 0);
+    CHECK_EQUAL(state_of(1, 0), VMI_DISCONNECTED);
+}
+
+static void an_address_that_never_answers_is_given_up_on_request(void)
+{
+    open_pair("vmi_answer_timeout=90s");
+    stations[1].away = true;
+    const vmi_peer *peer = link_to(0, 1, 1);
+    settle();
+    skip_time(MINUTE * VMI_SECOND);
+    settle();
+    CHECK_EQUAL(peer->state, VMI_CONNECTING);
+    skip_time(MINUTE * VMI_SECOND);
+    RUN_UNTIL(peer->state == VMI_ERROR);
+    CHECK_CONTAINS(stations[0].failure, "silent for vmi_answer_timeout");
+}
+
 static void either_rank_may_compute_in_mid_handshake(void)
 {
     for (int trial = 0; trial < 40; trial++) {
@@ -587,6 +616,8 @@ int main(void)
     TAP_CASE(lack_of_descriptors_delays_a_dialler_until_the_timeout);
     TAP_CASE(an_earlier_handshake_proves_nothing);
     TAP_CASE(a_recorded_greeting_does_not_hide_a_death);
+    TAP_CASE(a_recorded_greeting_is_dropped_in_time);
+    TAP_CASE(an_address_that_never_answers_is_given_up_on_request);
     TAP_CASE(either_rank_may_compute_in_mid_handshake);
     TAP_CASE(a_rank_that_was_given_up_is_told);
     TAP_CASE(the_reader_survives_rubbish_at_the_edge_of_its_buffer);
