@@ -120,30 +120,48 @@ static void signal_round(const round_wait *round)
         cp_device_poll(device);
 }
 
-static cp_status barrier_of_all(cp_device *device)
+static inline void take_rounds(cp_collectives *collectives, bool waiting)
 {
-    cp_collectives *collectives = device->collectives;
-    if (CP_UNLIKELY(++collectives->barriers == BARRIERS_BEFORE_BOARD))
-        cp_board_share(&collectives->board);
+    cp_device *device = collectives->device;
     round_wait wait = {.collectives = collectives, .awaited.what = "to reach a barrier"};
     for (wait.stride = 1; wait.stride < device->size; wait.stride *= collectives->radix) {
         wait.count = signals_in_round(device->size, collectives->radix, wait.stride);
         wait.heard = 0;
         signal_round(&wait);
-        device->stats.barrier_rounds++;
-        cp_device_wait(device, round_is_over, &wait, INT64_MAX, &wait.awaited);
+        device->stats.barrier_rounds += waiting;
+        if (waiting)
+            cp_device_wait(device, round_is_over, &wait, INT64_MAX, &wait.awaited);
         wait.first_slot += wait.count;
         wait.first_entry += (size_t)device->size;
     }
+}
+
+/* Other ranks may have passed the barrier that failed here, and would wait in the next for a rank that has turned to
+ * something else. So this one signals its trouble for that barrier too, and takes part in no more. */
+static void give_up_barriers(cp_collectives *collectives)
+{
+    collectives->barrier_failure = collectives->trouble;
+    collectives->barriers++;
+    take_rounds(collectives, false);
+}
+
+static cp_status barrier_of_all(cp_collectives *collectives)
+{
+    if (CP_UNLIKELY(collectives->barrier_failure.status != CP_OK)) {
+        collectives->trouble = collectives->barrier_failure;
+        return cp_collective_result(collectives);
+    }
+    if (CP_UNLIKELY(++collectives->barriers == BARRIERS_BEFORE_BOARD))
+        cp_board_share(&collectives->board);
+    take_rounds(collectives, true);
+    if (CP_UNLIKELY(collectives->trouble.status != CP_OK))
+        give_up_barriers(collectives);
     cp_collective_wait_until_sent(collectives);
     return cp_collective_result(collectives);
 }
 
-/* Any other group has no slots, and uses empty messages. */
 cp_status cp_collective_barrier(cp_group *group)
 {
-    if (!group->ranks)
-        return barrier_of_all(group->device);
     cp_collectives *collectives = cp_step_begin(group, CP_BARRIER, 0);
     for (int64_t span = 1; span < group->size; span *= 2) {
         cp_step_send(collectives, cp_group_wrap(group, group->member + span), NULL, 0);
@@ -155,7 +173,11 @@ cp_status cp_collective_barrier(cp_group *group)
 cp_status cp_group_barrier(cp_group *group)
 {
     const cp_status status = cp_collective_enter(group, "a barrier");
-    return status == CP_OK ? cp_collective_leave(group->device, cp_collective_barrier(group)) : status;
+    if (status != CP_OK)
+        return status;
+    /* Only the group of all ranks has slots. */
+    return cp_collective_leave(group->device, group->ranks ? cp_collective_barrier(group)
+                                                           : barrier_of_all(group->device->collectives));
 }
 
 cp_status cp_barrier(cp_device *device)

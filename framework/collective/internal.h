@@ -39,6 +39,7 @@ typedef struct cp_collectives {
 
     unsigned radix;
     uint64_t barriers;
+    cp_trouble barrier_failure; /* Once one has failed, all later ones fail at once. */
     cp_board board;
     size_t slot_count;
     cp_barrier_slot slots[];
