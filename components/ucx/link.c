@@ -32,16 +32,21 @@ static void endpoint_failed(void *link, ucp_ep_h endpoint, ucs_status_t status)
     broken->failure = status == UCS_OK ? UCS_ERR_CONNECTION_RESET : status;
 }
 
+const char *ucx_describe_loss(const ucx_transport *self, ucs_status_t cause, char text[CP_REASON_MAX])
+{
+    const bool silenced = self->silent_host[0] && ucx_clock() - self->silenced_at < UCX_SECOND;
+    snprintf(text, CP_REASON_MAX, "UCX lost the link: %s%s%s%s", ucs_status_string(cause),
+             silenced ? ", after the host " : "", silenced ? self->silent_host : "",
+             silenced ? " was silent for peer_timeout" : "");
+    return text;
+}
+
 void ucx_report_broken_links(ucx_transport *self)
 {
     for (ucx_link *link; (link = LIST_FIRST(&self->broken));) {
-        char reason[256];
-        const int length = snprintf(reason, sizeof reason, "UCX lost the link: %s", ucs_status_string(link->failure));
-        if (self->silent_host[0] && ucx_clock() - self->silenced_at < UCX_SECOND && length < (int)sizeof reason)
-            snprintf(reason + length, sizeof reason - (size_t)length, ", after the host %s was silent for peer_timeout",
-                     self->silent_host);
+        char reason[CP_REASON_MAX];
         leave_list(link);
-        self->context->services->peer_failed(self->context, link->rank, reason);
+        self->context->services->peer_failed(self->context, link->rank, ucx_describe_loss(self, link->failure, reason));
     }
 }
 

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <time.h>
 
 #define MILLISECOND (UCX_SECOND / 1000)
@@ -17,6 +18,8 @@ enum {
     UNANSWERED_MIN = 3, /* Fewer prove nothing: a live kernel limits the rate at which it answers probes. */
     PROBES_MAX = 127,   /* The kernel's limits. */
     PROBE_SECONDS_MAX = 32767,
+    RTO_SECONDS_MAX = 120,
+    RTO_MAX_OPTION = 44, /* TCP_RTO_MAX_MS, which few C libraries know yet. */
     EPOLL_DEPTH_MAX = 4,
     FEW_DESCRIPTORS = 64
 };
@@ -36,6 +39,8 @@ static void start_probing(const ucx_transport *self, int connection)
     setsockopt(connection, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, sizeof seconds);
     setsockopt(connection, IPPROTO_TCP, TCP_KEEPINTVL, &seconds, sizeof seconds);
     setsockopt(connection, IPPROTO_TCP, TCP_KEEPCNT, &(int){PROBES_MAX}, sizeof(int));
+    /* Probes of a full window would grow two minutes apart, and do before Linux 6.15. */
+    setsockopt(connection, IPPROTO_TCP, RTO_MAX_OPTION, &(int){MIN(seconds, RTO_SECONDS_MAX) * 1000}, sizeof(int));
     setsockopt(connection, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
 }
 

@@ -32,9 +32,14 @@ ucx_operation *ucx_operation_begin(const ucx_link *link, cp_operation *operation
 
 static cp_status end_operation(ucx_operation *operation, ucs_status_t status)
 {
-    operation->transport->in_flight[operation->inbound]--;
+    ucx_transport *self = operation->transport;
+    self->in_flight[operation->inbound]--;
     ucx_remote_release(operation->remote);
-    return status == UCS_OK ? CP_OK : ucx_fail(operation->transport, CP_ERR_PEER, "use the link", status);
+    if (status == UCS_OK)
+        return CP_OK;
+    char reason[CP_REASON_MAX];
+    return self->context->services->fail(status == UCS_ERR_NO_MEMORY ? CP_ERR_MEMORY : CP_ERR_PEER, "%s",
+                                         ucx_describe_loss(self, status, reason));
 }
 
 void ucx_operation_finish(ucx_operation *operation, ucs_status_t status)
@@ -132,6 +137,9 @@ static cp_status make_worker(ucx_transport *self)
         return ucx_fail(self, CP_ERR_SYSTEM, "set up its worker", status);
     self->address = worker.address;
     self->address_size = worker.address_length;
+    /* Its handlers of put and get abort if they cannot answer. */
+    if (self->base.score == UCX_SCORE_TCP)
+        self->base.flags |= CP_TRANSPORT_FRAGILE_ACCESS;
     const size_t segment = worker.max_am_header & ~(size_t)7;
     self->frame_max = self->base.score == UCX_SCORE_TCP ? CP_FRAME_MAX : segment;
     if (self->frame_max < CP_FRAME_MIN || self->frame_max > CP_FRAME_MAX)

@@ -126,6 +126,7 @@ void ucx_disconnect(cp_link *link);
 /* Takes the hellos that have come, and posts a receive for the next. Returns how many there were. */
 int ucx_hear_hellos(ucx_transport *self);
 void ucx_advance_postponed_links(ucx_transport *self);
+const char *ucx_describe_loss(const ucx_transport *self, ucs_status_t cause, char text[CP_REASON_MAX]);
 void ucx_report_broken_links(ucx_transport *self);
 
 /* Ends that receive, and the links that the core never asked for. */

@@ -116,7 +116,9 @@ static size_t native_min_for(const cp_peer *peer, const cp_key_head *head, unsig
     const bool safe = (flags & CP_REMOTE_OUTLIVES_USE) || (in_hardware && (head->flags & CP_KEY_OWN_BINDING));
     if (!safe || !ops->window.put || !ops->window.get || !ops->endpoint.flush)
         return SIZE_MAX;
-    return in_hardware || peer->device->one_sided->mode == CP_RMA_NATIVE ? 1 : cp_large_min(peer);
+    if (in_hardware || peer->device->one_sided->mode == CP_RMA_NATIVE)
+        return 1;
+    return peer->port->transport->flags & CP_TRANSPORT_FRAGILE_ACCESS ? SIZE_MAX : cp_large_min(peer);
 }
 
 /* Where this fails, emulation serves. */

@@ -134,6 +134,9 @@ static void describe(ofi_transport *self)
     base->score = scores[self->family];
     base->flags = CP_TRANSPORT_NETWORK | (self->family == OFI_FAMILY_SHM ? CP_TRANSPORT_LOCAL : 0) |
                   (self->mr_mode & FI_MR_LOCAL ? CP_TRANSPORT_REGISTERED : 0);
+    /* libfabric 1.17 can crash as it closes a connection that has large reads under way. */
+    if (self->family == OFI_FAMILY_TCP)
+        base->flags |= CP_TRANSPORT_FRAGILE_ACCESS;
     snprintf(base->fabric, sizeof base->fabric, "%s%s protocol %u.%u", provider, version, info->ep_attr->protocol,
              info->ep_attr->protocol_version);
     snprintf(base->detail, sizeof base->detail, "%s on %s", provider, domain);

@@ -116,7 +116,9 @@ enum {
     CP_TRANSPORT_REGISTERED = 1 << 3, /* `send` needs registered memory: it gets one piece, with its registration. */
     /* put and get finish without progress at the target, and end with CP_ERR_STALE once it has deregistered. */
     CP_TRANSPORT_PASSIVE_TARGET = 1 << 4,
-    CP_TRANSPORT_CONFERS = 1 << 5 /* Asks for `confer`, on all ranks that have opened the component. */
+    CP_TRANSPORT_CONFERS = 1 << 5, /* Asks for `confer`, on all ranks that have opened the component. */
+    /* A rank's death can crash the target of its put or get, so only rma_mode=native uses them. */
+    CP_TRANSPORT_FRAGILE_ACCESS = 1 << 6
 };
 
 /* The first member of a component's state for one device, filled in by open. */
