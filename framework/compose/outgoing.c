@@ -300,7 +300,7 @@ static cp_status conclude(outgoing *message, const cp_parcel *parcel, cp_status 
     /* A remote completion is signalled for a dropped message too, however soon that is known. */
     if (status == CP_OK && !message->remote && message->payload.status != CP_OK)
         status = cp_fail(message->payload.status, "a message could not be sent: %s",
-                         cp_status_text(message->payload.status));
+                         cp_device_explain(message->composer->device, message->payload.status));
     const bool is_over = only_the_post_holds(message) && message->whole.holders == 1;
     const bool signals = message->local || message->remote;
     if (!is_over || (status == CP_OK && ((parcel->am.flags & CP_SIGNAL) || message->remote))) {

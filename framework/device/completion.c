@@ -271,8 +271,10 @@ cp_status cp_counter_wait(cp_completion *counter, uint64_t value, int64_t timeou
                                      CP_AWAIT("a counter"));
     cp_event *error = &counter->counter.first_error;
     if (status == CP_OK && error->status != CP_OK) {
-        status = cp_fail(error->status, "an operation on rank %d ended with: %s", error->rank,
-                         cp_status_text(error->status));
+        status = error->rank < 0
+                     ? cp_fail(error->status, "a multicast ended with: %s", cp_device_explain(device, error->status))
+                     : cp_fail(error->status, "an operation on rank %d ended with: %s", error->rank,
+                               cp_status_text(error->status));
         error->status = CP_OK;
     }
     cp_device_leave(device);

@@ -263,4 +263,10 @@ static inline cp_status cp_check_timeout(int64_t timeout)
 
 cp_status cp_device_check_rank(const cp_device *device, int rank);
 
+/* Words for a status that has come without a rank: the last failure, if that may be its cause. */
+static inline const char *cp_device_explain(const cp_device *device, cp_status status)
+{
+    return status == CP_ERR_PEER && device->failures ? device->last_failure : cp_status_text(status);
+}
+
 #endif
