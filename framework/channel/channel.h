@@ -68,6 +68,7 @@ struct cp_peer {
     bool is_unsent; /* In the device's list. */
     bool failed;
     bool said_farewell, heard_farewell;
+    int32_t blamed; /* The rank that its farewell named. */
     cp_node unsent_node;
 
     /* For each lane: the charge still to be consumed before credit goes back, and the sender's whole allowance. */
@@ -134,6 +135,7 @@ struct cp_channel {
     int64_t credit_initial, credit_max, credit_budget;
     bool closing;       /* All is handled, so a rank that goes now has not failed the user. */
     unsigned farewells; /* Ranks that have given up closing together. */
+    int32_t blamed;     /* The rank for whose failure this one has. */
     int port_count;
     cp_port ports[CP_TRANSPORTS_MAX], self_port;
     cp_transport *self;
@@ -154,7 +156,7 @@ bool cp_channel_drain(cp_device *device, int64_t deadline);
 
 /* For closing after a failure: the first tells every rank that this rank is leaving, as far as it can without
  * waiting. The second finishes that, and serves the peer until it says the same or the deadline comes. */
-void cp_channel_start_parting(cp_device *device);
+void cp_channel_start_parting(cp_device *device, int blamed);
 void cp_channel_part(cp_device *device, int64_t deadline);
 
 /* Each ends whatever is still pending. The first closes the links, and the second the transports. */
@@ -190,6 +192,12 @@ static inline cp_status cp_peer_ready(cp_peer *peer)
 static inline bool cp_peer_is_gone(const cp_peer *peer)
 {
     return peer->failed || peer->heard_farewell;
+}
+
+/* The rank whose failure keeps the peer from doing its part. */
+static inline int cp_peer_culprit(const cp_peer *peer)
+{
+    return peer->heard_farewell ? peer->blamed : peer->rank;
 }
 
 /* Wakes the rank's waits, after a store to its mapped memory. */

@@ -61,7 +61,9 @@ bool cp_channel_drain(cp_device *device, int64_t deadline)
 
 cp_receipt cp_farewell_receive(cp_peer *peer, cp_record record, const char *body)
 {
-    (void)record, (void)body;
+    if (cp_record_header_size(record) != sizeof peer->blamed)
+        return CP_MALFORMED;
+    memcpy(&peer->blamed, body, sizeof peer->blamed);
     peer->heard_farewell = true;
     peer->port->channel->farewells++;
     return CP_CONSUMED;
@@ -77,7 +79,7 @@ static bool all_parted(void *arg)
             continue;
         if (!peer->said_farewell && is_empty(peer) && !peer->announced.first) {
             peer->said_farewell = true;
-            cp_channel_control(peer, CP_RECORD_FAREWELL, 0, NULL, 0);
+            cp_channel_control(peer, CP_RECORD_FAREWELL, 0, &channel->blamed, sizeof channel->blamed);
         }
         if (!peer->said_farewell || !peer->heard_farewell)
             parted = false;
@@ -85,8 +87,9 @@ static bool all_parted(void *arg)
     return parted;
 }
 
-void cp_channel_start_parting(cp_device *device)
+void cp_channel_start_parting(cp_device *device, int blamed)
 {
+    device->channel->blamed = blamed;
     for (int rank = 0; rank < device->size; rank++)
         cp_channel_peer(device->channel, rank);
     all_parted(device->channel);

@@ -86,7 +86,7 @@ static bool round_is_over(void *arg)
             /* A link lets the component notice the peer's death. */
             if (cp_peer_ready(peer) == CP_OK && !cp_peer_is_gone(peer))
                 return false;
-            trouble = (cp_trouble){CP_ERR_PEER, rank};
+            trouble = (cp_trouble){CP_ERR_PEER, cp_peer_culprit(peer)};
         }
         if (CP_UNLIKELY(trouble.status != CP_OK))
             cp_collective_trouble(collectives, (cp_status)trouble.status, trouble.rank);

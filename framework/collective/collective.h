@@ -11,6 +11,9 @@ void cp_collectives_destroy(cp_device *device);
 /* From now on a collective ends as soon as any failure is known, so it can be the last one. */
 void cp_collectives_begin_closing(cp_device *device);
 
+/* The rank that was the first to fail a collective, or else one that has failed, or else this one. */
+int cp_collectives_culprit(const cp_device *device);
+
 /* Takes the device's lock for a public collective on the group, and gives it back with the result. */
 cp_status cp_collective_enter(cp_group *group, const char *call);
 cp_status cp_collective_leave(cp_device *device, cp_status status);

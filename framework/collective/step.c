@@ -168,6 +168,12 @@ void cp_collectives_begin_closing(cp_device *device)
     device->collectives->trouble = device->collectives->failure;
 }
 
+int cp_collectives_culprit(const cp_device *device)
+{
+    const cp_trouble *failure = &device->collectives->failure;
+    return failure->status != CP_OK ? failure->rank : device->failures ? device->last_failed_rank : device->rank;
+}
+
 static bool gives_up(cp_collectives *collectives)
 {
     if (!collectives->closing)
@@ -203,7 +209,7 @@ void cp_step_receive(cp_collectives *collectives, int member, void *buffer, size
     cp_device_wait(device, receive_is_over, collectives, INT64_MAX,
                    CP_AWAIT_RANK(rank, collectives->closing ? "to close the device" : "to reach a collective"));
     if (!collectives->receive.begun)
-        cp_collective_trouble(collectives, CP_ERR_PEER, rank);
+        cp_collective_trouble(collectives, CP_ERR_PEER, cp_peer_culprit(peer));
     collectives->receive.peer = NULL;
 }
 

@@ -143,8 +143,9 @@ static cp_status close_devices(cp_job *job)
     if (!cp_outcome_note(&first, leave_together(job, &dropped))) {
         const int64_t deadline = drain_deadline(job);
         drop_unhandled(job);
+        const int culprit = cp_collectives_culprit(device_at(job->closing.first));
         CP_LIST_EACH (node, &job->closing)
-            cp_channel_start_parting(device_at(node));
+            cp_channel_start_parting(device_at(node), culprit);
         CP_LIST_EACH (node, &job->closing)
             cp_channel_part(device_at(node), deadline);
     } else if (dropped) {

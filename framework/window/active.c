@@ -55,7 +55,8 @@ static cp_status await_count(count_wait *wait)
         return CP_OK;
     if (wait->peer->failed)
         return cp_peer_error(wait->peer);
-    return cp_fail(CP_ERR_PEER, "rank %d has left the window's epoch, after a failure", wait->peer->rank);
+    return cp_fail(CP_ERR_PEER, "rank %d has left the window's epoch, after the failure of rank %d", wait->peer->rank,
+                   cp_peer_culprit(wait->peer));
 }
 
 static cp_status send_count(const cp_window *window, const cp_window_target *target, size_t field, uint64_t count)
