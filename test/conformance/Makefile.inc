@@ -27,7 +27,7 @@ check_PROGRAMS += %D%/composing
 check_PROGRAMS += %D%/contention
 %C%_contention_LDADD = $(CONFORMANCE_LIBS)
 check_PROGRAMS += %D%/failure
-%C%_failure_LDADD = $(CONFORMANCE_LIBS)
+%C%_failure_LDADD = $(FAULT_LIBS)
 check_PROGRAMS += %D%/flood
 %C%_flood_LDADD = $(CONFORMANCE_LIBS)
 check_PROGRAMS += %D%/host_loop
@@ -94,7 +94,7 @@ check_PROGRAMS += %D%/windows %D%/window_failure
 	%D%/window/properties.c %D%/window/threads.c
 %C%_windows_LDADD = $(CONFORMANCE_LIBS)
 %C%_window_failure_SOURCES = %D%/window/failure.c %D%/window/common.c
-%C%_window_failure_LDADD = $(CONFORMANCE_LIBS)
+%C%_window_failure_LDADD = $(FAULT_LIBS)
 C_TESTS += %D%/window/pollers
 %C%_window_pollers_LDADD = $(CONFORMANCE_LIBS)
 

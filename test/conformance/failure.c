@@ -1,11 +1,12 @@
-/* The last rank is killed. Whatever the others were doing with it ends once with CP_ERR_PEER, and they keep talking.
- * Usage: failure SCENE, under a launcher that lets the others go on. Each that passes prints "survived". */
+/* The last rank is killed. Whatever the others were doing with it ends once with CP_ERR_PEER, within 2 s, and they
+ * keep talking. Usage: failure SCENE, under a launcher that lets the others go on. Each that passes prints "survived".
+ */
+#include "../faults/death.h"
 #include "exposed.h"
 #include "letters.h"
 
 #include <commparams/tag.h>
 
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,52 +14,29 @@
 enum { DATA, CONSENT, CHAT, CAST };
 
 static int victim;
-static uint64_t failures;
-
-static void on_failure(int rank, const char *reason, void *unused)
-{
-    (void)unused;
-    CHECK_THAT(rank == victim, "rank %d was given up: %s", rank, reason);
-    CHECK(*reason);
-    failures++;
-}
 
 /* The victim dies when all the others have come this far, and makes no progress on here.device until then. */
 static void kill_victim(void)
 {
-    cp_endpoint *aside = cp_device_endpoint(here.aside, 0);
-    if (here.rank != victim) {
-        CHECK_OK(cp_am_send(aside, victim, CONSENT, NULL, 0, 0));
+    let_go_last(victim);
+    if (here.rank != victim)
         return;
-    }
-    uint64_t consents = 0;
-    CHECK_OK(cp_am_register(aside, CONSENT, count_message, &consents));
-    here.device = here.aside;
-    await_count(&consents, (uint64_t)victim);
     pause_for(20 * MILLISECOND); /* For the others to fall asleep. */
-    raise(SIGKILL);
+    die_now();
 }
 
 static void start(const char *const *settings)
 {
     open_connected_device(settings);
-    CHECK_OK(cp_on_failure(here.device, on_failure, NULL));
+    expect_failure_of(victim);
     CHECK_STATUS(cp_peer_status(here.device, victim), CP_OK);
-}
-
-static void check_names_victim(void)
-{
-    char name[32];
-    snprintf(name, sizeof name, "rank %d", victim);
-    CHECK_CONTAINS(cp_last_error(), name);
 }
 
 static void wait_through_the_failure(const char *const *settings)
 {
     start(settings);
     kill_victim();
-    CHECK_STATUS(cp_wait_until(here.device, never, NULL, CP_FOREVER), CP_ERR_PEER);
-    check_names_victim();
+    CHECK_BLAMES(cp_wait_until(here.device, never, NULL, CP_FOREVER), victim);
     linger(); /* The failure is reported once. */
 }
 
@@ -80,16 +58,14 @@ static void blocked_on_backlog(void)
     do
         status = cp_am_send(here.endpoint, victim, DATA, sample_bytes(0), KIB, 0);
     while (status == CP_OK);
-    CHECK_STATUS(status, CP_ERR_PEER);
-    check_names_victim();
+    CHECK_BLAMES(status, victim);
 }
 
 static void blocked_on_rendezvous(void)
 {
     start(NULL);
     kill_victim();
-    CHECK_STATUS(cp_am_send(here.endpoint, victim, DATA, sample_bytes(0), 4 * MIB, 0), CP_ERR_PEER);
-    check_names_victim();
+    CHECK_BLAMES(cp_am_send(here.endpoint, victim, DATA, sample_bytes(0), 4 * MIB, 0), victim);
 }
 
 static void count_failed_event(const cp_event *event, void *count)
@@ -114,18 +90,28 @@ static void with_posts_pending(void)
     start(SETTINGS("backlog_max=1G"));
     cp_completion *callback;
     cp_completion *counter;
+    cp_completion *queue;
     CHECK_OK(cp_callback_create(here.device, count_failed_event, &ended, &callback));
     CHECK_OK(cp_counter_create(here.device, &counter));
+    CHECK_OK(cp_queue_create(here.device, &queue));
     for (int post = 0; here.rank != victim && post < POSTS; post++) {
         post_large(victim, callback);
         post_large(victim, counter);
+        post_large(victim, queue);
     }
     kill_victim();
-    CHECK_STATUS(cp_counter_wait(counter, POSTS, CP_FOREVER), CP_ERR_PEER);
+    CHECK_BLAMES(cp_counter_wait(counter, POSTS, CP_FOREVER), victim);
     while (!failures)
         CHECK_COMPARE(cp_progress(here.device), >=, 0);
     CHECK_EQUAL(ended, POSTS);
     CHECK_EQUAL(cp_counter_value(counter), POSTS);
+    cp_event event;
+    for (int post = 0; post < POSTS; post++) {
+        CHECK_STATUS(cp_queue_wait(queue, &event, 0), CP_OK);
+        CHECK(event.status == CP_ERR_PEER && event.rank == victim);
+    }
+    CHECK_STATUS(cp_queue_pop(queue, &event), CP_RETRY);
+    CHECK_STATUS(cp_completion_destroy(queue), CP_OK);
     CHECK_STATUS(cp_completion_destroy(callback), CP_OK);
     CHECK_STATUS(cp_completion_destroy(counter), CP_OK);
 }
@@ -167,10 +153,9 @@ static void with_composed_messages_pending(void)
     while (!failures || !cp_counter_value(counter))
         CHECK_COMPARE(cp_progress(here.device), >=, 0);
     CHECK_EQUAL(ended, posts);
-    CHECK_STATUS(cp_counter_wait(counter, 1, 0), CP_ERR_PEER);
-    CHECK_STATUS(cp_am_commit(&open, 0), CP_ERR_PEER);
-    CHECK_STATUS(multicast(MIB, NULL), CP_ERR_PEER);
-    check_names_victim();
+    CHECK_BLAMES(cp_counter_wait(counter, 1, 0), victim);
+    CHECK_BLAMES(cp_am_commit(&open, 0), victim);
+    CHECK_BLAMES(multicast(MIB, NULL), victim);
     CHECK_EQUAL(casts, 2);
     CHECK_EQUAL(cp_counter_value(counter), 1);
     await_all_back();
@@ -213,20 +198,19 @@ static void with_tags_pending(void)
     CHECK_OK(cp_tag_post(here.endpoint, &(cp_tagged){CP_STRUCT(cp_tagged), .rank = victim, .payload = sample_bytes(0),
                                                      .size = MIB, .completion = callback}));
     kill_victim();
-    CHECK_STATUS(here.rank == 0 ? cp_tag_send(here.endpoint, victim, 0, sample_bytes(0), MIB, 0)
+    CHECK_BLAMES(here.rank == 0 ? cp_tag_send(here.endpoint, victim, 0, sample_bytes(0), MIB, 0)
                                 : cp_tag_receive(here.endpoint, victim, TAG_NEVER, NULL, 0, NULL, CP_FOREVER),
-                 CP_ERR_PEER);
-    check_names_victim();
+                 victim);
     while (!failures)
         CHECK_COMPARE(cp_progress(here.device), >=, 0);
     CHECK_EQUAL(ended, 3);
     CHECK_STATUS(cp_tag_cancel(here.endpoint, CP_ANY_SOURCE, TAG_NEVER, NULL), CP_OK);
     CHECK_STATUS(cp_tag_receive(here.endpoint, victim, TAG_LEFT, buffer, MIB, NULL, 0), CP_OK);
     CHECK_BYTES(buffer, sample_bytes(0), 8);
-    CHECK_STATUS(cp_tag_receive(here.endpoint, CP_ANY_SOURCE, TAG_OFFERED, buffer, MIB, NULL, 0), CP_ERR_PEER);
-    CHECK_STATUS(cp_tag_receive(here.endpoint, victim, CP_ANY_TAG, NULL, 0, NULL, CP_FOREVER), CP_ERR_PEER);
-    CHECK_STATUS(cp_tag_probe(here.endpoint, victim, CP_ANY_TAG, NULL), CP_ERR_PEER);
-    CHECK_STATUS(cp_tag_send(here.endpoint, victim, 0, NULL, 0, 0), CP_ERR_PEER);
+    CHECK_BLAMES(cp_tag_receive(here.endpoint, CP_ANY_SOURCE, TAG_OFFERED, buffer, MIB, NULL, 0), victim);
+    CHECK_BLAMES(cp_tag_receive(here.endpoint, victim, CP_ANY_TAG, NULL, 0, NULL, CP_FOREVER), victim);
+    CHECK_BLAMES(cp_tag_probe(here.endpoint, victim, CP_ANY_TAG, NULL), victim);
+    CHECK_BLAMES(cp_tag_send(here.endpoint, victim, 0, NULL, 0, 0), victim);
 }
 
 static uint64_t placed, landed;
@@ -247,7 +231,7 @@ static void count_landing(const cp_message *message, void *buffer)
 static void die(const cp_message *message, void *unused)
 {
     (void)message, (void)unused;
-    raise(SIGKILL);
+    die_now();
 }
 
 /* A component that fetches the payload itself may have all of it. */
@@ -274,7 +258,7 @@ static void while_sending_to_us(void)
         await_count(&placed, 1);
     }
     kill_victim();
-    CHECK_STATUS(cp_wait_until(here.device, never, NULL, CP_FOREVER), CP_ERR_PEER);
+    CHECK_BLAMES(cp_wait_until(here.device, never, NULL, CP_FOREVER), victim);
     CHECK_EQUAL(landed, 1);
 }
 
@@ -294,7 +278,7 @@ static void in_mid_transfer(void)
     CHECK_OK(cp_am_register_placed(here.endpoint, DATA, place, count_landing, buffer));
     await_count(&placed, 1);
     CHECK_OK(cp_am_send(here.endpoint, victim, CONSENT, NULL, 0, 0));
-    CHECK_STATUS(cp_wait_until(here.device, never, NULL, CP_FOREVER), CP_ERR_PEER);
+    CHECK_BLAMES(cp_wait_until(here.device, never, NULL, CP_FOREVER), victim);
     CHECK_EQUAL(landed, 1);
     free(buffer);
 }
@@ -303,11 +287,11 @@ static void check_collectives_fail(void)
 {
     int value = 0;
     int all[RANKS_MAX];
-    CHECK_STATUS(cp_barrier(here.device), CP_ERR_PEER);
-    CHECK_STATUS(cp_allreduce(here.device, &value, all, 1, CP_INT32, CP_SUM), CP_ERR_PEER);
-    CHECK_STATUS(cp_allgather(here.device, &value, all, sizeof value), CP_ERR_PEER);
-    CHECK_STATUS(cp_broadcast(here.device, &value, sizeof value, victim), CP_ERR_PEER);
-    CHECK_STATUS(cp_barrier(here.device), CP_ERR_PEER);
+    CHECK_BLAMES(cp_barrier(here.device), victim);
+    CHECK_BLAMES(cp_allreduce(here.device, &value, all, 1, CP_INT32, CP_SUM), victim);
+    CHECK_BLAMES(cp_allgather(here.device, &value, all, sizeof value), victim);
+    CHECK_BLAMES(cp_broadcast(here.device, &value, sizeof value, victim), victim);
+    CHECK_BLAMES(cp_barrier(here.device), victim);
 }
 
 static void in_collectives(void)
@@ -332,22 +316,13 @@ static void while_others_are_in_a_barrier(void)
     kill_victim();
     int value = 0;
     if (cp_broadcast(here.device, &value, sizeof value, victim - 2) == CP_OK)
-        CHECK_STATUS(cp_barrier(here.device), CP_ERR_PEER);
+        CHECK_BLAMES(cp_barrier(here.device), victim);
 }
 
 static void in_close(void)
 {
     start(NULL);
     kill_victim();
-}
-
-/* Other waits may still have the failure to report. */
-static void await_despite_failure(const uint64_t *count, uint64_t wanted)
-{
-    for (const int64_t began = now(); *count < wanted; CHECK(now() - began < PATIENCE)) {
-        const cp_status status = cp_wait_until(here.device, never, NULL, MILLISECOND);
-        CHECK(status == CP_ERR_TIMEOUT || status == CP_ERR_PEER);
-    }
 }
 
 static void beside_a_stalled_rank(void)
@@ -362,7 +337,7 @@ static void beside_a_stalled_rank(void)
     cp_endpoint *aside = cp_device_endpoint(here.aside, 0);
     if (here.rank == 0) {
         const int64_t began = now();
-        CHECK_STATUS(cp_device_close(here.device), CP_ERR_PEER);
+        CHECK_BLAMES(cp_device_close(here.device), victim);
         CHECK_COMPARE(now() - began, <, PATIENCE / 4); /* Far below the default peer_timeout. */
         CHECK_OK(cp_am_send(aside, 1, CHAT, NULL, 0, 0));
     } else {
@@ -421,12 +396,11 @@ static void in_one_sided_operations(void)
     }
     kill_victim();
     CHECK_STATUS(cp_region_free(heap.region), CP_OK);
-    CHECK_STATUS(cp_rma_flush(here.device, CP_ALL_RANKS), CP_ERR_PEER);
-    check_names_victim();
+    CHECK_BLAMES(cp_rma_flush(here.device, CP_ALL_RANKS), victim);
     CHECK_STATUS(cp_rma_flush(here.device, CP_ALL_RANKS), CP_OK);
-    CHECK_STATUS(cp_rma_flush(here.device, victim), CP_ERR_PEER);
-    CHECK_STATUS(cp_put(heap.of[victim], 0, result, 8, 0), CP_ERR_PEER);
-    CHECK_STATUS(cp_get(heap.of[victim], 0, result, MIB, 0), CP_ERR_PEER);
+    CHECK_BLAMES(cp_rma_flush(here.device, victim), victim);
+    CHECK_BLAMES(cp_put(heap.of[victim], 0, result, 8, 0), victim);
+    CHECK_BLAMES(cp_get(heap.of[victim], 0, result, MIB, 0), victim);
     CHECK_STATUS(cp_put(allocated.of[victim], 0, result, 8, 0),
                  cp_remote_pointer(allocated.of[victim]) ? CP_OK : CP_ERR_PEER);
     await_despite_failure(&failures, 1);
@@ -450,16 +424,10 @@ static void in_one_sided_operations(void)
 static void check_aftermath(void)
 {
     await_despite_failure(&failures, 1);
-    CHECK_STATUS(cp_peer_status(here.device, victim), CP_ERR_PEER);
-    check_names_victim();
-    CHECK_STATUS(cp_am_send(here.endpoint, victim, DATA, NULL, 0, 0), CP_ERR_PEER);
+    CHECK_BLAMES(cp_peer_status(here.device, victim), victim);
+    CHECK_BLAMES(cp_am_send(here.endpoint, victim, DATA, NULL, 0, 0), victim);
     CHECK_EQUAL(statistic("peers_failed"), 1);
-
-    static uint64_t chats;
-    CHECK_OK(cp_am_register(here.endpoint, CHAT, count_message, &chats));
-    for (int rank = 0; rank < victim; rank++)
-        CHECK_STATUS(cp_am_send(here.endpoint, rank, CHAT, sample_bytes(0), MIB, 0), CP_OK);
-    await_despite_failure(&chats, (uint64_t)victim);
+    talk_without(victim);
     CHECK_EQUAL(failures, 1);
 }
 
@@ -495,6 +463,9 @@ int main(int argc, char **argv)
     if (scenes[scene].has_aftermath)
         check_aftermath();
     CHECK_STATUS(cp_close(here.job), CP_ERR_PEER);
+    check_error_names(victim);
+    if (scenes[scene].play == in_close)
+        check_prompt();
     puts("survived");
     return 0;
 }

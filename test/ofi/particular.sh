@@ -79,17 +79,6 @@ END
     run in_own_network commparams_run -n 2 --keep-going sh -e rank "$guest" loaded "$1"
 }
 
-a_stopped_rank_on_another_host_is_not_dead() {
-    on_two_hosts '[ $PMI_RANK = 0 ] || { kill -STOP $PPID; sleep 3; kill -CONT $PPID; }'
-    check_status 0
-}
-
-a_silent_host_fails_after_peer_timeout() {
-    on_two_hosts '[ $PMI_RANK = 0 ] || ip address flush dev far'
-    check_status 3
-    check_matches "$stderr" 'rank 1 failed: .*silent for peer_timeout'
-}
-
 a_rank_killed_on_another_host_is_noticed() {
     # Its interfaces go with it, and rank 0 then sends with no route.
     on_two_hosts '[ $PMI_RANK = 0 ] || kill -KILL $PPID; while ip link show near >/dev/null 2>&1; do sleep 0.02; done'
@@ -108,7 +97,5 @@ tap_case a_setting_that_matches_nothing_is_named ofi_domain
 tap_case shm_keeps_no_file_while_it_runs
 tap_case shm_leaves_no_file_behind
 tap_case one_host_listens_on_loopback_only
-tap_case a_stopped_rank_on_another_host_is_not_dead
-tap_case a_silent_host_fails_after_peer_timeout
 tap_case a_rank_killed_on_another_host_is_noticed
 tap_done

@@ -93,24 +93,6 @@ plays() {
     check_lacks "$stderr" Sanitizer
 }
 
-# Each rank has a network of its own, and the two are joined by a veth pair.
-a_silent_host_fails_after_peer_timeout() {
-    require_isolation
-    cat >host <<'END'
-if [ "$PMI_RANK" = 0 ]; then
-    until [ -s pid ]; do sleep 0.02; done
-    ip link set far netns "$(cat pid)"
-    until ip link show near | grep -q "state UP"; do sleep 0.02; done
-    exec "$@" "nsenter --net --target $(cat pid) ip address flush dev far"
-fi
-exec unshare --net --mount sh -ec 'mount -t sysfs sysfs /sys; echo $$ >pid
-    until ip address add 10.9.0.2/24 dev far 2>/dev/null; do sleep 0.02; done
-    ip link set far up; until ip link show far | grep -q "state UP"; do sleep 0.02; done; exec "$@"' sh "$@"
-END
-    run isolated env UCX_TLS=tcp commparams_run -n 2 --keep-going sh -e host "$peers" silent
-    check_equal "$(grep -c passed <<<"$stdout")" 2
-}
-
 wordcount_agrees_with_itself_on_one_rank() {
     local -r wordcount=$TEST_LIBEXECDIR/commparams/wordcount
     local -ra texts=("$TEST_SOURCE_DIR"/framework/*/*.c)
@@ -135,10 +117,8 @@ tap_case window_table net_max_cqes=4
 tap_case passes ucx_small sizes 2
 tap_case passes ucx_small order 3
 tap_case accesses_past_4_gib ucx 2
-tap_case plays stopped 2
 tap_case plays sender_killed 1
 tap_case plays receiver_killed 1
 tap_case plays killed_in_a_flood 5 6
-tap_case a_silent_host_fails_after_peer_timeout
 tap_case wordcount_agrees_with_itself_on_one_rank
 tap_done

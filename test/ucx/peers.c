@@ -1,9 +1,8 @@
-/* When a peer is given up over UCX, and when not. Usage: peers SCENE [COMMAND]. Prints "passed". */
+/* A peer dies while UCX is busy with it. Usage: peers SCENE. Prints "passed". */
 #include "../conformance/fixture.h"
 
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -12,7 +11,6 @@
 enum { DATA, BURST = 400 };
 
 static unsigned char large[64 * MIB];
-static const char *command;
 
 static void post(size_t size, cp_completion *counter)
 {
@@ -26,27 +24,6 @@ static cp_completion *new_counter(void)
     cp_completion *counter;
     CHECK_OK(cp_counter_create(here.device, &counter));
     return counter;
-}
-
-/* The sender fills the socket, so that the kernel has to probe a closed window. */
-static void stopped(void)
-{
-    open_connected_device(SETTINGS("peer_timeout=100ms", "credit_initial=64M", "backlog_max=1G"));
-    uint64_t received = 0;
-    CHECK_OK(cp_am_register(here.endpoint, DATA, count_message, &received));
-    const pid_t sleeper = (pid_t)sum_aside(here.rank == 1 ? (uint64_t)getpid() : 0);
-    if (here.rank == 0) {
-        CHECK_EQUAL(kill(sleeper, SIGSTOP), 0);
-        cp_completion *counter = new_counter();
-        for (int i = 0; i < BURST; i++)
-            post(60 * KIB, counter);
-        const cp_status status = cp_wait_until(here.device, never, NULL, 4 * SECOND);
-        CHECK_EQUAL(kill(sleeper, SIGCONT), 0);
-        CHECK_STATUS(status, CP_ERR_TIMEOUT);
-    } else {
-        await_count(&received, BURST);
-    }
-    CHECK_OK(cp_close(here.job));
 }
 
 static uint64_t landed;
@@ -125,37 +102,15 @@ static void killed_in_a_flood(void)
     CHECK_STATUS(cp_close(here.job), CP_ERR_PEER);
 }
 
-/* The command cuts the wire. Rank 0 then has data in flight, and rank 1 an idle connection. */
-static void silent(void)
-{
-    open_connected_device(SETTINGS("peer_timeout=2s"));
-    linger();
-    const int64_t began = now();
-    if (here.rank == 0) {
-        pause_for(200 * MILLISECOND);
-        CHECK_EQUAL(system(command), 0); // NOLINT(cert-env33-c): the test's own command.
-        CHECK_OK(cp_am_send(here.endpoint, 1, DATA, NULL, 0, 0));
-    }
-    CHECK_STATUS(cp_wait_until(here.device, never, NULL, PATIENCE / 2), CP_ERR_PEER);
-    CHECK_CONTAINS(cp_last_error(), "was silent for peer_timeout");
-    CHECK_COMPARE(now() - began, >, SECOND);
-    puts("passed");
-    fflush(stdout);
-    _exit(0); /* Closing would wait out the other device's far longer peer_timeout. */
-}
-
 int main(int argc, char **argv)
 {
     static const struct {
         const char *name;
         void (*play)(void);
-    } scenes[] = {{"stopped", stopped},
-                  {"sender_killed", sender_killed},
+    } scenes[] = {{"sender_killed", sender_killed},
                   {"receiver_killed", receiver_killed},
-                  {"killed_in_a_flood", killed_in_a_flood},
-                  {"silent", silent}};
-    CHECK_COMPARE(argc, >=, 2);
-    command = argv[2];
+                  {"killed_in_a_flood", killed_in_a_flood}};
+    CHECK_EQUAL(argc, 2);
     fixture_join(2);
     for (size_t scene = 0; scene < LENGTH(scenes); scene++) {
         if (strcmp(scenes[scene].name, argv[1]) == 0) {

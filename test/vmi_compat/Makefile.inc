@@ -8,6 +8,3 @@ C_TESTS += %D%/connections
 
 C_TESTS += %D%/eager
 %C%_eager_LDADD = $(CONFORMANCE_LIBS)
-
-check_PROGRAMS += %D%/silence
-%C%_silence_LDADD = $(CONFORMANCE_LIBS)

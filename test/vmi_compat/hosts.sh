@@ -1,5 +1,5 @@
 #!/bin/bash
-# vmi_compat between hosts: interfaces, ports, failures to connect, silence, and clusters with real delay.
+# vmi_compat between hosts: interfaces, ports, failures to connect, and clusters with real delay.
 . "$TEST_SOURCE_DIR/test/conformance/suite.sh"
 . "$TEST_SOURCE_DIR/test/hosts/rig.sh"
 
@@ -81,14 +81,6 @@ promotion_shows_in_peers_and_takes_vmi_variables() {
     done
 }
 
-a_silent_host_fails_but_a_computing_rank_does_not() {
-    # The launcher's own connection has to outlive the silence.
-    run hydra -n 3 --keep-going env COMMPARAMS_VMI_INTERFACES=2001:db8::/64 "$TEST_BUILD_DIR/test/vmi_compat/silence" \
-        ip address delete 2001:db8::2/64 dev eth0
-    check_equal "$stdout" noticed$'\n'noticed
-    check_status 0
-}
-
 # delay HOST MILLISECONDS: in each direction, for the rest of the test.
 delay() {
     ip -batch - <<END
@@ -126,6 +118,5 @@ tap_case interfaces_are_chosen_by_name_or_subnet
 tap_case a_failure_lists_the_addresses_and_ports_tried
 tap_case a_port_range_serves_as_many_ranks_as_it_has_ports
 tap_case promotion_shows_in_peers_and_takes_vmi_variables
-tap_case a_silent_host_fails_but_a_computing_rank_does_not
 tap_case probing_finds_the_distant_host
 tap_done

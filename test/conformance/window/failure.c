@@ -1,19 +1,13 @@
 /* The last of four ranks is killed inside a fence, while it holds locks and has epochs open on other windows. Each
  * survivor is blocked on something else then, and goes on to meet the rest. Each that passes prints "survived". */
+#include "../../faults/death.h"
 #include "common.h"
 
-#include <signal.h>
 #include <stdio.h>
 
 enum { VICTIM = 3, BLOCKED = 0, DIE };
 
 static test_window locked, fenced, half_fenced, read_from, grouped, untouched;
-
-static void check_blames_victim(cp_status status)
-{
-    CHECK_STATUS(status, CP_ERR_PEER);
-    CHECK_CONTAINS(cp_last_error(), "rank 3");
-}
 
 static void on_blocked(const cp_message *message, void *unused)
 {
@@ -25,7 +19,7 @@ static void die(const cp_message *message, void *unused)
 {
     (void)message, (void)unused;
     compute_until(&board->queued, VICTIM);
-    raise(SIGKILL);
+    die_now();
 }
 
 static void play_victim(void)
@@ -47,6 +41,7 @@ static void outlive_locks(void)
     for (int member = 0; member < VICTIM; member++) {
         const cp_status status = cp_window_lock(locked.handle, member, CP_LOCK_EXCLUSIVE, 0);
         CHECK_OK(status);
+        check_prompt();
         board->step[member] += status == CP_ABANDONED;
         CHECK_STATUS(cp_window_unlock(locked.handle, member), CP_OK);
     }
@@ -54,12 +49,12 @@ static void outlive_locks(void)
 
 static void outlive_fence(void)
 {
-    check_blames_victim(cp_window_fence(fenced.handle, 0));
+    CHECK_BLAMES(cp_window_fence(fenced.handle, 0), VICTIM);
 }
 
 static void outlive_exposure(void)
 {
-    check_blames_victim(cp_window_wait(grouped.handle));
+    CHECK_BLAMES(cp_window_wait(grouped.handle), VICTIM);
 }
 
 /* The survivors' part of an epoch still takes place, and later ones without the victim succeed. */
@@ -94,9 +89,9 @@ static void play_survivor(void)
     /* The victim's first signal left, so some may pass the fence that it was in. */
     const cp_status status = cp_window_fence(half_fenced.handle, 0);
     CHECK(status == CP_OK || status == CP_ERR_PEER);
-    check_blames_victim(cp_window_fence(half_fenced.handle, 0));
-    check_blames_victim(cp_window_unlock_all(read_from.handle));
-    check_blames_victim(cp_window_lock(locked.handle, VICTIM, CP_LOCK_SHARED, 0));
+    CHECK_BLAMES(cp_window_fence(half_fenced.handle, 0), VICTIM);
+    CHECK_BLAMES(cp_window_unlock_all(read_from.handle), VICTIM);
+    CHECK_BLAMES(cp_window_lock(locked.handle, VICTIM, CP_LOCK_SHARED, 0), VICTIM);
     for (int i = 0; i < 2; i++) {
         check_group_epoch(i ? &grouped : &untouched, cp_device_group(here.device), CP_ERR_PEER);
         check_group_epoch(i ? &grouped : &untouched, survivors, CP_OK);
@@ -130,7 +125,10 @@ int main(void)
     barrier();
     if (here.rank == VICTIM)
         play_victim();
+    expect_failure_of(VICTIM);
     play_survivor();
+    await_despite_failure(&failures, 1);
+    talk_without(VICTIM);
     CHECK_STATUS(cp_close(here.job), CP_ERR_PEER);
     puts("survived");
     return 0;
