@@ -10,7 +10,11 @@ enum {
     ALIGNMENT = 32, /* A frame of one small message never straddles two cache lines. */
     /* After a small frame the producer clears this far ahead, so that the next one need not wait for a second line. */
     CLEAR_AHEAD = 512,
-    SMALL_FRAME = 128
+    SMALL_FRAME = 128,
+    /* In a stream of frames up to this size, the producer asks for the next frame's lines, but for those that the
+     * consumer reads ahead. Stores would ask for them one after another. */
+    FETCHED_FRAME = 1100,
+    CONSUMERS_LEAD = 192
 };
 
 /* A frame that needs most of a line ends on one, so that the next like it takes one line and not two. */
@@ -126,7 +130,11 @@ static inline __attribute__((always_inline)) void publish(shm_link *link, size_t
     atomic_store_explicit(mark_at(lane, mask, link->lane_tail), (uint64_t)link->seen_of_peer << 32 | kind | size,
                           memory_order_release);
     link->lane_tail = end;
-    link->frames_since_seen++;
+    if (++link->frames_since_seen > 2 && size <= FETCHED_FRAME) {
+        const uint64_t from = shm_round_up(end + CONSUMERS_LEAD, LINE);
+        for (uint64_t at = from; at < shm_min(from + size, link->lane_limit); at += LINE)
+            prefetch_to_write(mark_at(lane, mask, at));
+    }
     if (size <= SMALL_FRAME)
         for (const uint64_t goal = shm_min(end + CLEAR_AHEAD, link->lane_limit); cleared < goal; cleared += ALIGNMENT)
             atomic_store_explicit(mark_at(lane, mask, cleared), 0, memory_order_relaxed);

@@ -148,7 +148,7 @@ static void count_towards_lane(shm_transport *transport, unsigned index, uint32_
     shm_lane_offer(transport, index);
 }
 
-int shm_ring_poll(shm_transport *transport)
+static __attribute__((noinline)) int drain(shm_transport *transport)
 {
     const shm_geometry *geometry = &transport->geometry;
     const uint64_t stop = transport->ring_head + transport->max_polls;
@@ -170,4 +170,9 @@ int shm_ring_poll(shm_transport *transport)
     if (frames)
         shm_made_room(transport);
     return frames;
+}
+
+int shm_ring_poll(shm_transport *transport)
+{
+    return SHM_UNLIKELY(next_claim(transport)) ? drain(transport) : 0;
 }

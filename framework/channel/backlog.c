@@ -136,7 +136,7 @@ void cp_channel_submit(cp_peer *peer, cp_flow *flow, cp_source *source, unsigned
         peer->device->stats.backlog_entries++;
         enqueue(peer, flow, source);
     }
-    if (!(flags & CP_MORE) && !peer->device->dispatching)
+    if (!cp_peer_holds(peer, flags))
         cp_channel_send_frame(peer);
 }
 
@@ -210,7 +210,7 @@ cp_status cp_channel_post(cp_peer *peer, cp_record record, const void *header, s
     if (peer->failed)
         return cp_peer_error(peer);
     /* What was held for this post must not wait for one that is refused or queued. */
-    if (!(flags & CP_MORE) && !peer->device->dispatching)
+    if (!cp_peer_holds(peer, flags))
         cp_channel_send_frame(peer);
     if (status != CP_OK)
         return status;

@@ -233,11 +233,17 @@ CP_HOT_INLINE char *cp_channel_claim(cp_peer *peer, unsigned lane, size_t span, 
     return room;
 }
 
+/* Whether the frame of a record with those flags waits for more. */
+CP_HOT_INLINE bool cp_peer_holds(const cp_peer *peer, unsigned flags)
+{
+    return (flags & CP_MORE) || peer->device->dispatching;
+}
+
 /* Puts a record into a frame if room and credit allow. `record` has no sizes yet. */
 CP_HOT_INLINE bool cp_channel_put(cp_peer *peer, unsigned lane, cp_record record, const void *header,
                                   size_t header_size, const void *payload, size_t size, unsigned flags)
 {
-    const bool hold = (flags & CP_MORE) || peer->device->dispatching;
+    const bool hold = cp_peer_holds(peer, flags);
     char *room = cp_channel_claim(peer, lane, sizeof record + cp_align8(header_size) + cp_align8(size), hold);
     if (CP_UNLIKELY(!room))
         return false;

@@ -4,8 +4,9 @@
 
 #include <stdlib.h>
 
+/* Two whole words, which are copied without waiting for the stores that made them. */
 typedef struct step_header {
-    uint32_t signature;
+    uint64_t signature;
     cp_trouble trouble;
 } step_header;
 

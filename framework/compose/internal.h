@@ -54,6 +54,12 @@ static inline bool cp_am_is_scattered(const cp_am *am)
     return am->blocks > 1 || am->piece_count;
 }
 
+/* Of a message with no destination that leaves at once. The strategy after it is that of one that is queued. */
+static inline cp_strategy cp_strategy_carried(size_t size)
+{
+    return size ? CP_STRATEGY_MEDIUM_IMMEDIATE : CP_STRATEGY_SHORT_IMMEDIATE;
+}
+
 /* outgoing.c */
 cp_status cp_outgoing_setup(cp_composer *composer);
 cp_status cp_parcel_post(cp_parcel *parcel);

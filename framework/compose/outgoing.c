@@ -42,7 +42,7 @@ static void give_buffer(outgoing *message)
 {
     cp_composer *composer = message->composer;
     composer->pooled_in_flight -= message->buffer.pool == &composer->pools.payloads;
-    cp_payload_give(composer->device, &message->buffer);
+    cp_payload_give(composer->device, &composer->pools, &message->buffer);
     message->buffer = (cp_buffer){0};
 }
 
@@ -175,13 +175,11 @@ cp_strategy cp_strategy_for(const cp_parcel *parcel, cp_peer *peer, size_t size,
     const cp_am *am = &parcel->am;
     const cp_flow *flow = peer->obstacles ? cp_channel_flow(peer, lane, parcel->endpoint->index) : NULL;
     const bool is_clear = flow ? cp_flow_is_clear(peer, flow) : peer->credit[lane] > 0;
-    const bool is_queued =
-        !is_clear || ((am->flags | parcel->endpoint->implied_flags) & CP_MORE) || peer->device->dispatching;
+    const bool is_queued = !is_clear || cp_peer_holds(peer, am->flags | parcel->endpoint->implied_flags);
     if (size && !am->destination && (parcel->buffer.bytes || cp_am_is_scattered(am)))
         return is_built_on_heap(parcel, size) ? CP_STRATEGY_MEDIUM_MALLOCSRC : CP_STRATEGY_MEDIUM_PBUF;
-    const cp_strategy immediate = !size              ? CP_STRATEGY_SHORT_IMMEDIATE
-                                  : !am->destination ? CP_STRATEGY_MEDIUM_IMMEDIATE
-                                                     : way_to_destination(am, peer, size);
+    const cp_strategy immediate =
+        size && am->destination ? way_to_destination(am, peer, size) : cp_strategy_carried(size);
     return (cp_strategy)(immediate + is_queued);
 }
 

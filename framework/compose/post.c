@@ -104,7 +104,7 @@ cp_status cp_compose_take_for_copy(cp_parcel *parcel, size_t size)
     cp_composer *composer = parcel->endpoint->device->composer;
     const cp_status status = cp_compose_take_buffer(composer, size, parcel->am.flags, &parcel->buffer);
     if (status == CP_RETRY && !composer->pooled_in_flight)
-        return cp_payload_take_from_heap(composer->device, size, &parcel->buffer);
+        return cp_payload_take_from_heap(composer->device, &composer->pools, size, &parcel->buffer);
     return status;
 }
 
@@ -171,16 +171,47 @@ static cp_status check_and_post(cp_parcel *parcel)
         status = cp_compose_check(device, &parcel->am, false, &size);
     if (status == CP_OK)
         status = cp_compose_pack_and_post(parcel, size);
-    cp_payload_give(device, &parcel->buffer);
+    cp_payload_give(device, &device->composer->pools, &parcel->buffer);
     cp_device_leave(device);
     return status;
 }
 
-cp_status cp_am_post(cp_endpoint *endpoint, const cp_am *am)
+static CP_NOINLINE cp_status post_in_general(cp_endpoint *endpoint, const cp_am *am)
 {
     cp_parcel parcel;
     const cp_status status = begin(endpoint, am, &parcel);
     return status == CP_OK ? check_and_post(&parcel) : status;
+}
+
+/* Whether the message is good, contiguous and small, and asks for nothing but to be sent. */
+CP_HOT_INLINE bool is_plain(const cp_endpoint *endpoint, const cp_am *am)
+{
+    const cp_device *device = endpoint ? endpoint->device : NULL;
+    return device && am && am->struct_size == sizeof *am && (unsigned)am->rank < (unsigned)device->size &&
+           (unsigned)am->endpoint < CP_ENDPOINTS_MAX && am->handler < CP_HANDLERS && am->flags <= (CP_MORE | CP_TRY) &&
+           am->priority < device->messages->priorities && am->header_size <= CP_HEADER_MAX &&
+           (am->header || !am->header_size) && am->size < endpoint->short_limit && (am->payload || !am->size) &&
+           (!am->completion || am->completion->device == device) && !am->remote_completion && !am->blocks &&
+           !am->piece_count && !am->destination;
+}
+
+/* The short way makes no copy of the structure. A load that spans two of the caller's fresh stores has to wait for
+ * all earlier ones, and so for the last message's cache line to come from the peer. */
+cp_status cp_am_post(cp_endpoint *endpoint, const cp_am *am)
+{
+    if (!is_plain(endpoint, am) || cp_device_enter(endpoint->device) != CP_OK)
+        return post_in_general(endpoint, am);
+    cp_peer *peer = endpoint->peers[am->rank];
+    const unsigned lane = CP_LANE_USER + am->priority, flags = am->flags | endpoint->implied_flags;
+    const bool sent = peer && !peer->obstacles && am->size <= peer->fragment_max &&
+                      cp_channel_put(peer, lane, cp_message_record(endpoint, (unsigned)am->endpoint, am->handler, lane),
+                                     am->header, am->header_size, am->payload, am->size, flags);
+    if (CP_LIKELY(sent)) {
+        cp_count_sent(peer, am->size);
+        peer->stats.strategies[cp_strategy_carried(am->size) + cp_peer_holds(peer, flags)]++;
+    }
+    cp_device_leave(endpoint->device);
+    return CP_LIKELY(sent) ? CP_OK : post_in_general(endpoint, am);
 }
 
 cp_status cp_am_multicast(cp_endpoint *endpoint, const cp_am *am, const int *ranks, int count)

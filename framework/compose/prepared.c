@@ -25,7 +25,7 @@ static void free_message(cp_device *device, open_message *message)
 {
     if (message->frame)
         cp_channel_return_frame(message->frame);
-    cp_payload_give(device, &message->parcel.buffer);
+    cp_payload_give(device, &device->composer->pools, &message->parcel.buffer);
     if (message->parcel.am.destination)
         cp_remote_let_go(message->parcel.am.destination);
     cp_chain_remove(&message->chain);
@@ -155,7 +155,7 @@ static cp_status commit(open_message *message, size_t size, cp_strategy *strateg
     cp_parcel parcel = message->parcel;
     const cp_status status = cp_compose_pack_and_post(&parcel, size);
     if (!message->parcel.buffer.bytes)
-        cp_payload_give(parcel.endpoint->device, &parcel.buffer);
+        cp_payload_give(parcel.endpoint->device, &parcel.endpoint->device->composer->pools, &parcel.buffer);
     else
         message->parcel.buffer = parcel.buffer;
     if (status >= 0)

@@ -4,36 +4,6 @@
 
 #include <stdlib.h>
 
-typedef enum completion_kind { CALLBACK, COUNTER, QUEUE } completion_kind;
-
-/* A ring whose capacity is a power of two. */
-typedef struct event_ring {
-    cp_event *events;
-    size_t capacity, oldest, count;
-} event_ring;
-
-struct cp_completion {
-    cp_device *device;
-    completion_kind kind;
-    size_t expected;
-    cp_chain chain;
-    /* Operations that were done at once, and are signalled by the task. */
-    event_ring promised;
-    size_t open_promises;
-    cp_task keep_promises;
-    union {
-        struct {
-            cp_callback_fn *function;
-            void *arg;
-        } callback;
-        struct {
-            _Atomic uint64_t value;
-            cp_event first_error;
-        } counter;
-        event_ring queue;
-    };
-};
-
 typedef struct counter_goal {
     const cp_completion *counter;
     uint64_t value;
@@ -61,22 +31,22 @@ cp_status cp_callback_create(cp_device *device, cp_callback_fn *callback, void *
 {
     if (!callback)
         return cp_fail(CP_ERR_ARGUMENT, "cp_callback_create needs a function");
-    return create(device, &(cp_completion){.kind = CALLBACK, .callback = {callback, arg}}, completion);
+    return create(device, &(cp_completion){.kind = CP_COMPLETION_CALLBACK, .callback = {callback, arg}}, completion);
 }
 
 cp_status cp_counter_create(cp_device *device, cp_completion **counter)
 {
-    return create(device, &(cp_completion){.kind = COUNTER, .counter.value = 0}, counter);
+    return create(device, &(cp_completion){.kind = CP_COMPLETION_COUNTER, .counter.value = 0}, counter);
 }
 
 cp_status cp_queue_create(cp_device *device, cp_completion **queue)
 {
-    return create(device, &(cp_completion){.kind = QUEUE, .queue.events = NULL}, queue);
+    return create(device, &(cp_completion){.kind = CP_COMPLETION_QUEUE, .queue.events = NULL}, queue);
 }
 
 static void free_completion(cp_completion *completion)
 {
-    if (completion->kind == QUEUE)
+    if (completion->kind == CP_COMPLETION_QUEUE)
         free(completion->queue.events);
     free(completion->promised.events);
     free(completion);
@@ -106,12 +76,12 @@ cp_status cp_completion_destroy(cp_completion *completion)
     return status;
 }
 
-static cp_event *ring_slot(const event_ring *ring, size_t position)
+static cp_event *ring_slot(const cp_event_ring *ring, size_t position)
 {
     return &ring->events[(ring->oldest + position) & (ring->capacity - 1)];
 }
 
-static cp_event ring_take(event_ring *ring)
+static cp_event ring_take(cp_event_ring *ring)
 {
     const cp_event event = *ring_slot(ring, 0);
     ring->oldest++;
@@ -120,7 +90,7 @@ static cp_event ring_take(event_ring *ring)
 }
 
 /* Makes room for one event beyond those in the ring and `coming` others. */
-static cp_status ring_reserve(event_ring *ring, size_t coming)
+static cp_status ring_reserve(cp_event_ring *ring, size_t coming)
 {
     if (ring->count + coming < ring->capacity)
         return CP_OK;
@@ -131,23 +101,13 @@ static cp_status ring_reserve(event_ring *ring, size_t coming)
     for (size_t i = 0; i < ring->count; i++)
         events[i] = *ring_slot(ring, i);
     free(ring->events);
-    *ring = (event_ring){.events = events, .capacity = capacity, .count = ring->count};
+    *ring = (cp_event_ring){.events = events, .capacity = capacity, .count = ring->count};
     return CP_OK;
 }
 
-cp_status cp_completion_check(const cp_device *device, const cp_completion *completion, unsigned flags)
+cp_status cp_queue_reserve(cp_completion *queue)
 {
-    if (!completion)
-        return flags & CP_SIGNAL ? cp_fail(CP_ERR_ARGUMENT, "CP_SIGNAL needs a completion") : CP_OK;
-    return completion->device == device ? CP_OK
-                                        : cp_fail(CP_ERR_ARGUMENT, "the completion was made for another device");
-}
-
-cp_status cp_completion_expect(cp_completion *completion)
-{
-    const cp_status status = completion->kind == QUEUE ? ring_reserve(&completion->queue, completion->expected) : CP_OK;
-    completion->expected += status == CP_OK;
-    return status;
+    return ring_reserve(&queue->queue, queue->expected);
 }
 
 cp_status cp_completions_expect(cp_completion *first, cp_completion *second)
@@ -215,34 +175,35 @@ void cp_completion_signal(cp_completion *completion, const cp_event *event)
 {
     completion->expected--;
     switch (completion->kind) {
-    case CALLBACK:
+    case CP_COMPLETION_CALLBACK:
         completion->callback.function(event, completion->callback.arg);
         break;
-    case COUNTER:
+    case CP_COMPLETION_COUNTER:
         if (event->status != CP_OK && completion->counter.first_error.status == CP_OK)
             completion->counter.first_error = *event;
         add(completion, 1);
         break;
-    case QUEUE:
+    case CP_COMPLETION_QUEUE:
         *ring_slot(&completion->queue, completion->queue.count++) = *event;
         break;
     }
 }
 
-static inline bool is_a(const cp_completion *completion, completion_kind kind)
+static inline bool is_a(const cp_completion *completion, cp_completion_kind kind)
 {
     return completion && completion->kind == kind;
 }
 
 uint64_t cp_counter_value(const cp_completion *counter)
 {
-    return is_a(counter, COUNTER) ? atomic_load_explicit(&counter->counter.value, memory_order_acquire) : 0;
+    return is_a(counter, CP_COMPLETION_COUNTER) ? atomic_load_explicit(&counter->counter.value, memory_order_acquire)
+                                                : 0;
 }
 
 /* Takes no lock, so that a callback of another device never gets retry here. */
 cp_status cp_counter_add(cp_completion *counter, uint64_t amount)
 {
-    if (!is_a(counter, COUNTER))
+    if (!is_a(counter, CP_COMPLETION_COUNTER))
         return cp_fail(CP_ERR_ARGUMENT, "cp_counter_add needs a counter");
     /* A waiter may destroy the counter as soon as it has grown. */
     cp_device *device = counter->device;
@@ -261,7 +222,7 @@ static bool counter_reached(void *arg)
 
 cp_status cp_counter_wait(cp_completion *counter, uint64_t value, int64_t timeout)
 {
-    if (!is_a(counter, COUNTER))
+    if (!is_a(counter, CP_COMPLETION_COUNTER))
         return cp_fail(CP_ERR_ARGUMENT, "cp_counter_wait needs a counter");
     cp_device *device = counter->device;
     cp_status status = cp_device_enter_to_block(device, "cp_counter_wait");
@@ -297,7 +258,7 @@ static cp_status take_event(cp_completion *queue, cp_event *event)
 
 cp_status cp_queue_pop(cp_completion *queue, cp_event *event)
 {
-    if (!is_a(queue, QUEUE) || !event)
+    if (!is_a(queue, CP_COMPLETION_QUEUE) || !event)
         return cp_fail(CP_ERR_ARGUMENT, "cp_queue_pop needs a queue and a place for the event");
     cp_status status = cp_device_enter(queue->device);
     if (status != CP_OK)
@@ -309,7 +270,7 @@ cp_status cp_queue_pop(cp_completion *queue, cp_event *event)
 
 cp_status cp_queue_wait(cp_completion *queue, cp_event *event, int64_t timeout)
 {
-    if (!is_a(queue, QUEUE) || !event)
+    if (!is_a(queue, CP_COMPLETION_QUEUE) || !event)
         return cp_fail(CP_ERR_ARGUMENT, "cp_queue_wait needs a queue and a place for the event");
     cp_status status = cp_device_enter_to_block(queue->device, "cp_queue_wait");
     if (status != CP_OK)

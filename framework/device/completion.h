@@ -4,11 +4,59 @@
 
 #include "device/device.h"
 
+typedef enum cp_completion_kind {
+    CP_COMPLETION_CALLBACK,
+    CP_COMPLETION_COUNTER,
+    CP_COMPLETION_QUEUE
+} cp_completion_kind;
+
+/* A ring whose capacity is a power of two. */
+typedef struct cp_event_ring {
+    cp_event *events;
+    size_t capacity, oldest, count;
+} cp_event_ring;
+
+struct cp_completion {
+    cp_device *device;
+    cp_completion_kind kind;
+    size_t expected;
+    cp_chain chain;
+    /* Operations that were done at once, and are signalled by the task. */
+    cp_event_ring promised;
+    size_t open_promises;
+    cp_task keep_promises;
+    union {
+        struct {
+            cp_callback_fn *function;
+            void *arg;
+        } callback;
+        struct {
+            _Atomic uint64_t value;
+            cp_event first_error;
+        } counter;
+        cp_event_ring queue;
+    };
+};
+
 /* CP_ERR_ARGUMENT unless a post on this device may have that completion, or NULL, with those flags. */
-cp_status cp_completion_check(const cp_device *device, const cp_completion *completion, unsigned flags);
+static inline cp_status cp_completion_check(const cp_device *device, const cp_completion *completion, unsigned flags)
+{
+    if (!completion)
+        return flags & CP_SIGNAL ? cp_fail(CP_ERR_ARGUMENT, "CP_SIGNAL needs a completion") : CP_OK;
+    return completion->device == device ? CP_OK
+                                        : cp_fail(CP_ERR_ARGUMENT, "the completion was made for another device");
+}
+
+/* Makes room for one more event than are expected. */
+cp_status cp_queue_reserve(cp_completion *queue);
 
 /* Notes an operation that will signal the completion, and makes sure that signalling cannot fail. */
-cp_status cp_completion_expect(cp_completion *completion);
+static inline cp_status cp_completion_expect(cp_completion *completion)
+{
+    const cp_status status = completion->kind == CP_COMPLETION_QUEUE ? cp_queue_reserve(completion) : CP_OK;
+    completion->expected += status == CP_OK;
+    return status;
+}
 
 /* The same for two, each of which may be NULL. */
 cp_status cp_completions_expect(cp_completion *first, cp_completion *second);

@@ -2,14 +2,12 @@
 
 #include "param/registry.h"
 
-#include <stdlib.h>
+#include <malloc.h>
 
 enum { SMALL_CHUNK = 64 << 10, LINE = 64 };
 
-typedef struct cp_free_object {
-    struct cp_free_object *next;
-    cp_region *region;
-} cp_free_object;
+/* malloc gives large blocks back to the kernel, and faulting them in again costs three times the copy into them. */
+enum { SPARE_MIN = 64 << 10, SPARE_BYTES_MAX = 17 << 20 };
 
 typedef struct chunk {
     cp_node node;
@@ -68,6 +66,8 @@ void cp_pools_free(cp_pools *pools)
     cp_pool_free(&pools->payloads);
     for (size_t i = 0; i < CP_SMALL_CLASSES; i++)
         cp_pool_free(&pools->small[i]);
+    for (size_t i = 0; i < CP_SPARE_BUFFERS; i++)
+        free(pools->spares[i]);
 }
 
 static cp_status grow(cp_device *device, cp_pool *pool)
@@ -93,7 +93,7 @@ static cp_status grow(cp_device *device, cp_pool *pool)
     return CP_OK;
 }
 
-static CP_NOINLINE cp_status carve(cp_device *device, cp_pool *pool, cp_buffer *buffer)
+cp_status cp_pool_carve(cp_device *device, cp_pool *pool, cp_buffer *buffer)
 {
     cp_status status = CP_OK;
     while (status == CP_OK && pool->count < pool->count_max &&
@@ -110,34 +110,41 @@ static CP_NOINLINE cp_status carve(cp_device *device, cp_pool *pool, cp_buffer *
     return CP_OK;
 }
 
-cp_status cp_pool_take(cp_device *device, cp_pool *pool, size_t size, cp_buffer *buffer)
+/* A spare that is much too large would be held up for the messages that need it. */
+static char *take_spare(cp_pools *pools, size_t size)
 {
-    if (!pool) {
-        *buffer = (cp_buffer){.bytes = malloc(size)};
-        return buffer->bytes ? CP_OK : cp_fail_memory("a message");
+    for (size_t i = 0; size >= SPARE_MIN && i < CP_SPARE_BUFFERS; i++) {
+        char *bytes = pools->spares[i];
+        const size_t capacity = malloc_usable_size(bytes);
+        if (capacity >= size && capacity / 2 < size) {
+            pools->spares[i] = NULL;
+            return bytes;
+        }
     }
-    cp_free_object *object = pool->free;
-    if (!object)
-        return carve(device, pool, buffer);
-    pool->free = object->next;
-    *buffer = (cp_buffer){(char *)object, pool, object->region};
-    return CP_OK;
+    return NULL;
 }
 
-void cp_pool_give(const cp_buffer *buffer)
+/* The newest come first, and the oldest make way. */
+static void keep_spare(cp_pools *pools, char *bytes)
 {
-    if (!buffer->pool) {
-        free(buffer->bytes);
-        return;
+    size_t room = SPARE_BYTES_MAX;
+    for (size_t i = 0; i < CP_SPARE_BUFFERS; i++) {
+        char *older = pools->spares[i];
+        const size_t capacity = malloc_usable_size(bytes);
+        pools->spares[i] = capacity <= room ? bytes : NULL;
+        if (capacity <= room)
+            room -= capacity;
+        else
+            free(bytes);
+        bytes = older;
     }
-    cp_free_object *object = (cp_free_object *)(void *)buffer->bytes;
-    *object = (cp_free_object){buffer->pool->free, buffer->region};
-    buffer->pool->free = object;
+    free(bytes);
 }
 
-cp_status cp_payload_take_from_heap(cp_device *device, size_t size, cp_buffer *buffer)
+cp_status cp_payload_take_from_heap(cp_device *device, cp_pools *pools, size_t size, cp_buffer *buffer)
 {
-    const cp_status status = cp_pool_take(device, NULL, size, buffer);
+    *buffer = (cp_buffer){.bytes = take_spare(pools, size)};
+    const cp_status status = buffer->bytes ? CP_OK : cp_pool_take(device, NULL, size, buffer);
     device->stats.borrowed_heap += status == CP_OK;
     return status;
 }
@@ -145,7 +152,7 @@ cp_status cp_payload_take_from_heap(cp_device *device, size_t size, cp_buffer *b
 cp_status cp_payload_take(cp_device *device, cp_pools *pools, size_t size, cp_buffer *buffer)
 {
     if (pools->uses_malloc || !cp_pools_serve(pools, size))
-        return cp_payload_take_from_heap(device, size, buffer);
+        return cp_payload_take_from_heap(device, pools, size, buffer);
     cp_pool *pool = &pools->payloads;
     if (size < pools->small_limit)
         for (pool = pools->small; pool->object_size < size;)
@@ -158,12 +165,15 @@ cp_status cp_payload_take(cp_device *device, cp_pools *pools, size_t size, cp_bu
     return CP_OK;
 }
 
-void cp_payload_give(cp_device *device, const cp_buffer *buffer)
+void cp_payload_give(cp_device *device, cp_pools *pools, const cp_buffer *buffer)
 {
     if (!buffer->bytes)
         return;
     --*(buffer->pool ? &device->stats.borrowed_data : &device->stats.borrowed_heap);
-    cp_pool_give(buffer);
+    if (!buffer->pool && !pools->uses_malloc && malloc_usable_size(buffer->bytes) >= SPARE_MIN)
+        keep_spare(pools, buffer->bytes);
+    else
+        cp_pool_give(buffer);
     /* Another thread may be asleep, waiting for it. */
     if (buffer->pool && buffer->pool->registered)
         cp_device_rouse(device);

@@ -35,9 +35,6 @@ typedef struct cp_mark {
     uint64_t size_there;     /* Not 0 if it has been put there already. */
 } cp_mark;
 
-/* Every link takes a payload of this size in one record, and every eager_max and fp_max allows it. */
-enum { CP_ALWAYS_EAGER = 64 };
-
 typedef struct cp_handler {
     cp_handler_fn *function;
     cp_place_fn *place;

@@ -270,7 +270,29 @@ static CP_NOINLINE cp_status post(cp_endpoint *endpoint, cp_tagged *tagged)
     return status;
 }
 
-cp_status cp_tag_post(cp_endpoint *endpoint, const cp_tagged *tagged)
+/* The short way of a small message, for a priority and a target that are good. Returns false, having done nothing, if
+ * it is shut. */
+CP_HOT_INLINE bool put_at_once(cp_endpoint *endpoint, const cp_tagged *tagged)
+{
+    cp_device *device = endpoint->device;
+    if (CP_UNLIKELY((unsigned)tagged->rank >= (unsigned)device->size || tagged->tag == CP_ANY_TAG ||
+                    tagged->flags > (CP_MORE | CP_TRY) || tagged->size > endpoint->eager_max ||
+                    (tagged->size && !tagged->payload) || cp_device_enter(device) != CP_OK))
+        return false;
+    cp_peer *peer = endpoint->peers[tagged->rank];
+    const uint64_t tag = tagged->tag;
+    const bool sent =
+        CP_LIKELY(peer && !peer->obstacles && tagged->size <= peer->fragment_max) &&
+        cp_channel_put(peer, CP_LANE_USER + tagged->priority,
+                       tag_record(endpoint, (unsigned)tagged->endpoint, CP_TAG_WHOLE, tagged->priority), &tag,
+                       sizeof tag, tagged->payload, tagged->size, tagged->flags | endpoint->implied_flags);
+    if (CP_LIKELY(sent))
+        cp_count_sent(peer, tagged->size);
+    cp_device_leave(device);
+    return sent;
+}
+
+static CP_NOINLINE cp_status read_and_post(cp_endpoint *endpoint, const cp_tagged *tagged)
 {
     if (!tagged)
         return cp_fail(CP_ERR_ARGUMENT, "cp_tag_post needs a message");
@@ -279,26 +301,26 @@ cp_status cp_tag_post(cp_endpoint *endpoint, const cp_tagged *tagged)
     return status == CP_OK ? post(endpoint, &complete) : status;
 }
 
+cp_status cp_tag_post(cp_endpoint *endpoint, const cp_tagged *tagged)
+{
+    const cp_device *device = endpoint ? endpoint->device : NULL;
+    if (CP_LIKELY(device && tagged && tagged->struct_size == sizeof *tagged &&
+                  (unsigned)tagged->endpoint < CP_ENDPOINTS_MAX && tagged->priority < device->messages->priorities &&
+                  (!tagged->completion || tagged->completion->device == device) && put_at_once(endpoint, tagged)))
+        return CP_OK;
+    return read_and_post(endpoint, tagged);
+}
+
 cp_status cp_tag_send(cp_endpoint *endpoint, int rank, uint64_t tag, const void *payload, size_t size, unsigned flags)
 {
-    cp_device *device = endpoint ? endpoint->device : NULL;
-    if (CP_LIKELY(device && (unsigned)rank < (unsigned)device->size && tag != CP_ANY_TAG &&
-                  flags <= (CP_MORE | CP_TRY) && size <= CP_ALWAYS_EAGER && (payload || !size) &&
-                  cp_device_enter(device) == CP_OK)) {
-        cp_peer *peer = endpoint->peers[rank];
-        const bool sent = CP_LIKELY(peer && !peer->obstacles) &&
-                          cp_channel_put(peer, CP_LANE_USER, tag_record(endpoint, endpoint->index, CP_TAG_WHOLE, 0),
-                                         &tag, sizeof tag, payload, size, flags | endpoint->implied_flags);
-        if (CP_LIKELY(sent))
-            cp_count_sent(peer, size);
-        cp_device_leave(device);
-        if (CP_LIKELY(sent))
-            return CP_OK;
-    }
-    return post(endpoint, &(cp_tagged){.rank = rank,
-                                       .endpoint = endpoint ? (int)endpoint->index : 0,
-                                       .tag = tag,
-                                       .flags = flags,
-                                       .payload = payload,
-                                       .size = size});
+    const cp_tagged tagged = {.rank = rank,
+                              .endpoint = endpoint ? (int)endpoint->index : 0,
+                              .tag = tag,
+                              .flags = flags,
+                              .payload = payload,
+                              .size = size};
+    if (CP_LIKELY(endpoint && endpoint->device && put_at_once(endpoint, &tagged)))
+        return CP_OK;
+    cp_tagged copy = tagged;
+    return post(endpoint, &copy);
 }
