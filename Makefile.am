@@ -104,6 +104,7 @@ include test/ofi/Makefile.inc
 include test/vmi_compat/Makefile.inc
 include test/kit/Makefile.inc
 include test/examples/Makefile.inc
+include test/containers/Makefile.inc
 include test/docs/Makefile.inc
 include test/bench/Makefile.inc
 include test/openmpi/Makefile.inc
