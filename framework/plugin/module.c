@@ -1,5 +1,6 @@
 #include "plugin/module.h"
 
+#include "plugin/shortage.h"
 #include "util/error.h"
 
 #include <dlfcn.h>
@@ -25,11 +26,24 @@ static lt_dlhandle open_with_ltdl(const char *path, bool resident)
     return handle;
 }
 
+static cp_status status_for(int error)
+{
+    return cp_is_shortage(error) ? CP_ERR_MEMORY : CP_ERR_SYSTEM;
+}
+
+/* glibc's dlerror also sets errno, if the cause has a number. */
+static cp_status fail_to_load(void)
+{
+    errno = 0;
+    const char *cause = dlerror();
+    return cp_fail(status_for(errno), "%s", cause);
+}
+
 cp_status cp_module_open(const char *path, const char *symbol, bool resident, cp_module **module, const void **address)
 {
     struct stat file;
     if (stat(path, &file))
-        return cp_fail(CP_ERR_SYSTEM, "%s: %m", path);
+        return cp_fail(status_for(errno), "%s: %m", path);
     if (!S_ISREG(file.st_mode))
         return cp_fail(CP_ERR_SYSTEM, "%s: not a regular file", path);
 
@@ -37,7 +51,7 @@ cp_status cp_module_open(const char *path, const char *symbol, bool resident, cp
      * end the process at its first call. */
     void *bound = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (!bound)
-        return cp_fail(CP_ERR_SYSTEM, "%s", dlerror());
+        return fail_to_load();
 
     cp_status status = CP_OK;
     pthread_mutex_lock(&ltdl_lock);

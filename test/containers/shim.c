@@ -86,6 +86,17 @@ static bool is_due(const char *function, void *caller, int error)
 #define SYSTEM_CALL(failure, type, function, parameters, ...)                                                          \
     STAND_IN(SHIM_SYSTEM_CALL, ENOMEM, failure, type, function, parameters, NEXT(function)(__VA_ARGS__))
 
+/* Only a real failure gives dlerror a message. The path is none that could be loaded already. */
+static void *dlopen_without_descriptors(int flags)
+{
+    struct rlimit usual;
+    getrlimit(RLIMIT_NOFILE, &usual);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, usual.rlim_max});
+    void *none = NEXT(dlopen)("/dev/null/none", flags);
+    setrlimit(RLIMIT_NOFILE, &usual);
+    return none;
+}
+
 /* dlsym itself may use these three. */
 #ifdef __SANITIZE_ADDRESS__
 #define REAL(function) __interceptor_##function
@@ -120,7 +131,7 @@ OPENER(-1, int, epoll_create1, (int flags), flags)
 OPENER(-1, int, eventfd, (unsigned count, int flags), count, flags)
 OPENER(-1, int, timerfd_create, (clockid_t clock, int flags), clock, flags)
 OPENER(-1, int, getifaddrs, (struct ifaddrs **list), list)
-OPENER(dlopen("/dev/null/none", flags), void *, dlopen, (const char *path, int flags), path, flags)
+OPENER(dlopen_without_descriptors(flags), void *, dlopen, (const char *path, int flags), path, flags)
 
 SYSTEM_CALL(-1, int, on_exit, (void (*handler)(int, void *), void *arg), handler, arg)
 SYSTEM_CALL(NULL, char *, realpath, (const char *path, char *resolved), path, resolved)

@@ -23,6 +23,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
 /* An attempt that takes this long has waited for a timeout, where it should have been told. */
 enum { SECONDS_MAX = 20 };
 
@@ -154,10 +158,22 @@ static size_t choose(const uint64_t *stacks, size_t calls, size_t *chosen)
     return count;
 }
 
+/* The leak checker excuses the loader's own allocations, but does not recognise them through the shim. */
+static void load_the_unwinder(void)
+{
+#ifdef __SANITIZE_ADDRESS__
+    __lsan_disable();
+#endif
+    backtrace(&(void *){NULL}, 1);
+#ifdef __SANITIZE_ADDRESS__
+    __lsan_enable();
+#endif
+}
+
 static void sweep(void)
 {
     static uint64_t stacks[SHIM_CALLS_MAX];
-    backtrace(&(void *){NULL}, 1); /* Loads what it needs. */
+    load_the_unwinder();
     attempt(SIZE_MAX, NULL);
     attempt(SIZE_MAX, stacks);
     const size_t calls = shim.calls;
