@@ -263,23 +263,59 @@ static cp_status gather_by_store(cp_exchange *exchange, const cp_writer *record,
     return end_step(status) < 0 ? status : cp_outcome_raise(&own);
 }
 
+/* Both ways to vote take this rank's objection, which may be empty, and leave one of any rank's in its place. */
+
+static cp_status vote_under_one_key(cp_exchange *exchange, char objection[CP_OBJECTION_MAX])
+{
+    const uint64_t key = cp_exchange_new_key(exchange);
+    cp_status status = *objection ? exchange->store->object(key, objection, exchange->patience.timeout) : CP_OK;
+    if (status == CP_OK)
+        status = fence_store(exchange, true);
+    return status < 0 ? status : exchange->store->hear(key, objection, exchange->patience.timeout);
+}
+
+/* The lowest `speakers` ranks publish their votes, which a rank reads if it `listens`. */
+static cp_status poll_ranks(cp_exchange *exchange, int speakers, bool listens, char objection[CP_OBJECTION_MAX])
+{
+    const uint64_t key = cp_exchange_new_key(exchange);
+    const int64_t timeout = exchange->patience.timeout;
+    const cp_bytes own = {objection, strlen(objection) + 1};
+    cp_status status = exchange->rank < speakers ? exchange->store->put(key, own, timeout) : CP_OK;
+    if (status == CP_OK)
+        status = fence_store(exchange, true);
+    cp_writer vote = {0};
+    for (int rank = 0; listens && rank < speakers && status == CP_OK && !*objection; rank++) {
+        vote.size = 0;
+        status = rank == exchange->rank ? CP_OK : exchange->store->get(rank, key, &vote, timeout);
+        if (status == CP_OK && vote.size)
+            snprintf(objection, CP_OBJECTION_MAX, "%.*s", (int)vote.size, (const char *)vote.data);
+        if (status == CP_OK)
+            status = cp_patience_idle(&exchange->patience);
+    }
+    cp_writer_free(&vote);
+    return status;
+}
+
+static cp_status vote_rank_by_rank(cp_exchange *exchange, char objection[CP_OBJECTION_MAX])
+{
+    const bool direct = exchange->size <= DIRECT_RANKS_MAX;
+    const cp_status status = poll_ranks(exchange, exchange->size, direct || exchange->rank == 0, objection);
+    return status < 0 || direct ? status : poll_ranks(exchange, 1, true, objection);
+}
+
 /* An objection is one byte, the negated status, and then the cause. */
 static cp_status vote_by_store(cp_exchange *exchange, const cp_outcome *own)
 {
-    const uint64_t key = cp_exchange_new_key(exchange);
-    char objection[CP_OBJECTION_MAX];
-    cp_status status = begin_step();
-    if (status == CP_OK && own->status < 0) {
+    char objection[CP_OBJECTION_MAX] = "";
+    if (own->status < 0)
         snprintf(objection, sizeof objection, "%crank %d: %.200s", -own->status, exchange->rank, own->cause);
-        status = exchange->store->object(key, objection, exchange->patience.timeout);
-    }
+    cp_status status = begin_step();
     if (status == CP_OK)
-        status = fence_store(exchange, true);
-    if (status == CP_OK)
-        status = exchange->store->hear(key, objection, exchange->patience.timeout);
+        status = (exchange->store->object ? vote_under_one_key : vote_rank_by_rank)(exchange, objection);
     if (end_step(status) < 0 || !objection[0])
         return status;
-    return cp_fail((cp_status) - (objection[0] & INT8_MAX), "%s", objection + 1);
+    const int negated = objection[0] & INT8_MAX;
+    return cp_fail((cp_status)-negated, "%s", objection + 1);
 }
 
 /* ---- Over either ---- */

@@ -41,7 +41,7 @@ const char *cp_exchange_name(const cp_exchange *exchange);
 cp_status cp_exchange_gather(cp_exchange *exchange, const cp_bytes *fields, int count, cp_column *columns);
 
 /* Collective after a gather, and otherwise just returns `local`. If that is an error on any rank, with its cause in
- * cp_last_error, all fail. It allocates nothing, so it also tells of a rank that has run out of memory. */
+ * cp_last_error, all fail. Except over PMIx it allocates nothing, so it tells of a rank that is out of memory. */
 cp_status cp_exchange_confirm(cp_exchange *exchange, cp_status local);
 
 /* Returns once every rank has called it. */

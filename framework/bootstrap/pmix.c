@@ -188,20 +188,6 @@ static cp_status fence(bool publishes, const cp_patience *patience)
     return status == CP_ERR_TIMEOUT ? cp_fail_late_fence(job_size, patience->timeout) : status;
 }
 
-static cp_status object(uint64_t key, const char *text, int64_t timeout)
-{
-    return put(key, (cp_bytes){text, strlen(text)}, timeout);
-}
-
-static cp_status hear(uint64_t key, char text[CP_OBJECTION_MAX], int64_t timeout)
-{
-    cp_pmix_call call = call_for(key);
-    const cp_status status = perform(pmix->get_any, "PMIx_Get", &call, &(cp_patience){.timeout = timeout});
-    snprintf(text, CP_OBJECTION_MAX, "%.*s", (int)call.size, call.value ? (const char *)call.value : "");
-    free(call.value);
-    return status;
-}
-
 const cp_store cp_pmix_store = {
     .name = "PMIx",
     .connect = connect_to_launcher,
@@ -209,6 +195,4 @@ const cp_store cp_pmix_store = {
     .put = put,
     .get = get,
     .fence = fence,
-    .object = object,
-    .hear = hear,
 };

@@ -24,10 +24,7 @@ static pmix_proc_t member(pmix_rank_t rank)
 static pmix_status_t look_up(pmix_rank_t rank, const char *key, pmix_data_type_t type, pmix_value_t **value)
 {
     const pmix_proc_t process = member(rank);
-    /* Asked for a key that nobody has put, the launcher would wait for it. */
-    const pmix_info_t optional = {.key = PMIX_OPTIONAL, .value = {.type = PMIX_BOOL, .data.flag = true}};
-    const bool any = rank == PMIX_RANK_UNDEF;
-    const pmix_status_t status = PMIx_Get(&process, key, any ? &optional : NULL, any, value);
+    const pmix_status_t status = PMIx_Get(&process, key, NULL, 0, value);
     if (status != PMIX_SUCCESS || (*value)->type == type)
         return status;
     PMIX_VALUE_RELEASE(*value);
@@ -59,28 +56,17 @@ static const char *put(cp_pmix_call *call)
     return outcome(status == PMIX_SUCCESS ? PMIx_Commit() : status);
 }
 
-static pmix_status_t fetch(pmix_rank_t rank, cp_pmix_call *call)
+static const char *get(cp_pmix_call *call)
 {
     pmix_value_t *value;
-    const pmix_status_t status = look_up(rank, call->key, PMIX_BYTE_OBJECT, &value);
+    const pmix_status_t status = look_up((pmix_rank_t)call->rank, call->key, PMIX_BYTE_OBJECT, &value);
     if (status != PMIX_SUCCESS)
-        return status;
+        return PMIx_Error_string(status);
     call->value = value->data.bo.bytes;
     call->size = value->data.bo.size;
     value->data.bo = (pmix_byte_object_t){0};
     PMIX_VALUE_RELEASE(value);
-    return PMIX_SUCCESS;
-}
-
-static const char *get(cp_pmix_call *call)
-{
-    return outcome(fetch((pmix_rank_t)call->rank, call));
-}
-
-static const char *get_any(cp_pmix_call *call)
-{
-    const pmix_status_t status = fetch(PMIX_RANK_UNDEF, call);
-    return status == PMIX_ERR_NOT_FOUND ? NULL : outcome(status);
+    return NULL;
 }
 
 static const char *fence(cp_pmix_call *call)
@@ -101,7 +87,6 @@ __attribute__((visibility("default"))) const cp_pmix_module cp_pmix_entries = {
     .init = init,
     .put = put,
     .get = get,
-    .get_any = get_any,
     .fence = fence,
     .finalize = finalize,
 };

@@ -6,7 +6,7 @@
 #include <stddef.h>
 
 #define CP_PMIX_MODULE_FILE "bootstrap/commparams_pmix.so"
-#define CP_PMIX_MODULE_ABI 2
+#define CP_PMIX_MODULE_ABI 1
 
 /* The arguments and results of any one call. */
 typedef struct cp_pmix_call {
@@ -23,11 +23,10 @@ typedef const char *cp_pmix_fn(cp_pmix_call *call);
 /* The module exports one, as cp_pmix_entries. */
 typedef struct cp_pmix_module {
     int abi;
-    cp_pmix_fn *init;    /* Gives rank and ranks. */
-    cp_pmix_fn *put;     /* Takes key, value and size. */
-    cp_pmix_fn *get;     /* Takes rank and key, and gives value and size. */
-    cp_pmix_fn *get_any; /* Takes key, and gives what some rank put before the last fence, if any did. */
-    cp_pmix_fn *fence;   /* Takes collect. */
+    cp_pmix_fn *init;  /* Gives rank and ranks. */
+    cp_pmix_fn *put;   /* Takes key, value and size. */
+    cp_pmix_fn *get;   /* Takes rank and key, and gives value and size. */
+    cp_pmix_fn *fence; /* Takes collect. */
     cp_pmix_fn *finalize;
 } cp_pmix_module;
 

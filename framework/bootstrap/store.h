@@ -23,8 +23,8 @@ typedef struct cp_store {
     cp_status (*get)(int rank, uint64_t key, cp_writer *value, int64_t timeout);
     cp_status (*fence)(bool publishes, const cp_patience *patience);
 
-    /* As put and get, but under a key that belongs to no rank, and with as little memory as the protocol allows. Any
-     * ranks may object, or none. `hear` gives one of the texts, perhaps cut short, or an empty one. */
+    /* As put and get, but under a key that belongs to no rank, and without allocating. Any ranks may object, or none.
+     * `hear` gives one of the texts, perhaps cut short, or an empty one. NULL if the protocol has no such keys. */
     cp_status (*object)(uint64_t key, const char *text, int64_t timeout);
     cp_status (*hear)(uint64_t key, char text[CP_OBJECTION_MAX], int64_t timeout);
 } cp_store;
