@@ -137,7 +137,7 @@ static cp_status find_seats(const cp_table *table, cp_writer *seats)
         if (status < 0)
             break;
         const uint32_t index = cp_column_index(&known, rank);
-        if (known.distinct[index].ranks == 1)
+        if (index >= seats->size / sizeof own)
             cp_write_raw(seats, &own, sizeof own);
         else if (known.distinct[index].ranks == 2)
             ((seat *)(void *)seats->data)[index].second = rank;

@@ -52,5 +52,6 @@ admit_other_users() {
         chmod -R a+rX "$TMPDIR"
     fi
     cd "$copy" || fail 'no copy'
-    programs=$copy PATH=$copy:$PATH LD_LIBRARY_PATH=$copy COMMPARAMS_COMPONENT_PATH=$copy/commparams
+    programs=$copy
+    export PATH=$copy:$PATH LD_LIBRARY_PATH=$copy COMMPARAMS_COMPONENT_PATH=$copy/commparams
 }

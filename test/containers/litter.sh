@@ -28,7 +28,7 @@ leaves_nothing() {
     export TMPDIR=$PWD/tmp
     local -r before=$(traces)
     local -i first_id start lifetime kill in_init=0 in_traffic=0
-    first_id=$(ipcmk -M 1 | tr -dc 0-9) && ipcrm -m $first_id
+    first_id=$(ipcmk -M 1 | tr -dc 0-9) && ipcrm -m "$first_id"
 
     start=$(microseconds)
     run "${job[@]}"
@@ -46,8 +46,8 @@ leaves_nothing() {
     echo "# $1: of $2 kills within $lifetime us, $in_init came before the device was open, $in_traffic before it closed"
     # Segments are numbered in turn, so none was made meanwhile.
     local -ri next_id=$(ipcmk -M 1 | tr -dc 0-9)
-    ipcrm -m $next_id
-    check_equal $next_id $((first_id + 1))
+    ipcrm -m "$next_id"
+    check_equal "$next_id" $((first_id + 1))
 }
 
 declare -i few=4 many=20

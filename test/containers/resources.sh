@@ -21,12 +21,12 @@ starved() {
 first_init() {
     local -i call=0
     until [[ $stdout == *'failed nothing'* ]]; do
-        run commparams_run -n 2 "$programs/starved" first 1 $call
+        run commparams_run -n 2 "$programs/starved" first 1 "$call"
         check_status 0
         check_matches "$(grep -v ^failed <<<"$stdout")" $'^(error\nerror|joined\njoined)$'
         call+=1
     done
-    check test $call -gt 10
+    check test "$call" -gt 10
 }
 
 declare -i cycles=100 network_cycles=5 all=1000 some=25

@@ -15,19 +15,19 @@ untouched_peer_is_cheap() {
     local -ri few=100 many=10000
     local -a small large
     export ROUTE=$1 COMMPARAMS_COMPONENTS=shm,$1
-    "$programs/crowd" $few "$2" >small
-    "$programs/crowd" $many "$2" >large
-    read -ra small <small
-    read -ra large <large
+    "$programs/crowd" "$few" "$2" >figures
+    read -ra small <figures
+    "$programs/crowd" "$many" "$2" >figures
+    read -ra large <figures
     local -ri peers=$((many - few))
     local -ri job=$((large[0] - small[0])) device=$((large[1] - small[1])) requests=$((large[3] - small[3]))
     echo "# $peers more peers: $job bytes a job, $device a device, $requests requests, $((large[4] - small[4])) ms"
-    check test $device -le $((16 * peers))
+    check test "$device" -le $((16 * peers))
     check_equal "${large[2]}" "${small[2]}"
     # A job keeps each rank's place, and each host.
-    check test $job -le $((4 * peers + 32 * (peers / $2 + 1) + 8192))
+    check test "$job" -le $((4 * peers + 32 * (peers / $2 + 1) + 8192))
     # Rank 0 fetches one record a rank for each exchange, and no address.
-    check test $requests -le $((6 * peers))
+    check test "$requests" -le $((6 * peers))
 }
 
 for component in "${networks[@]}"; do tap_case untouched_peer_is_cheap "$component" 2; done

@@ -162,8 +162,8 @@ static bool has_fallen(const job *played, const cp_table *table, int a, int b)
 static void check_fallen_pair(const job *played, const cp_table *table, cp_rank_pair named)
 {
     cp_rank_pair lowest = {0, 0};
-    for (int a = played->ranks - 1; a >= 0; a--)
-        for (int b = played->ranks - 1; b > a; b--)
+    for (int a = 0; a < played->ranks; a++)
+        for (int b = a + 1; b < played->ranks && lowest.a == lowest.b; b++)
             if (has_fallen(played, table, a, b))
                 lowest = (cp_rank_pair){a, b};
     CHECK_EQUAL(named.a, lowest.a);
