@@ -95,12 +95,26 @@ static int finalize(mca_btl_base_module_t *module)
     return OPAL_SUCCESS;
 }
 
-static cp_status join(void)
+static cp_status open_job(void)
 {
     cp_bootstrap bootstrap;
     if (!btl_bootstrap(&bootstrap))
         btl_abort("cannot start", "Open MPI does not know the job's size");
-    cp_status status = cp_init(&(cp_job_options){CP_STRUCT(cp_job_options), .bootstrap = &bootstrap}, &btl.job);
+    cp_params *params = NULL;
+    cp_status status = cp_params_create(&params);
+    /* Open MPI polls in a loop of its own, and a second poll would only delay the call that the first has completed. */
+    if (status == CP_OK)
+        status = cp_params_set_default(params, "prog_itr_max", "1");
+    if (status == CP_OK)
+        status =
+            cp_init(&(cp_job_options){CP_STRUCT(cp_job_options), .params = params, .bootstrap = &bootstrap}, &btl.job);
+    cp_params_destroy(params);
+    return status;
+}
+
+static cp_status join(void)
+{
+    cp_status status = open_job();
     /* ob1 registers every large message, and short keys have no use for a component's registration. */
     const char *const settings[] = {"bind_hostmem=false", "alloc_default_endpoint=true", NULL};
     const cp_device_options options = {CP_STRUCT(cp_device_options), .flags = CP_DEVICE_SINGLE_THREADED,
