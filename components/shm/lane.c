@@ -10,6 +10,7 @@ enum {
     ALIGNMENT = 32, /* A frame of one small message never straddles two cache lines. */
     /* After a small frame the producer clears this far ahead, so that the next one need not wait for a second line. */
     CLEAR_AHEAD = 512,
+    FETCH_AHEAD = CLEAR_AHEAD + 256,
     SMALL_FRAME = 128,
     /* In a stream of frames up to this size, the producer asks for the next frame's lines, but for those that the
      * consumer reads ahead. Stores would ask for them one after another. */
@@ -138,6 +139,9 @@ static inline __attribute__((always_inline)) void publish(shm_link *link, size_t
     if (size <= SMALL_FRAME)
         for (const uint64_t goal = shm_min(end + CLEAR_AHEAD, link->lane_limit); cleared < goal; cleared += ALIGNMENT)
             atomic_store_explicit(mark_at(lane, mask, cleared), 0, memory_order_relaxed);
+    /* Stores complete in order, so in a stream of small frames each would wait for a line that is to be cleared. */
+    if (size <= SMALL_FRAME && link->frames_since_seen > 2 && end + FETCH_AHEAD < link->lane_limit)
+        prefetch_to_write(mark_at(lane, mask, end + FETCH_AHEAD));
     link->lane_cleared = cleared;
     shm_wake(link);
 }
