@@ -189,7 +189,8 @@ static int register_parameters(void)
     btl.module = (mca_btl_base_module_t){
         .btl_component = &mca_btl_commparams_component,
         .btl_exclusivity = MCA_BTL_EXCLUSIVITY_HIGH - 1, /* Below self and vader, and above tcp. */
-        .btl_latency = 1,
+        /* Not vader's 1: in a tie, the ranks of one window would choose different BTLs for it. */
+        .btl_latency = 2,
         .btl_bandwidth = 40000,
         .btl_add_procs = add_processes,
         .btl_del_procs = delete_processes,

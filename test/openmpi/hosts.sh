@@ -12,7 +12,12 @@ plays_on_two_hosts() {
     check_played "${@:2}"
 }
 
+plays_with_vader_inside_each_host() {
+    OMPI_MCA_btl=self,vader,commparams plays_on_two_hosts rdma large windows atomics
+}
+
 tap_case plays_on_two_hosts rdma sizes types windows atomics
+tap_case plays_with_vader_inside_each_host
 # Between hosts, Open MPI 4.1.4's rdma component deadlocks on a lock of its own in a dynamic window.
 tap_case plays_on_two_hosts pt2pt dynamic
 tap_done

@@ -14,6 +14,11 @@ plays() {
     check_equal "$stderr" ''
 }
 
+# plays_beside BTL
+plays_beside() {
+    OMPI_MCA_btl=self,commparams,$1 OMPI_MCA_btl_tcp_if_include=lo plays shm 2 large windows
+}
+
 # count COMPONENT SCENE [MPIRUN_ARGUMENT...]
 count() {
     over "$1" -n 2 -x COMMPARAMS_PRINT_STATS=device --output-filename output "${@:3}" "$scenes" "$2"
@@ -82,6 +87,8 @@ done
 for component in ucx ofi; do
     tap_case plays $component 2 "${everything[@]}"
 done
+tap_case plays_beside vader
+tap_case plays_beside tcp
 tap_case window_operations_reach_the_library shm puts
 tap_case window_operations_reach_the_library vmi_compat gets
 tap_case bursts_share_frames_unless_told_not_to
