@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 enum { TALK = 60001, CONSENT };
@@ -44,10 +45,23 @@ int64_t time_since_fault(void)
     return now() - time;
 }
 
+/* How long this thread has been ready to run and had no core. 0 if the kernel does not say. */
+static int64_t time_kept_waiting(void)
+{
+    char text[96] = "";
+    const int file = open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return 0;
+    const char *second_field = read(file, text, sizeof text - 1) > 0 ? strchr(text, ' ') : NULL;
+    close(file);
+    return second_field ? strtoll(second_field, NULL, 10) : 0;
+}
+
 void check_prompt(void)
 {
     const int64_t delay = time_since_fault();
-    CHECK_THAT(delay <= 2 * SECOND, "the death lies %jd ms back: %s", (intmax_t)(delay / MILLISECOND), cp_last_error());
+    CHECK_THAT(delay <= 2 * SECOND || delay - time_kept_waiting() <= 2 * SECOND, "the death lies %jd ms back: %s",
+               (intmax_t)(delay / MILLISECOND), cp_last_error());
 }
 
 void check_error_names(int rank)

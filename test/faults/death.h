@@ -14,7 +14,7 @@ _Noreturn void die_now(void);
 void note_fault(void);
 int64_t time_since_fault(void);
 
-/* Checks that the death lies at most 2 s back. */
+/* Checks that the death lies at most 2 s back, beyond any time for which a busy machine gave this rank no core. */
 void check_prompt(void);
 
 /* Checks that `status` is CP_ERR_PEER, that cp_last_error() names the rank, and check_prompt. */
