@@ -87,10 +87,11 @@ static void check_what_is_kept(const char *credit, const char *unhandled)
     CHECK_OK(cp_am_register(here.endpoint, DATA, NULL, NULL));
     const size_t bound = parameter("credit_initial") + parameter("unhandled_max");
     uint64_t accepted = 0;
-    for (bool moving = true; moving;) {
+    /* Credit may leave after the receiver's signal, and so come in the next round's barrier. */
+    for (int idle_rounds = 0; idle_rounds < 2;) {
         const uint64_t more = sum_aside(here.rank == 0 ? send_until_refused(1, DATA, SIZE) : 0);
         accepted += more;
-        moving = more > 0;
+        idle_rounds = more ? 0 : idle_rounds + 1;
         CHECK_OK(cp_barrier(here.device));
     }
     CHECK_COMPARE(accepted * SIZE, >=, bound / 2);
