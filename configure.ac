@@ -13,6 +13,15 @@ AM_PROG_AR
 LT_INIT([disable-static dlopen])
 PKG_PROG_PKG_CONFIG
 
+dnl On x86, GCC clears and copies structures with string instructions, which take longer to start than a small message
+dnl takes to send.
+AC_CACHE_CHECK([whether $CC takes -mstringop-strategy], [cp_cv_stringop],
+               [cp_saved_CFLAGS=$CFLAGS
+                CFLAGS="$CFLAGS -Werror -mstringop-strategy=libcall"
+                AC_COMPILE_IFELSE([AC_LANG_SOURCE([int nothing;])], [cp_cv_stringop=yes], [cp_cv_stringop=no])
+                CFLAGS=$cp_saved_CFLAGS])
+AS_IF([test "$cp_cv_stringop" = yes], [AC_SUBST([TUNING_CFLAGS], [-mstringop-strategy=libcall])])
+
 AC_CHECK_LIB([ltdl], [lt_dlopenadvise], [AC_SUBST([LTDL_LIBS], [-lltdl])],
              [AC_MSG_ERROR([libltdl is missing (Debian: libltdl-dev)])])
 PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.8])
