@@ -19,6 +19,7 @@ for component in shm mocknet; do
     tap_case survives $component with_tags_pending 3
 done
 tap_case passes shm contention 2
+tap_case passes shm collectives 3 board
 # Its long exchange has one thread.
 tap_case passes_in_part shm host_loop 2 another_thread
 tap_done

@@ -9,6 +9,8 @@ unset "${!UCX_@}" "${!FI_@}"
 soak() {
     local -r setting=COMMPARAMS_${1^^}=$3
     local component program
+    # The ordinary suite has run with that value.
+    [[ $(commparams_info --param "$1=$3" --get "$1") != "$(commparams_info --get "$1")" ]] || return 0
     for component in ${2/#core/shm mocknet}; do
         main_programs_pass "$component:$1=$3" "$component" "COMMPARAMS_COMPONENTS=$component" "$with_mocknet" \
             COMMPARAMS_UCX_TLS_HOST=tcp COMMPARAMS_UCX_HOST_NICS=lo COMMPARAMS_OFI_PROVIDER=tcp "$setting"
