@@ -44,6 +44,7 @@ static const char *const environment[] = {
     "UCX_TCP_MAX_NUM_EPS=inf",     /* Otherwise a job of over 256 ranks loses tcp. */
     "UCX_TCP_CONN_NB=y",           /* UCX 1.13 aborts if a peer dies just after a blocking connect. */
     "UCX_TCP_TX_MAX_BUFS=-1",      /* The default, which UCX 1.13 loses when UCX_TCP_SYN_CNT is set. */
+    "UCX_ZCOPY_THRESH=inf",        /* UCX 1.13 aborts if a TCP peer dies while an uncopied frame is half sent. */
     NULL,
 };
 
