@@ -9,11 +9,11 @@ declare -ri beyond_the_last=1000000
 
 # every_moment COMPONENT STAGE VICTIM
 every_moment() {
-    is_survived "$1" moments "$3" "$2" $beyond_the_last
+    is_survived "$1" moments "$3" "$2" "$beyond_the_last"
     local -ri count=$(sed -n 's/^moments: //p' <<<"$stdout")
     local -i moment
     for ((moment = 0; moment < count; moment++)); do
-        together is_survived "$1" moments "$3" "$2" $moment
+        together is_survived "$1" moments "$3" "$2" "$moment"
         ((${#started[@]} < 4)) || all_pass
     done
     all_pass
@@ -34,22 +34,22 @@ some_moments() {
 the_hand_over_of_shm_is_not_waited_for() {
     local -i moment
     for moment in {8..12}; do
-        together is_survived shm moments 0 open $moment
-        together is_survived shm moments 2 open $moment
+        together is_survived shm moments 0 open "$moment"
+        together is_survived shm moments 2 open "$moment"
     done
     all_pass
 }
 
 a_barrier_that_one_rank_passes_strands_nobody() {
     local -i moment
-    for moment in 1 2; do together is_survived vmi_compat moments 2 barrier $moment; done
+    for moment in 1 2; do together is_survived vmi_compat moments 2 barrier "$moment"; done
     all_pass
 }
 
 # UCX would be left with its own reply queued, and abort.
 ucx_outlives_a_caller() {
     local -i moment
-    for moment in {13..18}; do together is_survived ucx moments 2 calling $moment; done
+    for moment in {13..18}; do together is_survived ucx moments 2 calling "$moment"; done
     all_pass
 }
 

@@ -16,7 +16,7 @@ add_hosts $((2 + ${#networks[@]} * ${#scenes[@]}))
 on_three_hosts() {
     # shellcheck disable=SC2016 # Each rank's shell expands these.
     commparams_run "${@:1:2}" bash -c 'hosts=(host1 host2 "$1"); exec "$0" "${hosts[PMI_RANK]}" "exec ${*:2}"' \
-        "$RIG_FOLDER/rsh" "$last_host" "${@:3}"
+        "$RIG_FOLDER/rsh" "${last_host:?}" "${@:3}"
 }
 
 only_silent_hosts_are_given_up() {
