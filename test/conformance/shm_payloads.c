@@ -308,11 +308,12 @@ static void allocated_memory_is_copied_through_a_mapping(void)
 static void allocations_beyond_the_list_are_reached_as_other_memory(void)
 {
     const size_t size = 10 * KIB;
-    cp_region *regions[LISTED_MAX + 2];
+    enum { COUNT = LISTED_MAX + 2 };
+    cp_region *regions[COUNT];
     start(NEVER, SHARED_LANES);
-    for (size_t i = 0; i < LENGTH(regions); i++)
+    for (size_t i = 0; i < COUNT; i++)
         regions[i] = allocate_for(size);
-    for (size_t i = 0; i < LENGTH(regions); i++)
+    for (size_t i = 0; i < COUNT; i++)
         CHECK_COPIES(move_without_help(unaligned(cp_region_base(regions[i])), size), .read = i < LISTED_MAX ? 0 : size,
                      .mapped = i < LISTED_MAX ? size : 0);
     CHECK_OK(cp_region_free(regions[LISTED_MAX / 2]));
