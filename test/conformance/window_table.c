@@ -121,6 +121,12 @@ static void param_effective(const cp_context *context, const char *name, const c
     CHECK(cp_params_find(params, name));
 }
 
+static bool has_left(const cp_context *context, int rank)
+{
+    (void)context, (void)rank;
+    return false;
+}
+
 static const cp_services services = {.deliver = deliver,
                                      .peer_failed = peer_failed,
                                      .fail = fail,
@@ -131,7 +137,8 @@ static const cp_services services = {.deliver = deliver,
                                      .param_text = param_text,
                                      .param_effective = param_effective,
                                      .keep_from_children = cp_keep_from_children,
-                                     .seal_descriptors = cp_seal_descriptors};
+                                     .seal_descriptors = cp_seal_descriptors,
+                                     .has_left = has_left};
 
 /* ---- Loading, opening and closing ---- */
 
