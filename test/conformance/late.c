@@ -168,7 +168,8 @@ static void another_endpoint_passes_more_than_the_credit(void)
 static void room_that_one_stream_frees_serves_another(void)
 {
     enum { FILLING = 64, WAITING = 16 };
-    open_device(SETTINGS("unhandled_max=32K", "credit_initial=4K", "credit_max=0", "num_priorities=2"));
+    open_device(SETTINGS("unhandled_max=32K", "credit_initial=4K", "credit_max=0", "num_priorities=2", "eager_max=8K",
+                         "backlog_max=1M"));
     uint64_t early = 0, late = 0;
     cp_endpoint *other;
     CHECK_OK(cp_endpoint_open(here.device, 1, &other));
