@@ -5,6 +5,9 @@
 
 #include <stdlib.h>
 
+/* What malloc adds to a block, and the user's pointer to it. */
+enum { KEPT_OVERHEAD = 32 };
+
 typedef struct kept_message {
     cp_message message;
     cp_chain chain;
@@ -42,8 +45,8 @@ cp_status cp_message_keep(const cp_message *message, const cp_message **result)
         kept->buffer = *delivery->buffer;
         *delivery->buffer = NULL;
     }
-    kept->hold =
-        cp_channel_hold(kept->peer, cp_record_lane(delivery->record), own_size + (kept->buffer ? message->size : 0));
+    kept->hold = cp_channel_hold(kept->peer, cp_record_lane(delivery->record),
+                                 own_size + KEPT_OVERHEAD + (kept->buffer ? message->size : 0));
     if (kept->hold.charged)
         cp_messages_is_out_of_patience(messages);
     messages->device->stats.messages_kept++;
