@@ -16,7 +16,7 @@ all_to_all_within_1024_descriptors() {
 # share shrinks as ranks are added and would hide growth.
 measure() {
     local phase total heap shared
-    holds "$1" "$2" scale $heavy_kib | tee figures
+    holds "$1" "$2" scale "$heavy_kib" | tee figures
     while read -r phase _ total _ heap _ shared _; do
         pss["$2 $phase"]=$total
         own["$2 $phase"]=$((heap + shared))
@@ -30,7 +30,7 @@ memory_is_small_and_linear() {
     measure "$1" 64
     local phase
     for phase in light rested; do
-        check test "${pss[64 $phase]}" -le $pss_max
+        check test "${pss[64 $phase]}" -le "$pss_max"
         check test "${own[64 $phase]}" -le $((2 * ${own[16 $phase]}))
     done
 }
@@ -38,7 +38,7 @@ memory_is_small_and_linear() {
 tap_case memory_is_small_and_linear shm
 if is_thorough; then
     tap_case memory_is_small_and_linear vmi_compat
-    tap_case all_to_all_within_1024_descriptors shm 128 $heavy_kib
+    tap_case all_to_all_within_1024_descriptors shm 128 "$heavy_kib"
     for component in ucx ofi vmi_compat; do tap_case all_to_all_within_1024_descriptors $component 128 2; done
 elif is_sanitized; then
     tap_case all_to_all_within_1024_descriptors shm 16 $heavy_kib

@@ -12,6 +12,8 @@
  * - Ring and lane are alike here: a plain store publishes a frame, and another makes room. So is shm_notify.
  * - Any sleep may be cut short, and a rank may poll any number of times without sleeping.
  *
+ * models.sh checks one sender with one receiver. A third rank has over ten million states.
+ *
  * The other names under #ifdef each break the protocol, to show that the checks can fail. */
 #ifndef SENDERS
 #define SENDERS 1
@@ -128,9 +130,6 @@ inline arm(new_state)
     d_step {
         IS_DRAINED ->
         armed = true;
-#ifdef IGNORE_A_NEW_BLOCK
-        newly_blocked = false;
-#endif
         anew = memory[SLEEP(me)] != new_state || newly_blocked;
         memory[SLEEP(me)] = new_state;
         newly_blocked = false
