@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034,SC2154 # The tests use its variables, and the harness sets others.
 # What the tests of the BTL share. Source it after the harness.
 
 [[ $TEST_CC != *-fsanitize* ]] || skip 'Open MPI and its programs are not built with the sanitizer'

@@ -54,7 +54,7 @@ void scene_sizes(void)
     MPI_Buffer_attach(buffer, buffer_size);
     for (size_t i = 0; i < LENGTH(sizes); i++)
         for (size_t way = 0; way < 2 * LENGTH(starts); way++)
-            pass_around(starts[way / 2], sizes[i], way % 2, 0);
+            pass_around(starts[way / 2], sizes[i], way % 2 == 1, 0);
     MPI_Buffer_detach(&buffer, &buffer_size);
     free(buffer);
     pass_read_only_memory_around();
@@ -155,6 +155,7 @@ static void send_until_one_stays_incomplete(turns *shared, int turn, int size)
     int count = 0, complete = 1;
     await_turn(shared, turn);
     for (; complete; count += complete) {
+        /* NOLINTNEXTLINE(clang-analyzer-optin.mpi.MPI-Checker): it does not know that a test ends a request. */
         MPI_Isend(out, size, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &request);
         complete = 0;
         for (int tries = 0; tries < 5 && !complete; tries++)
@@ -241,7 +242,7 @@ static void *work(void *arg)
     static const int sizes[] = {8, 3000, 8, 40000, 300000};
     const worker *self = arg;
     for (size_t round = 0; round < THREAD_ROUNDS; round++) {
-        pass_around(round % 3 ? MPI_Isend : MPI_Issend, sizes[round % LENGTH(sizes)], round % 2, self->tag);
+        pass_around(round % 3 ? MPI_Isend : MPI_Issend, sizes[round % LENGTH(sizes)], round % 2 == 1, self->tag);
         long before;
         MPI_Fetch_and_op(&(long){1}, &before, MPI_LONG, next, 0, MPI_SUM, self->window);
         MPI_Win_flush(next, self->window);
