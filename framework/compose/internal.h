@@ -60,6 +60,22 @@ static inline cp_strategy cp_strategy_carried(size_t size)
     return size ? CP_STRATEGY_MEDIUM_IMMEDIATE : CP_STRATEGY_SHORT_IMMEDIATE;
 }
 
+/* The short way of a checked message that is small and contiguous, and asks for nothing but to be sent. Returns false,
+ * having done nothing, if it is shut. The caller counts the strategy. */
+CP_HOT_INLINE bool cp_compose_put_at_once(cp_endpoint *endpoint, const cp_am *am, size_t size)
+{
+    cp_peer *peer = endpoint->peers[am->rank];
+    const unsigned lane = CP_LANE_USER + am->priority, flags = am->flags | endpoint->implied_flags;
+    if (CP_UNLIKELY(am->flags > (CP_MORE | CP_TRY) || size >= endpoint->short_limit || am->remote_completion ||
+                    am->blocks || am->piece_count || am->destination || !peer || peer->obstacles ||
+                    size > peer->fragment_max ||
+                    !cp_channel_put(peer, lane, cp_message_record(endpoint, (unsigned)am->endpoint, am->handler, lane),
+                                    am->header, am->header_size, am->payload, size, flags)))
+        return false;
+    cp_count_sent(peer, size);
+    return true;
+}
+
 /* outgoing.c */
 cp_status cp_outgoing_setup(cp_composer *composer);
 cp_status cp_parcel_post(cp_parcel *parcel);

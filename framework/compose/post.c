@@ -183,32 +183,28 @@ static CP_NOINLINE cp_status post_in_general(cp_endpoint *endpoint, const cp_am 
     return status == CP_OK ? check_and_post(&parcel) : status;
 }
 
-/* Whether the message is good, contiguous and small, and asks for nothing but to be sent. */
-CP_HOT_INLINE bool is_plain(const cp_endpoint *endpoint, const cp_am *am)
+/* What cp_message_check asks, without the words. */
+CP_HOT_INLINE bool is_good(const cp_endpoint *endpoint, const cp_am *am)
 {
     const cp_device *device = endpoint ? endpoint->device : NULL;
     return device && am && am->struct_size == sizeof *am && (unsigned)am->rank < (unsigned)device->size &&
-           (unsigned)am->endpoint < CP_ENDPOINTS_MAX && am->handler < CP_HANDLERS && am->flags <= (CP_MORE | CP_TRY) &&
+           (unsigned)am->endpoint < CP_ENDPOINTS_MAX && am->handler < CP_HANDLERS &&
            am->priority < device->messages->priorities && am->header_size <= CP_HEADER_MAX &&
-           (am->header || !am->header_size) && am->size < endpoint->short_limit && (am->payload || !am->size) &&
-           (!am->completion || am->completion->device == device) && !am->remote_completion && !am->blocks &&
-           !am->piece_count && !am->destination;
+           (am->header || !am->header_size) && (am->payload || !am->size) &&
+           (!am->completion || am->completion->device == device);
 }
 
 /* The short way makes no copy of the structure. A load that spans two of the caller's fresh stores has to wait for
  * all earlier ones, and so for the last message's cache line to come from the peer. */
 cp_status cp_am_post(cp_endpoint *endpoint, const cp_am *am)
 {
-    if (!is_plain(endpoint, am) || cp_device_enter(endpoint->device) != CP_OK)
+    if (!is_good(endpoint, am) || cp_device_enter(endpoint->device) != CP_OK)
         return post_in_general(endpoint, am);
-    cp_peer *peer = endpoint->peers[am->rank];
-    const unsigned lane = CP_LANE_USER + am->priority, flags = am->flags | endpoint->implied_flags;
-    const bool sent = peer && !peer->obstacles && am->size <= peer->fragment_max &&
-                      cp_channel_put(peer, lane, cp_message_record(endpoint, (unsigned)am->endpoint, am->handler, lane),
-                                     am->header, am->header_size, am->payload, am->size, flags);
+    const bool sent = cp_compose_put_at_once(endpoint, am, am->size);
     if (CP_LIKELY(sent)) {
-        cp_count_sent(peer, am->size);
-        peer->stats.strategies[cp_strategy_carried(am->size) + cp_peer_holds(peer, flags)]++;
+        cp_peer *peer = endpoint->peers[am->rank];
+        peer->stats
+            .strategies[cp_strategy_carried(am->size) + cp_peer_holds(peer, am->flags | endpoint->implied_flags)]++;
     }
     cp_device_leave(endpoint->device);
     return CP_LIKELY(sent) ? CP_OK : post_in_general(endpoint, am);

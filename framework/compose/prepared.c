@@ -85,7 +85,11 @@ static cp_status prepare(cp_endpoint *endpoint, const cp_am *am, cp_prepared *pr
         return status;
     open_message *message = (open_message *)(void *)self.bytes;
     message->self = self;
-    message->parcel = (cp_parcel){.endpoint = endpoint, .am = *am, .ranks = &message->parcel.am.rank, .count = 1};
+    message->parcel.endpoint = endpoint;
+    message->parcel.am = *am;
+    message->parcel.ranks = &message->parcel.am.rank;
+    message->parcel.count = 1;
+    message->parcel.buffer = (cp_buffer){NULL};
     message->parcel.am.header = message->header;
     message->size_max = size;
     message->frame = NULL;
@@ -119,12 +123,13 @@ cp_status cp_am_prepare(cp_endpoint *endpoint, const cp_am *given, cp_prepared *
         return cp_fail(CP_ERR_ARGUMENT, "cp_am_prepare needs an endpoint, and a place for the message");
     *prepared = (cp_prepared){.strategy = CP_STRATEGY_UNKNOWN};
     cp_am am;
-    cp_status status = cp_compose_read(given, &am);
+    const bool is_current = given && given->struct_size == sizeof am;
+    cp_status status = is_current ? CP_OK : cp_compose_read(given, &am);
     if (status == CP_OK)
         status = cp_device_enter(endpoint->device);
     if (status != CP_OK)
         return status;
-    status = prepare(endpoint, &am, prepared);
+    status = prepare(endpoint, is_current ? given : &am, prepared);
     cp_device_leave(endpoint->device);
     return status;
 }
@@ -144,6 +149,19 @@ static bool send_in_own_frame(open_message *message, size_t size)
     return true;
 }
 
+static bool put_at_once(const cp_parcel *parcel, size_t size, cp_strategy *strategy)
+{
+    cp_peer *peer = parcel->endpoint->peers[parcel->am.rank];
+    if (peer->obstacles)
+        return false;
+    const cp_strategy taken = cp_strategy_for(parcel, peer, size, CP_LANE_USER + parcel->am.priority);
+    if (!cp_compose_put_at_once(parcel->endpoint, &parcel->am, size))
+        return false;
+    peer->stats.strategies[taken]++;
+    *strategy = taken;
+    return true;
+}
+
 /* Works on a copy of the parcel, so that the message is as it was after a retry. */
 static cp_status commit(open_message *message, size_t size, cp_strategy *strategy)
 {
@@ -151,6 +169,8 @@ static cp_status commit(open_message *message, size_t size, cp_strategy *strateg
         return cp_fail(CP_ERR_ARGUMENT, "%zu bytes are committed of a message prepared for %zu", size,
                        message->size_max);
     if (message->frame && send_in_own_frame(message, size))
+        return CP_OK;
+    if (put_at_once(&message->parcel, size, strategy))
         return CP_OK;
     cp_parcel parcel = message->parcel;
     const cp_status status = cp_compose_pack_and_post(&parcel, size);
