@@ -106,7 +106,9 @@ static const cp_component_ops ops = {
                .pack_key = shm_pack_key,
                .attach = shm_attach,
                .detach = shm_detach,
-               .notify = shm_notify},
+               .notify = shm_notify,
+               .put = shm_put,
+               .get = shm_get},
 };
 
 const cp_component cp_component_descriptor = {

@@ -138,3 +138,20 @@ bool shm_cross(shm_link *link, bool reading, void *local, uint64_t remote, size_
     }
     return true;
 }
+
+static cp_status cross_for(shm_link *link, bool reading, const cp_access *access)
+{
+    return shm_may_cross(link, reading) && shm_cross(link, reading, access->buffer, access->offset, access->size)
+               ? CP_OK
+               : CP_ERR_UNSUPPORTED;
+}
+
+cp_status shm_put(cp_link *base, cp_access *access)
+{
+    return cross_for((shm_link *)base, false, access);
+}
+
+cp_status shm_get(cp_link *base, cp_access *access)
+{
+    return cross_for((shm_link *)base, true, access);
+}

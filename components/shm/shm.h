@@ -200,6 +200,8 @@ void shm_views_free(shm_link *link);
 /* Whether process_vm_readv, or else process_vm_writev, is worth trying; and the copy by it. */
 bool shm_may_cross(shm_link *link, bool reading);
 bool shm_cross(shm_link *link, bool reading, void *local, uint64_t remote, size_t size);
+cp_status shm_put(cp_link *base, cp_access *access);
+cp_status shm_get(cp_link *base, cp_access *access);
 
 /* trial.c: whether the next payload of that size from the peer is to be staged, and what came of it. */
 bool shm_trial_choose(shm_link *link, size_t size, int64_t now);

@@ -53,7 +53,7 @@ cp_status shm_device_open(const cp_context *context, cp_transport **opened)
     shm_transport *allocated = allocate_apart(sizeof *allocated);
     shm_transport *transport = allocated ? allocated : &stand_in;
     *transport = (shm_transport){
-        .base = {.flags = CP_TRANSPORT_ORDERED | CP_TRANSPORT_LOCAL,
+        .base = {.flags = CP_TRANSPORT_ORDERED | CP_TRANSPORT_LOCAL | CP_TRANSPORT_ADDRESSED,
                  .score = SHM_SCORE,
                  .fabric = "the host's segment",
                  .detail = "memfd",

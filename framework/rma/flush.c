@@ -1,8 +1,13 @@
 /* Waiting for a target's operations. Flushing many asks them all before it waits for any. */
 #include "rma/internal.h"
 
+#include "util/clock.h"
+
+/* A rank that polls answers in a small part of this. */
+#define AWAY_AFTER (20 * CP_MICROSECOND)
+
 typedef struct flush_goal {
-    const cp_target *target;
+    cp_target *target;
     uint64_t settled, emulated, native;
 } flush_goal;
 
@@ -16,8 +21,22 @@ static bool is_reached(void *arg)
             (target->emulated.confirmed >= goal->emulated && target->native.counts.confirmed >= goal->native));
 }
 
+static void see_if_away(flush_goal *goal)
+{
+    const cp_peer *peer = goal->target->peer;
+    const uint64_t frames = peer->stats.frames_received;
+    /* The clock is read while the request travels. */
+    cp_device_flush(peer->device);
+    if (!cp_device_wait(peer->device, is_reached, goal, cp_now() + AWAY_AFTER, NULL) &&
+        peer->stats.frames_received == frames)
+        goal->target->is_away = true;
+}
+
 static void reach(flush_goal *goal)
 {
+    const cp_peer *peer = goal->target->peer;
+    if (!is_reached(goal) && (peer->port->transport->flags & CP_TRANSPORT_ADDRESSED))
+        see_if_away(goal);
     if (!is_reached(goal))
         cp_device_wait(goal->target->peer->device, is_reached, goal, INT64_MAX,
                        CP_AWAIT_RANK(goal->target->peer->rank, "to make progress and complete one-sided operations"));

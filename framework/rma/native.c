@@ -132,6 +132,18 @@ void cp_native_start(cp_rma_operation *operation)
     pump(target);
 }
 
+bool cp_rma_run_by_address(const cp_rma *rma)
+{
+    const cp_peer *peer = rma->remote->target->peer;
+    const cp_window_ops *ops = &peer->port->ops->window;
+    cp_access access = {.buffer = rma->kind == CP_GET ? rma->result : (void *)rma->source,
+                        .size = rma->size,
+                        .offset = rma->remote->address + rma->offset};
+    const bool done = (rma->kind == CP_GET ? ops->get : ops->put)(peer->link, &access) == CP_OK;
+    peer->device->stats.rma_native += done;
+    return done;
+}
+
 void cp_native_flush(cp_target *target)
 {
     target->native.wanted = target->native.counts.written;

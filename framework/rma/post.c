@@ -197,6 +197,19 @@ static void signal_directly(const cp_remote *remote, uint64_t offset, uint64_t v
     cp_peer_notify(remote->target->peer);
 }
 
+static cp_access_header header_to_store(const cp_remote *remote, uint64_t offset, uint64_t value)
+{
+    return (cp_access_header){.region = remote->name, .signal = {remote->name, offset, value, CP_REPLACE}};
+}
+
+bool cp_rma_knock(const cp_remote *remote, uint64_t offset, uint64_t value)
+{
+    const cp_access_header header = header_to_store(remote, offset, value);
+    cp_peer *peer = remote->target->peer;
+    return !peer->obstacles &&
+           cp_channel_put(peer, CP_LANE_ONE_SIDED, cp_access_record(CP_ACCESS_PUT), &header, sizeof header, NULL, 0, 0);
+}
+
 cp_status cp_rma_signal(cp_remote *remote, uint64_t offset, uint64_t value)
 {
     const cp_write_counts *counts = &remote->target->emulated;
@@ -204,7 +217,7 @@ cp_status cp_rma_signal(cp_remote *remote, uint64_t offset, uint64_t value)
         signal_directly(remote, offset, value, CP_REPLACE);
         return CP_OK;
     }
-    const cp_access_header header = {.region = remote->name, .signal = {remote->name, offset, value, CP_REPLACE}};
+    const cp_access_header header = header_to_store(remote, offset, value);
     return post_write(remote->target, cp_access_record(CP_ACCESS_PUT), &header, sizeof header, NULL, 0, 0);
 }
 

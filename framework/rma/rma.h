@@ -38,6 +38,7 @@ struct cp_target {
     cp_flush_entry entry;
     cp_write_counts emulated;
     cp_status error; /* The first that no flush has returned. */
+    bool is_away;    /* It kept a flush waiting, and the component can reach its memory by address. */
 
     /* An operation is settled once its buffers are free and its last record is in the flow. */
     cp_list operations; /* In posting order. Settled ones leave from the front. */
@@ -130,6 +131,12 @@ cp_status cp_rma_submit(const cp_rma *rma);
 
 /* Stores a word behind all that has been flushed to CP_FLUSH_ORDERED, and wakes its rank. May block. */
 cp_status cp_rma_signal(cp_remote *remote, uint64_t offset, uint64_t value);
+
+/* Has the remote's rank store a word when it next polls. No flush waits for that. Returns false if the link is busy. */
+bool cp_rma_knock(const cp_remote *remote, uint64_t offset, uint64_t value);
+
+/* Does a contiguous put or get on a target that is away, in memory that is sure to stay. Returns false if it cannot. */
+bool cp_rma_run_by_address(const cp_rma *rma);
 
 /* Posts a record of another layer's in the flow, as if it were a write. May block. */
 cp_status cp_target_post(cp_target *target, cp_record record, const void *header, size_t header_size);

@@ -52,6 +52,8 @@ static CP_NOINLINE cp_status access_in_general(cp_window *window, int member, ui
         cp_device_leave(window->device);
         return cp_window_result(window, cp_rma_run_direct(rma));
     }
+    if (target->entry.target->is_away && cp_window_visit(window, target, rma))
+        return cp_window_leave(window, CP_OK);
     status = cp_rma_submit(rma);
     if (!target->mapped)
         cp_flush_set_add(&window->used, &target->entry);
@@ -91,7 +93,7 @@ cp_status cp_window_put(cp_window *window, int member, uint64_t displacement, co
         if (target->mapped) {
             cp_move(target->mapped + offset, source, size);
         } else {
-            done = cp_put_at_once(target->data, offset, source, size, CP_MORE);
+            done = !target->entry.target->is_away && cp_put_at_once(target->data, offset, source, size, CP_MORE);
             cp_flush_set_add(&window->used, &target->entry);
         }
         cp_device_leave(window->device);

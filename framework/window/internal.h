@@ -14,12 +14,14 @@
 #include <commparams/window.h>
 
 typedef struct cp_signals {
-    _Atomic uint64_t fences, posts, completes;
+    _Atomic uint64_t fences, posts, completes, knocks;
+    atomic_bool is_visiting;
 } cp_signals;
 
 typedef struct cp_control {
     cp_claims lock;
     _Alignas(128) _Atomic uint64_t failed_rank; /* One more than a rank because of which fences fail, or 0. */
+    atomic_bool takes_visits;
     cp_signals from[];
 } cp_control;
 
@@ -46,7 +48,7 @@ typedef struct cp_window_target {
     cp_node locked_node;
 
     bool exposed;
-    uint64_t posts_sent, posts_taken, completes_sent, completes_taken;
+    uint64_t posts_sent, posts_taken, completes_sent, completes_taken, knocks;
 
     cp_remote segment; /* A shared window's `data`: a copy that names this member's rank, as its events must. */
 } cp_window_target;
@@ -170,6 +172,11 @@ void cp_proxy_receive(cp_window *window, cp_peer *peer, cp_lock_word word, const
 void cp_proxies_forget_peer(cp_window *window, const cp_peer *peer);
 void cp_proxies_free(cp_window *window);
 cp_epoch cp_proxies_hold_of(const cp_window *window, int rank);
+
+/* visit.c: does a prepared operation on a target that is away, or returns false. */
+bool cp_window_visit(const cp_window *window, cp_window_target *target, const cp_rma *rma);
+/* Once this returns, no neighbour reaches this member's memory without its help. May block. */
+void cp_window_end_visits(cp_window *window);
 
 /* dynamic.c */
 bool cp_window_covers(void *window, uint64_t address, uint64_t size);

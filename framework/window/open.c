@@ -188,6 +188,7 @@ static cp_status make_locally(cp_group *group, const cp_window_options *options,
     window->control_region->owner = window;
     window->control = (cp_control *)(void *)window->control_region->base;
     cp_claims_init(&window->control->lock, device->rank);
+    atomic_init(&window->control->takes_visits, options->flavor == CP_WINDOW_CREATE);
     const bool on_a_page =
         options->flavor == CP_WINDOW_SHARED && cp_window_hint_is_true(window, "alloc_shared_noncontig");
     window->parts[group->member] = (cp_part){
@@ -299,6 +300,7 @@ cp_status cp_window_open(cp_group *group, const cp_window_options *options, cp_w
     cp_device *device = group->device;
     status = make_together(group, options, window);
     if (status != CP_OK && window && *window) {
+        cp_window_end_visits(*window);
         destroy(*window);
         *window = NULL;
     }
@@ -307,10 +309,15 @@ cp_status cp_window_open(cp_group *group, const cp_window_options *options, cp_w
 
 static cp_status close_together(cp_window *window)
 {
-    /* Signals are writes too, and none may come after its region has gone. */
-    for (int member = 0; member < window->members; member++)
-        if (window->targets[member])
-            cp_flush_set_add(&window->used, &window->targets[member]->entry);
+    cp_window_end_visits(window);
+    /* Signals and knocks are writes too, and none may come after its region has gone. */
+    for (int member = 0; member < window->members; member++) {
+        cp_window_target *target = window->targets[member];
+        if (target && target->knocks)
+            cp_target_note_write(target->entry.target);
+        if (target)
+            cp_flush_set_add(&window->used, &target->entry);
+    }
     cp_outcome flushed = {.status = CP_OK};
     cp_outcome_note(&flushed, cp_flush_set_flush(window->device, &window->used, CP_FLUSH_REMOTE));
     const cp_status met = cp_collective_barrier(window->group);

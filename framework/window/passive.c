@@ -143,6 +143,7 @@ void cp_windows_begin_closing(cp_device *device)
 {
     CP_CHAIN_EACH (link, device->windows) {
         cp_window *window = CP_CONTAINER(link, cp_window, chain);
+        cp_window_end_visits(window);
         for (int member = 0; member < window->members; member++)
             if (window->targets[member] && window->targets[member]->lock_state == CP_LOCKED)
                 abandon(window, window->targets[member]);

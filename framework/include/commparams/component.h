@@ -118,7 +118,10 @@ enum {
     CP_TRANSPORT_PASSIVE_TARGET = 1 << 4,
     CP_TRANSPORT_CONFERS = 1 << 5, /* Asks for `confer`, on all ranks that have opened the component. */
     /* A rank's death can crash the target of its put or get, so only rma_mode=native uses them. */
-    CP_TRANSPORT_FRAGILE_ACCESS = 1 << 6
+    CP_TRANSPORT_FRAGILE_ACCESS = 1 << 6,
+    /* put and get need no attachment and no progress at the target: `offset` is an address of the peer's. They finish
+     * within the call, or return an error. */
+    CP_TRANSPORT_ADDRESSED = 1 << 7
 };
 
 /* The first member of a component's state for one device, filled in by open. */
