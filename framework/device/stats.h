@@ -12,7 +12,7 @@
     X(backlog_entries) X(backlog_bytes_peak) X(outstanding_peak) X(credit_returns) X(credit_growth) \
     X(borrowed_headers) X(borrowed_heap) X(borrowed_data) X(borrowed_packets) X(borrowed_frames) X(borrowed_puts) \
     X(pbuf_buffers) X(pbuf_chunks) X(pbuf_takes) X(mmp_takes) X(hbuf_takes) \
-    X(rma_emulated) X(rma_transfers) X(rma_native) X(rma_served) X(rma_refused) \
+    X(rma_emulated) X(rma_transfers) X(rma_native) X(rma_visits) X(rma_served) X(rma_refused) \
     X(registrations) X(reg_cache_hits) X(reg_cache_evictions) X(locks_direct) X(locks_requested) X(locks_joined) \
     X(barrier_rounds) X(barrier_marks) X(polls) X(yields) X(sleeps) X(peers_touched) X(peers_failed)
 

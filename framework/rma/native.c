@@ -140,7 +140,7 @@ bool cp_rma_run_by_address(const cp_rma *rma)
                         .size = rma->size,
                         .offset = rma->remote->address + rma->offset};
     const bool done = (rma->kind == CP_GET ? ops->get : ops->put)(peer->link, &access) == CP_OK;
-    peer->device->stats.rma_native += done;
+    peer->device->stats.rma_visits += done;
     return done;
 }
 

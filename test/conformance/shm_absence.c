@@ -48,10 +48,10 @@ static void put_and_get(size_t offset, size_t size, uint64_t variant)
 static void keep_the_origin_waiting(void)
 {
     for (uint64_t slept = 0; !slept; slept = sum_aside(slept)) {
-        const uint64_t sleeps = statistic("sleeps"), served = statistic("rma_served"), visits = statistic("rma_native");
+        const uint64_t sleeps = statistic("sleeps"), served = statistic("rma_served"), visits = statistic("rma_visits");
         if (here.rank == ORIGIN)
             CHECK_OK(cp_window_put(window, TARGET, 0, "", 1));
-        const bool was_known = sum_aside(statistic("rma_native") > visits);
+        const bool was_known = sum_aside(statistic("rma_visits") > visits);
         if (here.rank == ORIGIN) {
             CHECK_OK(cp_window_flush(window, TARGET));
             slept = was_known || statistic("sleeps") > sleeps;
@@ -68,12 +68,12 @@ static void a_window_on_the_heap_is_reached_while_its_rank_is_away(void)
     static const size_t sizes[] = {1, 8, 65, 9 * KIB, SIZE - 3};
     open_window();
     keep_the_origin_waiting();
-    const uint64_t visits = statistic("rma_native");
+    const uint64_t visits = statistic("rma_visits");
     for (size_t i = 0; here.rank == ORIGIN && i < LENGTH(sizes); i++)
         put_and_get(3, sizes[i], i);
     meet_aside();
     if (here.rank == ORIGIN)
-        CHECK_EQUAL(statistic("rma_native") - visits, 2 * LENGTH(sizes));
+        CHECK_EQUAL(statistic("rma_visits") - visits, 2 * LENGTH(sizes));
     else
         CHECK_BYTES(exposed + 3, sample_bytes(LENGTH(sizes) - 1), SIZE - 3);
     close_window();
@@ -108,9 +108,9 @@ static void a_rank_that_closes_takes_no_visit(void)
         /* The first that comes is the barrier of the target's close. */
         while (statistic("frames_received") == frames)
             CHECK_OK(cp_progress(here.device));
-        const uint64_t visits = statistic("rma_native");
+        const uint64_t visits = statistic("rma_visits");
         CHECK_OK(cp_window_put(window, TARGET, 0, sample_bytes(2), KIB));
-        CHECK_EQUAL(statistic("rma_native"), visits);
+        CHECK_EQUAL(statistic("rma_visits"), visits);
         CHECK_OK(cp_window_unlock_all(window));
         CHECK_OK(cp_window_close(window));
     }
@@ -161,11 +161,11 @@ static void records_serve_once_the_system_denies_visits(void)
     open_window();
     keep_the_origin_waiting();
     deny_cross_memory();
-    const uint64_t visits = statistic("rma_native");
+    const uint64_t visits = statistic("rma_visits");
     if (here.rank == ORIGIN)
         put_and_get(0, SIZE, 1);
     CHECK_OK(cp_barrier(here.device));
-    CHECK_EQUAL(statistic("rma_native"), visits);
+    CHECK_EQUAL(statistic("rma_visits"), visits);
     close_window();
 }
 
