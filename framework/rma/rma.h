@@ -168,7 +168,8 @@ CP_HOT_INLINE bool cp_put_at_once(const cp_remote *remote, uint64_t offset, cons
 {
     cp_peer *peer = remote->target->peer;
     const uint64_t header[] = {remote->name, offset};
-    if (size - 1 >= 64 || size >= remote->native_min || peer->obstacles ||
+    if (size - 1 >= cp_min(peer->fragment_max, remote->device->messages->eager_max) || size >= remote->native_min ||
+        peer->obstacles ||
         !cp_channel_put(peer, CP_LANE_ONE_SIDED, cp_access_record(CP_ACCESS_PUT), header, sizeof header, source, size,
                         flags))
         return false;

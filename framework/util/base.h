@@ -27,14 +27,21 @@ static inline size_t cp_align8(size_t size)
     return (size + 7) & ~(size_t)7;
 }
 
-/* memcpy that takes NULL with size 0, and copies 8 to 16 bytes without a call. */
+/* memcpy that takes NULL with size 0, and copies up to 16 bytes without a call. */
 CP_HOT_INLINE void cp_copy(void *to, const void *from, size_t size)
 {
     if (CP_LIKELY(size - 8 <= 8)) {
         memcpy(to, from, 8);
         memcpy((char *)to + size - 8, (const char *)from + size - 8, 8);
-    } else if (size) {
+    } else if (size > 16) {
         memcpy(to, from, size);
+    } else if (size >= 4) {
+        memcpy(to, from, 4);
+        memcpy((char *)to + size - 4, (const char *)from + size - 4, 4);
+    } else if (size) {
+        memcpy(to, from, 1);
+        memcpy((char *)to + size / 2, (const char *)from + size / 2, 1);
+        memcpy((char *)to + size - 1, (const char *)from + size - 1, 1);
     }
 }
 
