@@ -20,8 +20,9 @@ enum {
 /* Flags for cp_message_post. */
 enum {
     CP_POST_RENDEZVOUS = 1 << 17, /* At any size above 0, and with no copy. Needs a completion. */
-    CP_POST_AT_ONCE = 1 << 18,    /* Never by rendezvous, nor kept: only its first record waits for credit. */
+    CP_POST_AT_ONCE = 1 << 18,    /* Never by rendezvous. */
     CP_POST_CHARGED = 1 << 19,    /* The payload is the library's memory, and so counts against backlog_max. */
+    CP_POST_NEVER_KEPT = 1 << 20, /* Its receiver takes it as it comes, so only its first record waits for credit. */
     CP_POST_LARGE = CP_POST_RENDEZVOUS | CP_POST_ADMITTED
 };
 

@@ -178,7 +178,7 @@ static void start(send_request *request, cp_record record, const cp_am *am)
     request->header_size = am->header_size;
     request->header.announcement = (cp_announcement){am->size, ++peer->last_token, (uintptr_t)request->payload};
     cp_copy(request->header.user, am->header, am->header_size);
-    request->overdraws = am->flags & CP_POST_AT_ONCE;
+    request->overdraws = am->flags & CP_POST_NEVER_KEPT;
     request->transferring = request->finished = false;
     request->is_outstanding = cp_is_counted(record) && !(am->flags & CP_POST_ADMITTED);
     if (request->is_outstanding)

@@ -149,7 +149,7 @@ static cp_status post_offer(cp_endpoint *endpoint, offer *offered, cp_record rec
     const cp_am am = {.rank = peer->rank,
                       .endpoint = CP_INTERNAL_ENDPOINT,
                       .handler = CP_HANDLER_TAGGED_AHEAD,
-                      .flags = flags | CP_POST_AT_ONCE,
+                      .flags = flags | CP_POST_AT_ONCE | CP_POST_NEVER_KEPT,
                       .header = &header,
                       .header_size = sizeof header,
                       .payload = offered->payload,

@@ -1,6 +1,8 @@
 /* A message that comes before its handler or its endpoint waits, with those behind it, and holds up no other stream. */
 #include "fixture.h"
 
+#include <commparams/rma.h>
+
 enum { EARLY, LATE, BYSTANDER, LAST_ID = 65535 };
 
 /* All the messages are posted before any is handled, and other streams still need credit to pass. */
@@ -191,6 +193,27 @@ static void room_that_one_stream_frees_serves_another(void)
     CHECK_EQUAL(early, FILLING);
 }
 
+static void a_payload_for_a_destination_waits_for_credit(void)
+{
+    open_device(SETTINGS("am_wra_mode=am", "unhandled_max=0", "credit_initial=4K", "credit_max=0"));
+    static char keys[RANKS_MAX][CP_SHORT_KEY_SIZE];
+    uint64_t count = 0;
+    cp_region *region;
+    cp_am am = {CP_STRUCT(cp_am), .rank = here.next, .handler = LATE, .payload = sample_bytes(0), .size = MIB};
+    CHECK_OK(cp_region_allocate(here.device, MIB, NULL, &region));
+    CHECK_OK(cp_region_short_key(region, keys[here.rank]));
+    CHECK_OK(cp_allgather(here.device, keys[here.rank], keys, sizeof *keys));
+    CHECK_OK(cp_remote_open(here.device, keys[here.next], sizeof *keys, &am.destination));
+    CHECK_OK(cp_counter_create(here.device, &am.completion));
+    CHECK_OK(cp_am_post(here.endpoint, &am));
+    await_standstill();
+    CHECK_COMPARE(statistic("records_held"), <=, 4 * KIB / 256);
+    CHECK_OK(cp_am_register(here.endpoint, LATE, count_message, &count));
+    await_count(&count, 1);
+    CHECK_BYTES(cp_region_base(region), sample_bytes(0), MIB);
+    close_device();
+}
+
 static void never_to_run(const cp_message *message, void *unused)
 {
     (void)unused;
@@ -227,6 +250,7 @@ int main(void)
     CASE(other_streams_pass_and_may_register_the_handler);
     TAP_CASE(another_endpoint_passes_more_than_the_credit);
     TAP_CASE(room_that_one_stream_frees_serves_another);
+    TAP_CASE(a_payload_for_a_destination_waits_for_credit);
     TAP_CASE(a_handler_removed_in_mid_message_does_not_run);
     return fixture_leave();
 }
