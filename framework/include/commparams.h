@@ -312,8 +312,9 @@ CP_API cp_status cp_am_post(cp_endpoint *endpoint, const cp_am *am);
 CP_API cp_status cp_am_send_now(cp_endpoint *endpoint, int rank, unsigned handler, const struct iovec *pieces,
                                 size_t count);
 
-/* CP_OK if all that the device has for that rank has left, except payloads whose completion is still due. CP_RETRY
- * while anything is held, queued or in a component's hands. */
+/* CP_OK if all that the device has for that rank has left, except payloads whose completion or flush is still due.
+ * CP_RETRY while anything is held, queued or in a component's hands, or the library's copy of a large payload waits for
+ * its receiver. CP_ERR_PEER if the rank has failed. */
 CP_API cp_status cp_peer_sent(cp_device *device, int rank);
 
 /* Posts one message to each of the ranks, instead of `am->rank`, with no destination. Each completion is signalled

@@ -81,7 +81,10 @@ static cp_status peer_sent(const cp_peer *peer)
 {
     if (peer && peer->failed)
         return cp_peer_error(peer);
-    return peer && peer->link && (peer->obstacles || peer->cursor || peer->in_flight) ? CP_RETRY : CP_OK;
+    if (!peer || !peer->link)
+        return CP_OK;
+    const bool is_here = peer->obstacles || peer->cursor || peer->in_flight;
+    return is_here || peer->tagged_copies || cp_requests_hold_a_copy(peer) ? CP_RETRY : CP_OK;
 }
 
 cp_status cp_peer_sent(cp_device *device, int rank)

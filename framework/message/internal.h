@@ -41,6 +41,8 @@ cp_status cp_request_post(cp_messages *messages, cp_peer *peer, cp_record record
 cp_receipt cp_grant_receive(cp_peer *peer, cp_record record, const char *body);
 cp_receipt cp_finish_receive(cp_peer *peer, cp_record record, const char *body);
 void cp_requests_abandon(cp_peer *peer);
+/* Whether a payload in the library's own memory is announced and has yet to be taken. */
+bool cp_requests_hold_a_copy(const cp_peer *peer);
 void cp_requests_free_spares(cp_messages *messages);
 
 /* stream.c: messages that cannot be handled on arrival. */

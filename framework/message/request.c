@@ -339,6 +339,14 @@ cp_receipt cp_finish_receive(cp_peer *peer, cp_record record, const char *body)
     return CP_CONSUMED;
 }
 
+bool cp_requests_hold_a_copy(const cp_peer *peer)
+{
+    CP_LIST_EACH (node, &peer->announced)
+        if (CP_CONTAINER(node, send_request, node)->charge > sizeof(send_request))
+            return true;
+    return false;
+}
+
 void cp_requests_abandon(cp_peer *peer)
 {
     for (cp_node *node; (node = cp_list_pop(&peer->announced));)

@@ -2,6 +2,7 @@
 #include "fixture.h"
 
 #include <commparams/rma.h>
+#include <commparams/tag.h>
 
 #include <string.h>
 
@@ -128,6 +129,32 @@ static void a_queued_message_is_not_sent_yet_and_is_not_passed(void)
     close_device();
 }
 
+/* Neither post leaves a completion to wait for. */
+static void a_copy_that_awaits_its_receiver_is_not_sent_yet(void)
+{
+    open_connected_device(SETTINGS("eager_max=1K", "rendezvous_min=4K"));
+    static char buffer[8 * KIB];
+    for (int is_tagged = 0; is_tagged < 2; is_tagged++) {
+        uint64_t count = 0;
+        if (here.rank == 0) {
+            CHECK_OK(is_tagged ? cp_tag_send(here.endpoint, 1, 0, sample_bytes(0), sizeof buffer, CP_TRY)
+                               : cp_am_send(here.endpoint, 1, DATA, sample_bytes(0), sizeof buffer, CP_TRY));
+            linger();
+            CHECK_STATUS(cp_peer_sent(here.device, 1), CP_RETRY);
+        }
+        meet_aside();
+        CHECK_OK(cp_am_register(here.endpoint, DATA, count_message, &count));
+        if (here.rank == 0)
+            CHECK_OK(cp_wait_until(here.device, all_has_left, NULL, PATIENCE));
+        else if (here.rank == 1 && is_tagged)
+            CHECK_OK(cp_tag_receive(here.endpoint, 0, 0, buffer, sizeof buffer, NULL, PATIENCE));
+        else if (here.rank == 1)
+            await_count(&count, 1);
+        CHECK_OK(cp_barrier(here.device));
+    }
+    close_device();
+}
+
 static void sending_now_refuses_what_it_cannot_do(void)
 {
     open_device(NULL);
@@ -192,6 +219,7 @@ int main(void)
     CASE(what_is_sent_now_has_left_and_keeps_its_order);
     CASE(a_held_message_is_not_sent_yet);
     CASE(a_queued_message_is_not_sent_yet_and_is_not_passed);
+    TAP_CASE(a_copy_that_awaits_its_receiver_is_not_sent_yet);
     CASE(sending_now_refuses_what_it_cannot_do);
     CASE(a_short_key_opens_a_region_that_no_component_registered);
     CASE(a_short_key_of_allocated_memory_goes_through_its_owner);
