@@ -15,14 +15,17 @@ int64_t shm_coarse_now(void)
     return now.tv_sec * 1000 * SHM_MILLISECOND + now.tv_nsec;
 }
 
-/* What a member sent before it went is delivered first. No ring or lane holds more than this many polls take. */
+/* What a member sent before it went is delivered first. No ring or lane holds more than this many polls take,
+ * provided that none stops at the end of a wait. */
 static void deliver_last_frames(shm_transport *transport)
 {
     const shm_geometry *geometry = &transport->geometry;
     const size_t frames_max = geometry->slot_count + geometry->lane_size / 16;
     size_t polls = 0;
+    transport->takes_last_frames = true;
     while (polls < frames_max / transport->max_polls + 2 && shm_ring_poll(transport) + shm_lanes_poll(transport))
         polls++;
+    transport->takes_last_frames = false;
 }
 
 bool shm_member_has_cut(const shm_transport *transport, unsigned member)

@@ -227,7 +227,8 @@ static __attribute__((noinline)) int drain(shm_transport *transport, shm_inbound
             atomic_store_explicit(&lane->consumed, inbound->position, memory_order_release);
             shm_made_room(transport);
         }
-    } while ((size_t)++frames < transport->max_polls && !transport->base.wait_is_over &&
+    } while ((size_t)++frames < transport->max_polls &&
+             (!transport->base.wait_is_over || transport->takes_last_frames) &&
              (mark = atomic_load_explicit(mark_at(lane, mask, inbound->position), memory_order_acquire)));
     transport->stats[SHM_STAT_lane_frames] += (uint64_t)frames;
     return frames;

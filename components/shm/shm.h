@@ -51,7 +51,7 @@ typedef struct shm_transport {
     size_t max_polls;
     unsigned open_lanes, offered_lanes; /* The open ones come first in `lanes`. */
     int polls_until_check;
-    bool armed;
+    bool armed, takes_last_frames;
     struct shm_copy *copies; /* Transfers under way, in both directions. */
     int64_t next_health_check, last_clock;
     uint64_t stats[SHM_STAT_COUNT];

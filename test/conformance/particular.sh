@@ -10,6 +10,7 @@ for moment in before_init after_use; do
     tap_case passes shm shm_denied 2 $moment 0
 done
 tap_case passes shm shm_absence 2
+tap_case passes_but_for_one shm shm_absence 2 killed
 tap_case passes shm shm_payloads 2
 for way in staged direct mapped; do
     tap_case passes_but_for_one shm shm_payloads 2 $way

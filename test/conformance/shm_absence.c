@@ -1,11 +1,15 @@
-/* What finishes over shm while the other rank makes no call on the device. It waits on here.aside meanwhile. */
+/* What finishes over shm while the other rank makes no call on the device. It waits on here.aside meanwhile.
+ * Usage: shm_absence [killed] */
 #include "cross_memory.h"
 #include "fixture.h"
 
 #include <commparams/tag.h>
 #include <commparams/window.h>
 
+#include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { ORIGIN, TARGET };
 
@@ -169,9 +173,45 @@ static void records_serve_once_the_system_denies_visits(void)
     close_window();
 }
 
-int main(void)
+static void *receive_one(void *unused)
+{
+    CHECK_OK(cp_tag_receive(here.endpoint, ORIGIN, 0, NULL, 0, NULL, PATIENCE));
+    return unused;
+}
+
+static bool keep_others_from_polling(void *unused)
+{
+    (void)unused;
+    pause_for(600 * MILLISECOND);
+    return true;
+}
+
+/* The poll that finds these messages also finds their sender dead, and each of them ends a blocking receive. */
+static int receive_last_messages_in_threads(void)
+{
+    pthread_t threads[8];
+    open_connected_device(SETTINGS("shm_lane_threshold=1", "shm_max_polls=65536"));
+    CHECK_OK(cp_barrier(here.device));
+    for (size_t i = 0; here.rank == TARGET && i < LENGTH(threads); i++)
+        CHECK_EQUAL(pthread_create(&threads[i], NULL, receive_one, NULL), 0);
+    meet_aside();
+    pause_for((here.rank == TARGET ? 50 : 150) * MILLISECOND);
+    if (here.rank == ORIGIN) {
+        for (size_t i = 0; i < LENGTH(threads); i++)
+            CHECK_OK(cp_tag_send(here.endpoint, TARGET, 0, NULL, 0, 0));
+        raise(SIGKILL);
+    }
+    (void)cp_wait_until(here.device, keep_others_from_polling, NULL, PATIENCE);
+    for (size_t i = 0; i < LENGTH(threads); i++)
+        pthread_join(threads[i], NULL);
+    return fixture_survive();
+}
+
+int main(int argc, char **argv)
 {
     fixture_join(2);
+    if (argc == 2 && strcmp(argv[1], "killed") == 0)
+        return receive_last_messages_in_threads();
     if (!system_allows_cross_memory()) {
         CHECK_OK(cp_close(here.job));
         tap_skip("this system denies process_vm_readv");
