@@ -189,7 +189,7 @@ static bool keep_others_from_polling(void *unused)
 /* The poll that finds these messages also finds their sender dead, and each of them ends a blocking receive. */
 static int receive_last_messages_in_threads(void)
 {
-    pthread_t threads[8];
+    pthread_t threads[8] = {0};
     open_connected_device(SETTINGS("shm_lane_threshold=1", "shm_max_polls=65536"));
     CHECK_OK(cp_barrier(here.device));
     for (size_t i = 0; here.rank == TARGET && i < LENGTH(threads); i++)
