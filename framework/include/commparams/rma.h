@@ -39,7 +39,8 @@ typedef struct cp_region_options {
 CP_API cp_status cp_region_register(cp_device *device, void *base, size_t size, const cp_region_options *options,
                                     cp_region **region);
 
-/* Zeroed, page-aligned memory. Ranks that shm joins to this one map it, and so reach it with plain instructions. */
+/* Zeroed, page-aligned memory. Ranks that shm joins to this one map it, and so reach it with plain instructions.
+ * CP_ERR_MEMORY if the host or the cgroup has no room for its pages (see alloc_check). */
 CP_API cp_status cp_region_allocate(cp_device *device, size_t size, const cp_region_options *options,
                                     cp_region **region);
 
