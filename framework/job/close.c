@@ -11,6 +11,10 @@
 #include "window/window.h"
 
 #include <inttypes.h>
+#include <sched.h>
+
+#define SERVING_GAP (200 * CP_MICROSECOND)
+#define SERVING_MAX (20 * CP_MILLISECOND)
 
 /* A rank that has passed the last fence and exited looks dead to one whose answer is still on its way. */
 #define FENCE_GRACE CP_SECOND
@@ -25,24 +29,51 @@ static cp_device *device_at(cp_node *node)
     return CP_CONTAINER(node, cp_device, job_node);
 }
 
+/* Between the naps of a wait for something else. One poll a nap would make a transfer of many steps crawl. */
+static void serve_while_busy(bool (*finds_work)(void *arg), void *arg)
+{
+    if (!finds_work(arg))
+        return;
+    const int64_t start = cp_now();
+    for (int64_t now = start, busy = start; now - busy < SERVING_GAP && now - start < SERVING_MAX; now = cp_now())
+        if (finds_work(arg))
+            busy = now;
+        else
+            sched_yield();
+}
+
 /* One device leads the close. A handler of any of them may post on any other, so the rest move whenever it is idle. */
-static void poll_others(void *arg)
+static bool poll_others(void *arg)
 {
     const cp_device *leader = arg;
+    bool worked = false;
     CP_LIST_EACH (node, &leader->job->closing)
         if (device_at(node) != leader) {
             cp_device_check_alarm(device_at(node), cp_now());
-            cp_device_poll(device_at(node));
+            worked |= cp_device_poll(device_at(node)) > 0;
         }
+    return worked;
+}
+
+static void serve_others(void *leader)
+{
+    serve_while_busy(poll_others, leader);
+}
+
+/* A single-threaded device may be in another thread's hands. */
+static bool poll_shared(void *arg)
+{
+    const cp_job *job = arg;
+    bool worked = false;
+    CP_LIST_EACH (node, &job->devices)
+        worked |= device_at(node)->shared && cp_progress(device_at(node)) > 0;
+    return worked;
 }
 
 bool cp_job_idle(void *arg)
 {
     cp_job *job = arg;
-    /* A single-threaded device may be in another thread's hands. */
-    CP_LIST_EACH (node, &job->devices)
-        if (device_at(node)->shared)
-            cp_progress(device_at(node));
+    serve_while_busy(poll_shared, job);
     CP_LIST_EACH (node, &job->closing) {
         cp_device *device = device_at(node);
         cp_device_poll(device);
@@ -131,7 +162,7 @@ static cp_status close_devices(cp_job *job)
     CP_LIST_EACH (node, &job->closing) {
         cp_device *device = device_at(node);
         cp_device_enter(device);
-        device->while_idle = job->closing.first->next ? poll_others : NULL;
+        device->while_idle = job->closing.first->next ? serve_others : NULL;
         device->while_idle_arg = device;
         cp_messages_begin_closing(device->messages);
         cp_collectives_begin_closing(device);

@@ -128,8 +128,11 @@ cp_status cp_tag_post_receive(cp_endpoint *endpoint, int source, uint64_t tag, v
         return status;
     cp_device *device = endpoint->device;
     cp_buffer memory = {0};
-    status = completion ? cp_completion_check(device, completion, 0)
-                        : cp_fail(CP_ERR_ARGUMENT, "cp_tag_post_receive needs a completion");
+    if (CP_UNLIKELY(!completion)) {
+        cp_device_leave(device);
+        return cp_fail(CP_ERR_ARGUMENT, "cp_tag_post_receive needs a completion");
+    }
+    status = cp_completion_check(device, completion, 0);
     if (status == CP_OK)
         status = check_receive(endpoint, source, buffer, capacity);
     if (status == CP_OK)

@@ -22,11 +22,11 @@ static inline int64_t cp_deadline(int64_t start, int64_t timeout)
     return timeout > INT64_MAX - start ? INT64_MAX : start + timeout;
 }
 
-/* How long to sleep when work may come without a signal. Waking every millisecond takes about 1% of a core, so the
- * naps of a wait that has lasted grow to 10 ms. */
+/* How long to sleep when work may come without a signal. A wake-up can take 150 us on a busy virtual machine, so the
+ * naps of a wait that has lasted grow to 40 ms. */
 static inline int64_t cp_nap_after(int64_t waited)
 {
-    const int64_t shortest = 900 * CP_MICROSECOND, longest = 10 * CP_MILLISECOND, share = waited / 16;
+    const int64_t shortest = 900 * CP_MICROSECOND, longest = 40 * CP_MILLISECOND, share = waited / 16;
     return share < shortest ? shortest : share < longest ? share : longest;
 }
 

@@ -44,7 +44,8 @@ bool cp_window_visit(const cp_window *window, cp_window_target *target, const cp
     way->is_away = false;
     /* Records of an earlier epoch may be still to be served, and must not be passed. */
     if (!control || !atomic_load(&control->takes_visits) || (rma->kind != CP_PUT && rma->kind != CP_GET) ||
-        rma->blocks != 1 || !rma->size || (rma->flags & CP_SIGNAL) || !cp_target_is_clean(way) || target->peer->failed)
+        rma->blocks != 1 || !rma->size || rma->local_completion || rma->remote_completion || !cp_target_is_clean(way) ||
+        target->peer->failed)
         return false;
     cp_signals *signals = &control->from[window->group->member];
     const bool knocks =

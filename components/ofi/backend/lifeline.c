@@ -147,7 +147,7 @@ static ofi_lifeline *adopt(ofi_transport *self, int descriptor, int rank)
     return line;
 }
 
-/* A child that has yet to run may hold the socket too, so closing alone would end neither the watch nor the connection. */
+/* A child that has yet to run may hold the socket too, so closing alone would not end the watch or the connection. */
 static void close_socket(const ofi_transport *self, int descriptor)
 {
     watch(self, EPOLL_CTL_DEL, descriptor, 0, NULL);

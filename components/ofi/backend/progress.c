@@ -9,9 +9,9 @@
 enum { COMPLETIONS_AT_ONCE = 64 };
 
 /* Where no descriptor tells of work, a sleep is this share of the time already spent idle, within bounds. */
-enum { IDLE_TIME_PER_NAP = 8 };
+enum { IDLE_TIME_PER_NAP = 16 };
 #define SHORTEST_NAP (OFI_MILLISECOND / 20)
-#define LONGEST_NAP (5 * OFI_MILLISECOND)
+#define LONGEST_NAP (40 * OFI_MILLISECOND)
 
 static void receive(ofi_transport *self, const char *message, size_t size)
 {
