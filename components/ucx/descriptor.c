@@ -40,7 +40,6 @@ static const char *const environment[] = {
     "UCX_VFS_ENABLE=no",
     "UCX_WARN_UNUSED_ENV_VARS=no", /* It would name those of ours that are for a transport not in use. */
     "UCX_TLS=^sm",                 /* No link could use it, yet a worker would make files and SysV segments. */
-    "UCX_KEEPALIVE_INTERVAL=1s",   /* How a death is noticed on RDMA. */
     "UCX_TCP_MAX_NUM_EPS=inf",     /* Otherwise a job of over 256 ranks loses tcp. */
     "UCX_TCP_CONN_NB=y",           /* UCX 1.13 aborts if a peer dies just after a blocking connect. */
     "UCX_TCP_TX_MAX_BUFS=-1",      /* The default, which UCX 1.13 loses when UCX_TCP_SYN_CNT is set. */

@@ -150,17 +150,22 @@ static cp_status start_ucp(ucx_transport *self, survey *found)
 }
 
 /* Nothing listens until there is a worker. */
+static cp_status restart_with(ucx_transport *self, survey *found, const char *variable, const char *value)
+{
+    ucp_cleanup(self->library);
+    self->library = NULL;
+    if (setenv(variable, value, 1))
+        return self->context->services->fail(CP_ERR_MEMORY, "cannot set %s: %m", variable);
+    return start_ucp(self, found);
+}
+
 static cp_status restart_on_loopback(ucx_transport *self, survey *found)
 {
     const cp_context *context = self->context;
     context->services->log(context, CP_LOG_INFO, "the job is on one host, so UCX keeps to %s", found->loopback_devices);
     if (*context->services->param_text(context, "ucx_host_nics"))
         context->services->param_effective(context, "ucx_host_nics", found->loopback_devices);
-    ucp_cleanup(self->library);
-    self->library = NULL;
-    if (setenv("UCX_NET_DEVICES", found->loopback_devices, 1))
-        return context->services->fail(CP_ERR_MEMORY, "cannot set UCX_NET_DEVICES: %m");
-    return start_ucp(self, found);
+    return restart_with(self, found, "UCX_NET_DEVICES", found->loopback_devices);
 }
 
 static void describe(ucx_transport *self, const survey *found)
@@ -184,12 +189,17 @@ static void describe(ucx_transport *self, const survey *found)
 cp_status ucx_library_open(ucx_transport *self)
 {
     const cp_context *context = self->context;
-    if (!set_variables(self))
+    /* Only RDMA needs keepalives to notice a death. UCX 1.13 answers one for a closed endpoint by calling its sender,
+     * and on tcp can abort if that has gone. */
+    const bool chooses_keepalive = !getenv("UCX_KEEPALIVE_INTERVAL");
+    if (!set_variables(self) || setenv("UCX_KEEPALIVE_INTERVAL", "inf", 0))
         return context->services->fail(CP_ERR_MEMORY, "cannot pass settings to UCX: %m");
     survey found = {.score = 0};
     cp_status status = start_ucp(self, &found);
     if (status == CP_OK && context->loopback_only && found.has_outside_tcp)
         status = restart_on_loopback(self, &found);
+    if (status == CP_OK && chooses_keepalive && found.score > UCX_SCORE_TCP)
+        status = restart_with(self, &found, "UCX_KEEPALIVE_INTERVAL", "1s");
     if (status != CP_OK)
         return status;
     if (!found.score)

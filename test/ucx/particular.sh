@@ -69,6 +69,14 @@ ib_seg_size_is_passed_on() {
     check_lacks "$stderr" UCX_IB_SEG_SIZE
 }
 
+# One that comes for a closed endpoint makes UCX 1.13 call a rank that may have gone, and abort.
+tcp_has_no_keepalives_unless_asked() {
+    visit UCX_LOG_LEVEL=info
+    check_contains "$stderr" UCX_KEEPALIVE_INTERVAL=inf
+    visit UCX_LOG_LEVEL=info UCX_KEEPALIVE_INTERVAL=7s
+    check_contains "$stderr" UCX_KEEPALIVE_INTERVAL=7s
+}
+
 shared_memory_alone_is_refused_with_the_reason() {
     visit UCX_TLS=posix,self
     check_status 1
@@ -110,6 +118,7 @@ tap_case ucx_refuses_a_bad_value TLS_HOST UCX_TLS tcp pigeon
 tap_case ucx_refuses_a_bad_value HOST_NICS UCX_NET_DEVICES lo absent0
 tap_case ucx_refuses_a_bad_value ZCOPY_THRESH_HOST UCX_ZCOPY_THRESH 4K plenty
 tap_case ib_seg_size_is_passed_on
+tap_case tcp_has_no_keepalives_unless_asked
 tap_case shared_memory_alone_is_refused_with_the_reason
 tap_case net_parameters_have_their_effect
 tap_case window_table
