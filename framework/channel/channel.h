@@ -100,6 +100,10 @@ struct cp_peer {
     cp_node node;
     cp_task failure_task;
     char *failure_reason;
+
+    /* The collective layer's. */
+    size_t losses_told, losses_told_finally;
+    bool needs_no_step; /* What has yet to leave for it is news of a loss, or of a collective that has failed. */
 };
 
 typedef enum cp_receipt {
@@ -264,8 +268,9 @@ void cp_channel_control(cp_peer *peer, cp_record_kind kind, unsigned id, const v
 /* Whether a record of that lane or a higher one is still waiting to leave for a live peer. */
 bool cp_peer_has_queued(const cp_peer *peer, unsigned lowest_lane);
 
-/* Whether a component still has to send a frame of a collective to a live peer, which may take further progress. */
-bool cp_channel_has_awaited_frames(const cp_channel *channel);
+/* Whether a component still has to send a frame of a collective to a live peer, which may take further progress.
+ * Those to a peer that needs no step count only `with_news`. */
+bool cp_channel_has_awaited_frames(const cp_channel *channel, bool with_news);
 
 /* NULL if memory runs out. */
 cp_flow *cp_channel_flow(cp_peer *peer, unsigned lane, unsigned endpoint);

@@ -23,6 +23,7 @@ typedef enum cp_record_kind {
     CP_RECORD_LOCK,
     CP_RECORD_MARK, /* About the next message of its order, or the receipt for one. */
     CP_RECORD_TAG,
+    CP_RECORD_LOSS, /* One rank has given another up. */
     CP_RECORD_KINDS = 16
 } cp_record_kind;
 

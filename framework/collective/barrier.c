@@ -85,8 +85,9 @@ static bool round_is_over(void *arg)
             wait->awaited.rank = rank;
             /* A link lets the component notice the peer's death. */
             if (cp_peer_ready(peer) == CP_OK && !cp_peer_is_gone(peer))
-                return false;
-            trouble = (cp_trouble){CP_ERR_PEER, cp_peer_culprit(peer)};
+                return cp_collective_is_abandoned(collectives);
+            cp_collective_lose(collectives, rank);
+            return true;
         }
         if (CP_UNLIKELY(trouble.status != CP_OK))
             cp_collective_trouble(collectives, (cp_status)trouble.status, trouble.rank);
@@ -120,7 +121,7 @@ static void signal_round(const round_wait *round)
         cp_device_poll(device);
 }
 
-static inline void take_rounds(cp_collectives *collectives, bool waiting)
+static inline void take_rounds(cp_collectives *collectives)
 {
     cp_device *device = collectives->device;
     round_wait wait = {.collectives = collectives, .awaited.what = "to reach a barrier"};
@@ -128,34 +129,20 @@ static inline void take_rounds(cp_collectives *collectives, bool waiting)
         wait.count = signals_in_round(device->size, collectives->radix, wait.stride);
         wait.heard = 0;
         signal_round(&wait);
-        device->stats.barrier_rounds += waiting;
-        if (waiting)
-            cp_device_wait(device, round_is_over, &wait, INT64_MAX, &wait.awaited);
+        device->stats.barrier_rounds++;
+        cp_device_wait(device, round_is_over, &wait, INT64_MAX, &wait.awaited);
         wait.first_slot += wait.count;
         wait.first_entry += (size_t)device->size;
     }
 }
 
-/* Other ranks may have passed the barrier that failed here, and would wait in the next for a rank that has turned to
- * something else. So this one signals its trouble for that barrier too, and takes part in no more. */
-static void give_up_barriers(cp_collectives *collectives)
-{
-    collectives->barrier_failure = collectives->trouble;
-    collectives->barriers++;
-    take_rounds(collectives, false);
-}
-
 static cp_status barrier_of_all(cp_collectives *collectives)
 {
-    if (CP_UNLIKELY(collectives->barrier_failure.status != CP_OK)) {
-        collectives->trouble = collectives->barrier_failure;
+    if (!cp_collective_begin(collectives, &collectives->world))
         return cp_collective_result(collectives);
-    }
     if (CP_UNLIKELY(++collectives->barriers == BARRIERS_BEFORE_BOARD))
         cp_board_share(&collectives->board);
-    take_rounds(collectives, true);
-    if (CP_UNLIKELY(collectives->trouble.status != CP_OK))
-        give_up_barriers(collectives);
+    take_rounds(collectives);
     cp_collective_wait_until_sent(collectives);
     return cp_collective_result(collectives);
 }

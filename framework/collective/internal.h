@@ -1,12 +1,14 @@
 /* The steps that collectives are made of.
  *
  * A rank that meets an error goes through all its steps all the same, and sends the error in place of data. So nobody
- * waits for a rank that has given up, and the error reaches everyone who depends on it. */
+ * waits for a rank that has given up, and the error reaches everyone who depends on it. That ends with the collective
+ * in which a group is found to have lost a member: see loss.h. */
 #ifndef CP_COLLECTIVE_INTERNAL_H
 #define CP_COLLECTIVE_INTERNAL_H
 
 #include "collective/board.h"
 #include "collective/collective.h"
+#include "collective/loss.h"
 
 typedef enum cp_collective_kind { CP_BROADCAST, CP_ALLGATHER, CP_ALLREDUCE, CP_BARRIER } cp_collective_kind;
 
@@ -24,12 +26,13 @@ typedef struct cp_collectives {
     cp_group world;
     cp_chain *groups;
 
-    const cp_group *group; /* Of the running collective. */
-    uint32_t signature;    /* Of the running collective and its arguments, to notice ranks that disagree. */
+    cp_group *group;    /* Of the running collective, or NULL. */
+    uint64_t signature; /* Its group's, above its kind and arguments, to notice ranks that disagree. */
     cp_trouble trouble;
     cp_trouble failure; /* The first that ended a collective with CP_ERR_PEER. */
     cp_completion *send_callback;
     size_t pending_sends;
+    cp_losses losses;
     struct {
         const cp_peer *peer; /* NULL unless a receive is waiting. */
         void *buffer;
@@ -39,7 +42,6 @@ typedef struct cp_collectives {
 
     unsigned radix;
     uint64_t barriers;
-    cp_trouble barrier_failure; /* Once one has failed, all later ones fail at once. */
     cp_board board;
     size_t slot_count;
     cp_barrier_slot slots[];
@@ -48,6 +50,25 @@ typedef struct cp_collectives {
 /* Notes a trouble unless there is one already. */
 void cp_collective_trouble(cp_collectives *collectives, cp_status status, int rank);
 
+bool cp_collective_abandon_if_due(cp_collectives *collectives);
+
+/* Whether the running collective is given up for a lost member, which is then its trouble. */
+static inline bool cp_collective_is_abandoned(cp_collectives *collectives)
+{
+    return CP_UNLIKELY(collectives->losses.count) && cp_collective_abandon_if_due(collectives);
+}
+
+/* Makes it the running collective's group. Returns false, with the trouble noted, if it has lost a member. */
+static inline bool cp_collective_begin(cp_collectives *collectives, cp_group *group)
+{
+    collectives->group = group;
+    return CP_LIKELY(!collectives->losses.count) || !cp_group_refuses(group) ||
+           !cp_collective_abandon_if_due(collectives);
+}
+
+/* Notes that a member will not do its part, and tells the others. */
+void cp_collective_lose(cp_collectives *collectives, int rank);
+
 /* The result of the running collective, with its text. */
 cp_status cp_collective_result(cp_collectives *collectives);
 
@@ -55,7 +76,7 @@ cp_status cp_collective_result(cp_collectives *collectives);
 void cp_collective_wait_until_sent(cp_collectives *collectives);
 
 /* Steps name ranks by their position in the group. */
-cp_collectives *cp_step_begin(const cp_group *group, cp_collective_kind kind, unsigned detail);
+cp_collectives *cp_step_begin(cp_group *group, cp_collective_kind kind, unsigned detail);
 /* The data stays untouched until cp_step_wait_for_sends. */
 void cp_step_send(cp_collectives *collectives, int member, const void *data, size_t size);
 void cp_step_receive(cp_collectives *collectives, int member, void *buffer, size_t size);

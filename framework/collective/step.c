@@ -1,8 +1,12 @@
 #include "collective/internal.h"
 
 #include "param/registry.h"
+#include "util/clock.h"
 
 #include <stdlib.h>
+
+/* For news of a loss to leave, over links that may be new and to ranks that may be computing. */
+#define TELLING_TIME (250 * CP_MILLISECOND)
 
 /* Two whole words, which are copied without waiting for the stores that made them. */
 typedef struct step_header {
@@ -16,16 +20,46 @@ void cp_collective_trouble(cp_collectives *collectives, cp_status status, int ra
         collectives->trouble = (cp_trouble){status, rank};
 }
 
+bool cp_collective_abandon_if_due(cp_collectives *collectives)
+{
+    cp_group *group = collectives->group;
+    if (!cp_group_is_broken(group))
+        return false;
+    if (group->state == CP_GROUP_IN_GRACE) {
+        const bool is_half_received = collectives->receive.begun && !collectives->receive.done;
+        if (is_half_received || (collectives->trouble.status != CP_ERR_PEER && !cp_group_gives_up(group)))
+            return false;
+        group->state = CP_GROUP_ABANDONED;
+    }
+    cp_collective_trouble(collectives, CP_ERR_PEER, group->culprit);
+    return true;
+}
+
+void cp_collective_lose(cp_collectives *collectives, int rank)
+{
+    const cp_peer *peer = cp_channel_peer(collectives->device->channel, rank);
+    /* A rank that has skipped a broken group's collective, and closed, may have done its part in another. */
+    if (!cp_group_is_broken(collectives->group))
+        cp_losses_witness(&collectives->losses, rank, cp_peer_culprit(peer));
+    cp_collective_trouble(collectives, CP_ERR_PEER, cp_peer_culprit(peer));
+    cp_losses_spread(&collectives->losses);
+}
+
 /* Takes a message only when its receive is waiting. Until then it is kept, at the sender's cost in credit. */
 static void *place(const cp_message *message, void *arg)
 {
     cp_collectives *collectives = arg;
-    if (!collectives->receive.peer || collectives->receive.peer->rank != message->source || collectives->receive.begun)
-        return &cp_place_later;
-    collectives->receive.begun = true;
+    const bool after_loss = collectives->losses.count != 0;
+    if (!collectives->receive.peer || collectives->receive.peer->rank != message->source ||
+        collectives->receive.begun || cp_collective_is_abandoned(collectives))
+        return after_loss && collectives->closing ? &cp_place_nowhere : &cp_place_later;
     step_header header = {.trouble = {CP_ERR_PEER, message->source}};
     if (message->header_size == sizeof header)
         memcpy(&header, message->header, sizeof header);
+    /* A sender that had skipped this collective would have told why, so in a whole group this step is stale. */
+    if (CP_UNLIKELY(after_loss) && header.signature >> 32 != collectives->group->signature)
+        return collectives->group->state == CP_GROUP_WHOLE ? &cp_place_nowhere : &cp_place_later;
+    collectives->receive.begun = true;
     collectives->receive.has_same_signature = header.signature == collectives->signature;
     if (header.trouble.status != CP_OK)
         cp_collective_trouble(collectives, (cp_status)header.trouble.status, header.trouble.rank);
@@ -53,8 +87,12 @@ static void sent(const cp_event *event, void *arg)
 {
     cp_collectives *collectives = arg;
     collectives->pending_sends--;
-    if (event->status != CP_OK)
-        cp_collective_trouble(collectives, event->status, event->rank);
+    if (CP_LIKELY(event->status == CP_OK) || cp_collective_is_abandoned(collectives))
+        return;
+    /* A rank that closes after a loss refuses every step. */
+    const bool refused = event->status == CP_ERR_UNDELIVERED && collectives->losses.count;
+    cp_collective_trouble(collectives, refused ? CP_ERR_PEER : event->status,
+                          refused ? collectives->losses.reports[0].loss.culprit : event->rank);
 }
 
 cp_status cp_collectives_create(cp_device *device)
@@ -69,6 +107,7 @@ cp_status cp_collectives_create(cp_device *device)
     collectives->radix = radix;
     collectives->slot_count = slot_count;
     device->collectives = collectives;
+    cp_losses_setup(&collectives->losses, device);
     cp_board_expect(&collectives->board, device, cp_barrier_round_count(device->size, radix));
     device->channel->receivers[CP_RECORD_BARRIER] = cp_barrier_receive;
     const cp_status status = cp_callback_create(device, sent, collectives, &collectives->send_callback);
@@ -80,8 +119,10 @@ cp_status cp_collectives_create(cp_device *device)
 
 void cp_collectives_destroy(cp_device *device)
 {
-    if (device->collectives)
-        cp_groups_destroy(device);
+    if (!device->collectives)
+        return;
+    cp_groups_destroy(device);
+    free(device->collectives->losses.reports);
     free(device->collectives);
 }
 
@@ -98,6 +139,9 @@ cp_status cp_collective_enter(cp_group *group, const char *call)
         return cp_fail(CP_ERR_STATE, "%s was called while another thread is in a collective on the same device", call);
     }
     device->channel->in_collective = true;
+    /* A failure that the caller has met, and has skipped a collective for, may have yet to count as a loss. */
+    if (CP_UNLIKELY(device->tasks.first))
+        cp_device_poll(device);
     return CP_OK;
 }
 
@@ -108,32 +152,11 @@ cp_status cp_collective_leave(cp_device *device, cp_status status)
     return status;
 }
 
-cp_status cp_collective_result(cp_collectives *collectives)
-{
-    const cp_trouble trouble = collectives->trouble;
-    const cp_device *device = collectives->device;
-    collectives->trouble.status = CP_OK;
-    if (CP_LIKELY(trouble.status == CP_OK))
-        return CP_OK;
-    if (trouble.status == CP_ERR_PEER && collectives->failure.status == CP_OK)
-        collectives->failure = trouble;
-    if (trouble.status == CP_ERR_ARGUMENT)
-        return cp_fail(CP_ERR_ARGUMENT,
-                       "rank %d differs from another rank in the collective that it called, or in its arguments",
-                       trouble.rank);
-    const cp_peer *peer =
-        cp_device_check_rank(device, trouble.rank) == CP_OK ? device->channel->peers[trouble.rank] : NULL;
-    if (peer && peer->failed)
-        return cp_peer_error(peer);
-    return cp_fail((cp_status)trouble.status, "a collective failed because of rank %d: %s", trouble.rank,
-                   cp_status_text((cp_status)trouble.status));
-}
-
-cp_collectives *cp_step_begin(const cp_group *group, cp_collective_kind kind, unsigned detail)
+cp_collectives *cp_step_begin(cp_group *group, cp_collective_kind kind, unsigned detail)
 {
     cp_collectives *collectives = group->device->collectives;
-    collectives->group = group;
-    collectives->signature = group->signature ^ (detail << 2 | kind);
+    cp_collective_begin(collectives, group);
+    collectives->signature = (uint64_t)group->signature << 32 | (detail << 2 | kind);
     return collectives;
 }
 
@@ -141,11 +164,19 @@ void cp_step_send(cp_collectives *collectives, int member, const void *data, siz
 {
     const int rank = cp_group_rank_at(collectives->group, member);
     cp_device *device = collectives->device;
+    if (CP_UNLIKELY(collectives->losses.count)) {
+        if (cp_collective_is_abandoned(collectives) && collectives->group->state == CP_GROUP_REFUSED)
+            return;
+        cp_peer *peer = cp_channel_peer(device->channel, rank);
+        cp_losses_tell(&collectives->losses, peer);
+        peer->needs_no_step = false;
+    }
     const step_header header = {collectives->signature, collectives->trouble};
     const cp_am am = {
         .rank = rank,
         .endpoint = CP_INTERNAL_ENDPOINT,
         .handler = CP_HANDLER_COLLECTIVE,
+        .flags = CP_POST_ADMITTED, /* The collective's end waits for the backlog, and can give up. */
         .header = &header,
         .header_size = sizeof header,
         .payload = data,
@@ -159,7 +190,7 @@ void cp_step_send(cp_collectives *collectives, int member, const void *data, siz
     } else if (status != CP_OK) {
         /* The receiver would otherwise wait for a message that never left. */
         cp_peer_fail(cp_channel_peer(device->channel, rank), cp_last_error());
-        cp_collective_trouble(collectives, CP_ERR_PEER, rank);
+        cp_collective_lose(collectives, rank);
     }
 }
 
@@ -167,6 +198,7 @@ void cp_collectives_begin_closing(cp_device *device)
 {
     device->collectives->closing = true;
     device->collectives->trouble = device->collectives->failure;
+    cp_messages_resume(device->messages);
 }
 
 int cp_collectives_culprit(const cp_device *device)
@@ -177,6 +209,8 @@ int cp_collectives_culprit(const cp_device *device)
 
 static bool gives_up(cp_collectives *collectives)
 {
+    if (cp_collective_is_abandoned(collectives))
+        return true;
     if (!collectives->closing)
         return false;
     if (collectives->device->failures)
@@ -199,24 +233,42 @@ void cp_step_receive(cp_collectives *collectives, int member, void *buffer, size
 {
     const int rank = cp_group_rank_at(collectives->group, member);
     cp_device *device = collectives->device;
+    collectives->receive.has_same_signature = false;
+    if (cp_collective_is_abandoned(collectives))
+        return;
     cp_peer *peer = cp_channel_peer(device->channel, rank);
     /* A link lets the component notice the peer's death. A failure shows in `peer`. */
     (void)cp_peer_ready(peer);
     collectives->receive.peer = peer;
     collectives->receive.buffer = buffer;
     collectives->receive.size = size;
-    collectives->receive.begun = collectives->receive.done = collectives->receive.has_same_signature = false;
+    collectives->receive.begun = collectives->receive.done = false;
     cp_messages_resume(device->messages);
     cp_device_wait(device, receive_is_over, collectives, INT64_MAX,
                    CP_AWAIT_RANK(rank, collectives->closing ? "to close the device" : "to reach a collective"));
-    if (!collectives->receive.begun)
-        cp_collective_trouble(collectives, CP_ERR_PEER, cp_peer_culprit(peer));
+    if (CP_UNLIKELY(!collectives->receive.begun) && !gives_up(collectives))
+        cp_collective_lose(collectives, rank);
     collectives->receive.peer = NULL;
+}
+
+/* A rank whose report of the group's loss is final will not ask for a payload, so none needs to wait for its refusal.
+ */
+static CP_NOINLINE void withdraw_sends(cp_collectives *collectives)
+{
+    const cp_device *device = collectives->device;
+    for (size_t i = 0; i < collectives->losses.count; i++) {
+        const cp_loss_report *report = &collectives->losses.reports[i];
+        if (report->is_final && cp_loss_breaks(&report->loss, collectives->group))
+            collectives->pending_sends -=
+                cp_messages_withdraw(device->channel->peers[report->teller], collectives->send_callback);
+    }
 }
 
 static bool no_send_is_pending(void *arg)
 {
-    const cp_collectives *collectives = arg;
+    cp_collectives *collectives = arg;
+    if (collectives->pending_sends && cp_collective_is_abandoned(collectives))
+        withdraw_sends(collectives);
     return collectives->pending_sends == 0;
 }
 
@@ -233,15 +285,38 @@ cp_status cp_step_end(cp_collectives *collectives)
     return cp_collective_result(collectives);
 }
 
+static bool has_left(const cp_device *device, bool news)
+{
+    CP_LIST_EACH (node, &device->unsent) {
+        const cp_peer *peer = CP_CONTAINER(node, cp_peer, unsent_node);
+        if ((news || !peer->needs_no_step) && cp_peer_has_queued(peer, news ? CP_LANE_EXPRESS : CP_LANE_COLLECTIVE))
+            return false;
+    }
+    return !cp_channel_has_awaited_frames(device->channel, news);
+}
+
 static bool nothing_is_queued(void *arg)
 {
     const cp_device *device = arg;
-    if (gives_up(device->collectives))
-        return true;
-    CP_LIST_EACH (node, &device->unsent)
-        if (cp_peer_has_queued(CP_CONTAINER(node, cp_peer, unsent_node), CP_LANE_COLLECTIVE))
-            return false;
-    return !cp_channel_has_awaited_frames(device->channel);
+    return has_left(device, false) || gives_up(device->collectives);
+}
+
+static bool news_has_left(void *device)
+{
+    return has_left(device, true);
+}
+
+static void see_news_off(cp_collectives *collectives)
+{
+    cp_device *device = collectives->device;
+    cp_losses *losses = &collectives->losses;
+    cp_losses_spread(losses);
+    if (losses->has_told)
+        cp_device_wait(device, news_has_left, device, cp_deadline(cp_now(), TELLING_TIME), NULL);
+    losses->has_told = false;
+    /* Stale steps may hold all the credit until their receiver next waits for this rank. */
+    CP_LIST_EACH (node, &device->channel->touched)
+        CP_CONTAINER(node, cp_peer, node)->needs_no_step = true;
 }
 
 void cp_collective_wait_until_sent(cp_collectives *collectives)
@@ -249,4 +324,33 @@ void cp_collective_wait_until_sent(cp_collectives *collectives)
     if (collectives->device->unsent.first || collectives->device->channel->awaited_frames.first)
         cp_device_wait(collectives->device, nothing_is_queued, collectives->device, INT64_MAX,
                        CP_AWAIT("its part of a collective to leave"));
+}
+
+cp_status cp_collective_result(cp_collectives *collectives)
+{
+    const cp_trouble trouble = collectives->trouble;
+    const cp_device *device = collectives->device;
+    cp_group *group = collectives->group;
+    collectives->group = NULL;
+    collectives->trouble.status = CP_OK;
+    if (CP_LIKELY(trouble.status == CP_OK))
+        return CP_OK;
+    if (trouble.status == CP_ERR_PEER && collectives->failure.status == CP_OK)
+        collectives->failure = trouble;
+    if (trouble.status == CP_ERR_PEER && !collectives->closing) {
+        /* The caller may now skip the group's collectives, so the others must know, whoever has told this rank. */
+        if (!cp_group_is_broken(group) && cp_group_member(group, trouble.rank) >= 0)
+            cp_losses_witness(&collectives->losses, trouble.rank, trouble.rank);
+        see_news_off(collectives);
+    }
+    if (trouble.status == CP_ERR_ARGUMENT)
+        return cp_fail(CP_ERR_ARGUMENT,
+                       "rank %d differs from another rank in the collective that it called, or in its arguments",
+                       trouble.rank);
+    const cp_peer *peer =
+        cp_device_check_rank(device, trouble.rank) == CP_OK ? device->channel->peers[trouble.rank] : NULL;
+    if (peer && peer->failed)
+        return cp_peer_error(peer);
+    return cp_fail((cp_status)trouble.status, "a collective failed because of rank %d: %s", trouble.rank,
+                   cp_status_text((cp_status)trouble.status));
 }

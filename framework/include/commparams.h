@@ -350,7 +350,7 @@ CP_API cp_status cp_device_totals(cp_device *device, cp_totals *totals);
 
 /* ---- Collectives ----
  * Over all ranks of the job. They block and keep handlers running. They do not wait for earlier messages to be handled.
- * If a rank has failed, every rank whose result depends on it gets CP_ERR_PEER. */
+ * If a rank has failed, every rank whose result depends on it gets CP_ERR_PEER, and any other may. */
 
 typedef enum cp_type {
     CP_INT8,

@@ -120,6 +120,10 @@ cp_totals cp_messages_totals(const cp_device *device);
 /* Looks again, in a task, at the messages that wait for a handler or a buffer. */
 void cp_messages_resume(cp_messages *messages);
 
+/* Ends the sends with that completion to a peer that is known never to ask for their payloads, without signalling it.
+ * Returns how many. Those that a component is reading go on. */
+size_t cp_messages_withdraw(cp_peer *peer, cp_completion *completion);
+
 /* How many payloads this rank has asked for and is still receiving. */
 size_t cp_messages_granted(const cp_messages *messages);
 

@@ -347,6 +347,34 @@ bool cp_requests_hold_a_copy(const cp_peer *peer)
     return false;
 }
 
+/* The request stays, so that the peer can still refuse it or skip its fragments. */
+static bool withdraw(send_request *request, cp_completion *completion)
+{
+    if (request->completion != completion || request->transferring || request->loan.holders != 1)
+        return false;
+    if (cp_record_kind_of(request->record) != CP_RECORD_ANNOUNCE) {
+        request->copy = malloc(request->header.announcement.size);
+        if (!request->copy)
+            return false;
+        request->payload = memcpy(request->copy, request->payload, request->header.announcement.size);
+    }
+    cp_completion_forget(completion);
+    request->completion = NULL;
+    return true;
+}
+
+size_t cp_messages_withdraw(cp_peer *peer, cp_completion *completion)
+{
+    size_t count = 0;
+    CP_LIST_EACH (node, &peer->announced)
+        count += withdraw(CP_CONTAINER(node, send_request, node), completion);
+    CP_LIST_EACH (flow, &peer->flows)
+        CP_LIST_EACH (node, &CP_CONTAINER(flow, cp_flow, node)->sources)
+            if (CP_CONTAINER(node, cp_source, node)->emit == emit)
+                count += withdraw(CP_CONTAINER(node, send_request, source.node), completion);
+    return count;
+}
+
 void cp_requests_abandon(cp_peer *peer)
 {
     for (cp_node *node; (node = cp_list_pop(&peer->announced));)

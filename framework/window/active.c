@@ -43,7 +43,8 @@ static uint64_t failure_in(const cp_window *window)
 static bool count_wait_is_over(void *arg)
 {
     const count_wait *wait = arg;
-    return has_count(wait) || cp_peer_is_gone(wait->peer) || (wait->is_fence && failure_in(wait->window));
+    return has_count(wait) || cp_peer_is_gone(wait->peer) ||
+           (wait->is_fence && (failure_in(wait->window) || cp_group_gives_up(wait->window->group)));
 }
 
 static cp_status await_count(count_wait *wait)
@@ -92,11 +93,13 @@ static void blame(cp_window *window, int member)
         atomic_store(&window->control->failed_rank, (uint64_t)cp_group_rank_at(window->group, member) + 1);
 }
 
-/* Tells every member that might wait for this one, in this fence or a later one. They pass it on. */
+/* Tells every member that might wait for this one, in this fence or a later one. They pass it on. Of a lost member
+ * they hear anyway, and may have closed the window for it. */
 static cp_status give_up_fences(cp_window *window)
 {
-    const int rank = (int)(failure_in(window) - 1);
-    for (int64_t span = 1; span < window->members; span *= 2) {
+    const bool is_known = cp_group_is_broken(window->group);
+    const int rank = is_known ? window->group->culprit : (int)(failure_in(window) - 1);
+    for (int64_t span = 1; span < window->members && !is_known; span *= 2) {
         cp_window_target *target;
         if (cp_window_target_of(window, member_at(window, span), &target) == CP_OK)
             cp_rma_signal(target->control, offsetof(cp_control, failed_rank), failure_in(window));
@@ -107,7 +110,7 @@ static cp_status give_up_fences(cp_window *window)
 static cp_status meet(cp_window *window)
 {
     const uint64_t fence = ++window->fences;
-    bool whole = true;
+    bool whole = !cp_group_refuses(window->group);
     for (int64_t span = 1; span < window->members && whole; span *= 2) {
         const int next = member_at(window, span);
         const int previous = member_at(window, -span);

@@ -1,10 +1,12 @@
-SHELL_TESTS += %D%/deaths.sh %D%/moments.sh %D%/silences.sh
+SHELL_TESTS += %D%/deaths.sh %D%/groups.sh %D%/moments.sh %D%/silences.sh
 EXTRA_DIST += %D%/common.sh
 
 check_LTLIBRARIES += %D%/libdeath.la
 %C%_libdeath_la_SOURCES = %D%/death.c %D%/death.h
 FAULT_LIBS = %D%/libdeath.la $(CONFORMANCE_LIBS)
 
+check_PROGRAMS += %D%/groups
+%C%_groups_LDADD = $(FAULT_LIBS)
 check_PROGRAMS += %D%/moments
 %C%_moments_LDADD = $(FAULT_LIBS)
 %C%_moments_LDFLAGS = -export-dynamic

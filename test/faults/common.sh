@@ -31,10 +31,10 @@ all_pass() {
 }
 declare -a started=()
 
-# is_survived COMPONENT PROGRAM ARGUMENT...: one of three ranks is killed, and the others pass.
+# is_survived COMPONENT PROGRAM ARGUMENT...: one of $ranks, or three, is killed, and the others pass.
 is_survived() {
-    run launch "$1" -n 3 --keep-going "$faults/$2" "${@:3}"
-    check_equal "$(grep -c survived <<<"$stdout")" 2
+    run launch "$1" -n "${ranks:-3}" --keep-going "$faults/$2" "${@:3}"
+    check_equal "$(grep -c survived <<<"$stdout")" $((${ranks:-3} - 1))
     check_equal "$(grep -c '^commparams_run: rank' <<<"$stderr")" 1
     check_status $((128 + 9))
     check_lacks "$stderr" Sanitizer

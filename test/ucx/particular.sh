@@ -93,6 +93,7 @@ window_table() {
 
 define ucx_small ucx:tcp/lo COMMPARAMS_UCX_TLS_HOST=tcp COMMPARAMS_NET_MAX_RECVS=1 COMMPARAMS_NET_MAX_CQES=4 \
     UCX_TCP_TX_SEG_SIZE=2K UCX_TCP_RX_SEG_SIZE=4K
+define ucx_without_put ucx:tcp/lo COMMPARAMS_UCX_TLS_HOST=tcp UCX_TCP_PUT_ENABLE=n
 
 # plays SCENE SURVIVORS [RANKS]
 plays() {
@@ -125,6 +126,7 @@ tap_case window_table
 tap_case window_table net_max_cqes=4
 tap_case passes ucx_small sizes 2
 tap_case passes ucx_small order 3
+tap_case passes ucx_without_put sizes 2
 tap_case accesses_past_4_gib ucx 2
 tap_case plays sender_killed 1
 tap_case plays receiver_killed 1
