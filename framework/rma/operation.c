@@ -168,6 +168,42 @@ static bool emit_part(cp_rma_operation *operation, cp_peer *peer, uint64_t offse
     return true;
 }
 
+/* How many blocks from this one on share a record. A signal or a report needs a last record of the usual kind. */
+static size_t blocks_in_record(const cp_rma_operation *operation, const cp_peer *peer, size_t block)
+{
+    const cp_rma *rma = &operation->rma;
+    if (rma->blocks == 1 || (rma->kind != CP_PUT && rma->kind != CP_GET))
+        return 1;
+    const bool last_is_apart = rma->kind == CP_PUT && (rma->remote_completion || operation->header.signal.region);
+    return cp_min(cp_min(peer->fragment_max, CP_BUFFERED_FETCH_MAX) / rma->size, rma->blocks - block - last_is_apart);
+}
+
+static bool emit_blocks(cp_rma_operation *operation, cp_peer *peer, size_t first, size_t count)
+{
+    const cp_rma *rma = &operation->rma;
+    const size_t size = count * rma->size, carried = fetches(operation) ? 0 : size;
+    const cp_blocks_header header = {rma->remote->name, rma->offset + first * rma->remote_stride, rma->remote_stride,
+                                     (uint32_t)rma->size, (uint32_t)count};
+    const cp_record record =
+        cp_record_sized(cp_access_record(CP_ACCESS_BLOCKS | (carried ? 0 : CP_ACCESS_FETCH)), sizeof header, carried);
+    char *room = cp_channel_claim(peer, CP_LANE_ONE_SIDED, cp_record_span(record), true);
+    if (!room)
+        return false;
+    /* The padding first. */
+    memset(room + cp_record_span(record) - 8, 0, 8);
+    cp_record_write(room, record, &header, sizeof header, NULL, 0);
+    if (carried) {
+        for (size_t block = 0; block < count; block++)
+            cp_copy(room + sizeof record + sizeof header + block * rma->size,
+                    (const char *)rma->source + (first + block) * rma->local_stride, rma->size);
+    } else {
+        peer->credit[CP_LANE_ONE_SIDED] -= (int64_t)size;
+        expect_answers(operation, &operation->target->awaiting_answers, &operation->buffers);
+    }
+    operation->emitted += size;
+    return true;
+}
+
 static bool emit(cp_source *source, cp_peer *peer)
 {
     cp_rma_operation *operation = CP_CONTAINER(source, cp_rma_operation, source);
@@ -176,10 +212,17 @@ static bool emit(cp_source *source, cp_peer *peer)
         return emit_part(operation, peer, 0, 0, true);
     if (is_large_get(operation))
         return emit_part(operation, peer, rma->offset, rma->size, true);
-    const size_t part_max = fetches(operation) && rma->kind != CP_GET ? cp_min(peer->fragment_max, CP_ATOMIC_FETCH_MAX)
-                                                                      : peer->fragment_max;
+    const size_t part_max = fetches(operation) && rma->kind != CP_GET
+                                ? cp_min(peer->fragment_max, CP_BUFFERED_FETCH_MAX)
+                                : peer->fragment_max;
     while (operation->emitted < operation->total) {
         const size_t block = rma->blocks == 1 ? 0 : operation->emitted / rma->size;
+        const size_t count = blocks_in_record(operation, peer, block);
+        if (count > 1) {
+            if (!emit_blocks(operation, peer, block, count))
+                return false;
+            continue;
+        }
         const size_t within = operation->emitted - block * rma->size;
         const size_t size = cp_min(rma->size - within, part_max);
         if (!emit_part(operation, peer, rma->offset + block * rma->remote_stride + within, size,
@@ -274,6 +317,20 @@ cp_status cp_operation_start(const cp_rma *rma, size_t size)
     return CP_POSTED;
 }
 
+/* An answer may begin and end anywhere among the blocks. */
+static CP_NOINLINE void scatter(const cp_rma *rma, size_t position, const char *data, size_t size)
+{
+    char *to = (char *)rma->result + local_offset(rma, position);
+    size_t part = rma->size - position % rma->size;
+    for (; size > part; part = rma->size) {
+        cp_copy(to, data, part);
+        to += part + rma->local_stride - rma->size;
+        data += part;
+        size -= part;
+    }
+    cp_copy(to, data, size);
+}
+
 static cp_receipt take_answer(cp_target *target, cp_status status, const char *data, uint64_t size)
 {
     cp_rma_operation *operation = cp_waiting_operation(target->awaiting_answers.first);
@@ -285,12 +342,14 @@ static cp_receipt take_answer(cp_target *target, cp_status status, const char *d
         cp_operation_release(operation, &operation->whole, status);
         return CP_CONSUMED;
     }
-    if (size > rma->size - (rma->blocks == 1 ? operation->answered : operation->answered % rma->size))
+    if (size > operation->total - operation->answered)
         return CP_MALFORMED;
-    if (status == CP_OK)
-        cp_copy((char *)rma->result + local_offset(rma, operation->answered), data, size);
-    else
+    if (status != CP_OK)
         operation->buffers.status = status;
+    else if (rma->blocks == 1)
+        cp_copy((char *)rma->result + operation->answered, data, size);
+    else
+        scatter(rma, operation->answered, data, size);
     operation->answered += size;
     if (operation->answered == operation->total) {
         cp_list_pop(&target->awaiting_answers);

@@ -69,9 +69,9 @@ static CP_NOINLINE cp_receipt serve_atomic(cp_peer *peer, unsigned id, const cp_
         size = header->extra;
     if (cp_reduce_check(type, op, CP_NO_OP) != CP_OK || !size || (size & (width - 1)) ||
         (swaps && (size != width || !fetches || op == CP_NO_OP)) ||
-        ((fetches || op == CP_NO_OP) && size > CP_ATOMIC_FETCH_MAX))
+        ((fetches || op == CP_NO_OP) && size > CP_BUFFERED_FETCH_MAX))
         return CP_MALFORMED;
-    char old[CP_ATOMIC_FETCH_MAX];
+    char old[CP_BUFFERED_FETCH_MAX];
     char *there = locate(peer->device, header->region, header->offset, size, width);
     if (there && swaps)
         cp_atomic_compare_swap(there, (const char *)&header->extra, data, old, size);
@@ -81,6 +81,39 @@ static CP_NOINLINE cp_receipt serve_atomic(cp_peer *peer, unsigned id, const cp_
         conclude_fetch(peer, there ? old : NULL, size);
     else
         conclude_write(peer, id, there != NULL);
+    return CP_CONSUMED;
+}
+
+static CP_NOINLINE cp_receipt serve_blocks(cp_peer *peer, cp_record record, const char *body)
+{
+    const bool fetches = cp_record_id(record) & CP_ACCESS_FETCH;
+    cp_blocks_header header;
+    if (cp_record_header_size(record) != sizeof header)
+        return CP_MALFORMED;
+    memcpy(&header, body, sizeof header);
+    const uint64_t size = (uint64_t)header.size * header.count;
+    if (!size || size > CP_BUFFERED_FETCH_MAX || cp_record_size(record) != (fetches ? 0 : size))
+        return CP_MALFORMED;
+    char packed[CP_BUFFERED_FETCH_MAX];
+    bool served = true;
+    /* A dynamic window may have holes between the blocks, so each is looked up unless all lie in one range. */
+    uint64_t extent;
+    char *all = __builtin_mul_overflow(header.stride, header.count - 1, &extent) || extent > PTRDIFF_MAX
+                    ? NULL
+                    : locate(peer->device, header.region, header.offset, extent + header.size, 1);
+    for (size_t block = 0; block < header.count; block++) {
+        char *there = all ? all + block * header.stride
+                          : locate(peer->device, header.region, header.offset + block * header.stride, header.size, 1);
+        served = served && there;
+        if (there && fetches)
+            cp_copy(packed + block * header.size, there, header.size);
+        else if (there)
+            cp_copy(there, body + sizeof header + block * header.size, header.size);
+    }
+    if (fetches)
+        conclude_fetch(peer, served ? packed : NULL, size);
+    else
+        conclude_write(peer, 0, served);
     return CP_CONSUMED;
 }
 
@@ -119,6 +152,8 @@ static CP_NOINLINE cp_receipt serve(cp_peer *peer, cp_record record, const char 
     case CP_ACCESS_ACCUMULATE:
     case CP_ACCESS_COMPARE_SWAP:
         return serve_atomic(peer, id, &header, data, cp_record_size(record));
+    case CP_ACCESS_BLOCKS:
+        return serve_blocks(peer, record, body);
     case CP_ACCESS_LARGE_GET:
         return serve_large_get(peer, &header);
     case CP_ACCESS_FLUSH:

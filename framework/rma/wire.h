@@ -17,7 +17,8 @@ typedef enum cp_access_kind {
     CP_ACCESS_ACCUMULATE = CP_ACCUMULATE,
     CP_ACCESS_COMPARE_SWAP = CP_COMPARE_SWAP,
     CP_ACCESS_LARGE_GET, /* Answered by a message. */
-    CP_ACCESS_FLUSH      /* The header is a count, which the answer repeats. */
+    CP_ACCESS_FLUSH,     /* The header is a count, which the answer repeats. */
+    CP_ACCESS_BLOCKS     /* A put of several blocks, packed; with CP_ACCESS_FETCH, a get. */
 } cp_access_kind;
 
 enum {
@@ -40,8 +41,13 @@ typedef struct cp_access_header {
 #define CP_ACCESS_SHORT offsetof(cp_access_header, extra)
 #define CP_ACCESS_MEDIUM offsetof(cp_access_header, signal)
 
-/* The most that one record fetches atomically, since the target needs a buffer for it. */
-enum { CP_ATOMIC_FETCH_MAX = 4096 };
+typedef struct cp_blocks_header {
+    uint64_t region, offset, stride;
+    uint32_t size, count;
+} cp_blocks_header;
+
+/* The most that one record fetches atomically or in blocks, since the target needs a buffer for it. */
+enum { CP_BUFFERED_FETCH_MAX = 4096 };
 
 /* The id of an ANSWER record. A refusal's header is the number of bytes that it stands for. */
 enum { CP_ANSWER_REFUSED = 1 << 0, CP_ANSWER_FLUSHED = 1 << 1 };

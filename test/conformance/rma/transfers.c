@@ -65,6 +65,8 @@ static void strided_blocks_leave_their_gaps_alone(void)
                   {16, 9, 16, 16},
                   {0, 5, 4, 4},
                   {5, 1, 1, 1},
+                  {3, big / 4, 4, 7},
+                  {100, big / 100, 101, 300},
                   {big, 3, big + 1, big + 9}};
     const size_t room = 4 * big;
     exposed memory = expose(now_playing.kind, room);
@@ -143,6 +145,31 @@ static void a_signal_comes_after_its_data(void)
     conceal(&memory);
 }
 
+static void a_signal_and_a_completion_follow_all_blocks(void)
+{
+    enum { SIZE = 5, STRIDE = 8, BLOCKS_MAX = 2000 };
+    static const size_t counts[] = {2, 3, 820, BLOCKS_MAX};
+    exposed memory = expose(now_playing.kind, (size_t)BLOCKS_MAX * STRIDE);
+    exposed signals = expose(now_playing.kind, sizeof(uint64_t));
+    cp_completion *delivered;
+    CHECK_OK(cp_counter_create(here.device, &delivered));
+    for (uint64_t i = 0; i < LENGTH(counts); i++) {
+        const unsigned char *data = sample_bytes(i);
+        CHECK_OK(cp_rma_post(RMA(.remote = memory.next, .source = data, .size = SIZE, .blocks = counts[i],
+                                 .remote_stride = STRIDE, .flags = CP_SIGNAL, .remote_completion = delivered,
+                                 .signal = {signals.next, 0, 1, CP_SUM})));
+        await_signal(&signals, i + 1);
+        for (size_t block = 0; block < counts[i]; block++)
+            CHECK_BYTES(memory.base + block * STRIDE, data + block * SIZE, SIZE);
+        CHECK_OK(cp_counter_wait(delivered, i + 1, PATIENCE));
+        flush_and_meet();
+    }
+    CHECK_EQUAL(cp_counter_value(delivered), LENGTH(counts));
+    CHECK_OK(cp_completion_destroy(delivered));
+    conceal(&signals);
+    conceal(&memory);
+}
+
 /* shm's sleepers wake now and then anyway, so there the doorbell is the proof. */
 static void a_signal_wakes_a_sleeping_target(void)
 {
@@ -174,6 +201,7 @@ void transfer_cases(void)
     ON_EACH_KIND(every_size_arrives_and_comes_back);
     ON_EACH_KIND(strided_blocks_leave_their_gaps_alone);
     ON_EACH_KIND(a_signal_comes_after_its_data);
+    ON_EACH_KIND(a_signal_and_a_completion_follow_all_blocks);
     if (!here.device_flags)
         ON_EACH_KIND(a_signal_wakes_a_sleeping_target);
 }
