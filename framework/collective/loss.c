@@ -28,6 +28,7 @@ static void add(cp_losses *losses, cp_loss loss, int teller, bool is_final)
         losses->capacity = capacity;
     }
     losses->reports[losses->count++] = (cp_loss_report){loss, teller, is_final, cp_now() + GRACE};
+    device->knows_of_loss = true;
     cp_messages_resume(device->messages);
     if (!losses->is_spreading) {
         losses->is_spreading = true;

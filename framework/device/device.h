@@ -91,6 +91,7 @@ struct cp_device {
     /* Failures, of which the first `failures_reported` have ended a wait. */
     uint64_t failures, failures_reported;
     int last_failed_rank;
+    bool knows_of_loss; /* Its own or another rank's, so a group may be broken. */
     char last_failure[CP_REASON_MAX + 32];
     cp_failure_fn *on_failure;
     void *on_failure_arg;

@@ -40,11 +40,15 @@ static uint64_t failure_in(const cp_window *window)
     return atomic_load_explicit(&window->control->failed_rank, memory_order_relaxed);
 }
 
+static bool fence_is_lost(const cp_window *window)
+{
+    return failure_in(window) || (CP_UNLIKELY(window->device->knows_of_loss) && cp_group_gives_up(window->group));
+}
+
 static bool count_wait_is_over(void *arg)
 {
     const count_wait *wait = arg;
-    return has_count(wait) || cp_peer_is_gone(wait->peer) ||
-           (wait->is_fence && (failure_in(wait->window) || cp_group_gives_up(wait->window->group)));
+    return has_count(wait) || cp_peer_is_gone(wait->peer) || (wait->is_fence && fence_is_lost(wait->window));
 }
 
 static cp_status await_count(count_wait *wait)
@@ -110,7 +114,7 @@ static cp_status give_up_fences(cp_window *window)
 static cp_status meet(cp_window *window)
 {
     const uint64_t fence = ++window->fences;
-    bool whole = !cp_group_refuses(window->group);
+    bool whole = CP_LIKELY(!window->device->knows_of_loss) || !cp_group_refuses(window->group);
     for (int64_t span = 1; span < window->members && whole; span *= 2) {
         const int next = member_at(window, span);
         const int previous = member_at(window, -span);

@@ -128,7 +128,7 @@ static void wake_rank_zero(void)
     CHECK_OK(cp_am_register(aside, OUT, count_message, &out));
     cp_device *device = here.device;
     here.device = here.aside;
-    await_despite_failure(&out, (uint64_t)victim - 1);
+    await_count_despite_failure(&out, (uint64_t)victim - 1);
     here.device = device;
 }
 

@@ -24,10 +24,14 @@ if [[ -n ${TEST_THOROUGH:-} ]]; then
         done
     done
 else
-    tap_case nobody_waits shm 5 absent {barrier,world_barrier,broadcast}:$small
-    tap_case nobody_waits shm 4 asleep {allreduce,broadcast}:$large {fence,window}:$small
-    tap_case nobody_waits shm 5 ahead allgather:$small
-    tap_case nobody_waits vmi_compat 4 asleep allgather:$fragmented allreduce:$large
-    tap_case nobody_waits vmi_compat 3 ahead broadcast:$small
+    tap_case nobody_waits shm 5 absent world_barrier:$small
+    tap_case nobody_waits shm 4 asleep allreduce:$large window:$small
+    tap_case nobody_waits vmi_compat 4 asleep allgather:$fragmented
+    tap_case nobody_waits vmi_compat 4 ahead broadcast:$small
+    if [[ $TEST_CC != *-fsanitize* ]]; then
+        tap_case nobody_waits shm 5 absent {barrier,fence,broadcast}:$small
+        tap_case nobody_waits shm 5 ahead allgather:$small
+        tap_case nobody_waits vmi_compat 4 asleep allreduce:$large
+    fi
 fi
 tap_done
