@@ -271,6 +271,7 @@ bool cp_peer_has_queued(const cp_peer *peer, unsigned lowest_lane);
 /* Whether a component still has to send a frame of a collective to a live peer, which may take further progress.
  * Those to a peer that needs no step count only `with_news`. */
 bool cp_channel_has_awaited_frames(const cp_channel *channel, bool with_news);
+bool cp_peer_has_awaited_frames(const cp_peer *peer);
 
 /* NULL if memory runs out. */
 cp_flow *cp_channel_flow(cp_peer *peer, unsigned lane, unsigned endpoint);

@@ -259,6 +259,14 @@ bool cp_peer_has_queued(const cp_peer *peer, unsigned lowest_lane)
     return !peer->failed && holds_lane(peer, peer->refused, lowest_lane);
 }
 
+bool cp_peer_has_awaited_frames(const cp_peer *peer)
+{
+    CP_LIST_EACH (node, &peer->device->channel->awaited_frames)
+        if (CP_CONTAINER(node, cp_frame, node)->peer == peer)
+            return true;
+    return false;
+}
+
 bool cp_channel_has_awaited_frames(const cp_channel *channel, bool with_news)
 {
     CP_LIST_EACH (node, &channel->awaited_frames) {

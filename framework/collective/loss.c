@@ -103,7 +103,7 @@ void cp_losses_tell(cp_losses *losses, cp_peer *peer)
         const cp_loss_report *report = &losses->reports[i];
         if (report->teller != rank)
             continue;
-        peer->needs_no_step |= !peer->in_flight && !cp_peer_has_queued(peer, CP_LANE_COLLECTIVE);
+        peer->needs_no_step |= !cp_peer_has_awaited_frames(peer) && !cp_peer_has_queued(peer, CP_LANE_COLLECTIVE);
         cp_channel_control(peer, CP_RECORD_LOSS, is_final, &report->loss, sizeof report->loss);
         losses->has_told = true;
     }

@@ -5,6 +5,8 @@ check_LTLIBRARIES += %D%/libdeath.la
 %C%_libdeath_la_SOURCES = %D%/death.c %D%/death.h
 FAULT_LIBS = %D%/libdeath.la $(CONFORMANCE_LIBS)
 
+check_PROGRAMS += %D%/bystander
+%C%_bystander_LDADD = $(FAULT_LIBS)
 check_PROGRAMS += %D%/groups
 %C%_groups_LDADD = $(FAULT_LIBS)
 check_PROGRAMS += %D%/moments

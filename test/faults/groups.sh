@@ -14,6 +14,15 @@ nobody_waits() {
     all_pass
 }
 
+news_for_a_bystander_holds_nobody() {
+    local component
+    for component in "${components[@]}"; do
+        ranks=4 together is_survived "$component" bystander
+    done
+    all_pass
+}
+
+tap_case news_for_a_bystander_holds_nobody
 if [[ -n ${TEST_THOROUGH:-} ]]; then
     for component in "${components[@]}"; do
         for way in absent asleep ahead; do
