@@ -78,7 +78,7 @@ struct cp_device {
         atomic_bool armed;
     } host;
     /* If set, a wait calls this whenever it is idle, and sleeps only briefly. */
-    void (*while_idle)(void *arg);
+    void (*while_idle)(void *arg, bool before_nap);
     void *while_idle_arg;
     /* If set, a wait calls this task once, at that time. */
     cp_task *alarm;

@@ -154,13 +154,14 @@ static void sleep_once(cp_device *device, cp_ready_fn *ready, void *arg, int64_t
 
 static void rest(cp_device *device, cp_ready_fn *ready, void *arg, int64_t idle_time, int64_t time_left)
 {
-    if (device->while_idle)
-        device->while_idle(device->while_idle_arg);
     /* A progress thread may share its core with a thread that computes, which a yield would hand a whole time slice. */
     const bool eager_to_sleep = cp_this_thread.is_background;
+    const bool sleeps = device->may_sleep && (eager_to_sleep || idle_time - device->spin_time >= device->yield_time);
+    if (device->while_idle)
+        device->while_idle(device->while_idle_arg, sleeps);
     if (idle_time < device->spin_time && !eager_to_sleep)
         return;
-    if (device->may_sleep && (eager_to_sleep || idle_time - device->spin_time >= device->yield_time)) {
+    if (sleeps) {
         sleep_once(device, ready, arg, idle_time, time_left);
         return;
     }

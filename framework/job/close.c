@@ -55,9 +55,13 @@ static bool poll_others(void *arg)
     return worked;
 }
 
-static void serve_others(void *leader)
+/* The leader stands still meanwhile, so this lingers only when that has long had nothing to do. */
+static void serve_others(void *leader, bool before_nap)
 {
-    serve_while_busy(poll_others, leader);
+    if (before_nap)
+        serve_while_busy(poll_others, leader);
+    else
+        poll_others(leader);
 }
 
 /* A single-threaded device may be in another thread's hands. */

@@ -70,6 +70,45 @@ static void closing_the_job_follows_chains_across_its_devices(void)
     CHECK_EQUAL(sum_aside(hops), here.ranks * (HOPS - 1));
 }
 
+typedef struct relay {
+    cp_endpoint *onward;
+    cp_device *second;
+    uint64_t polls;
+} relay;
+
+static void on_relay(const cp_message *message, void *arg)
+{
+    (void)message;
+    relay *leg = arg;
+    if (leg->second)
+        CHECK_OK(cp_device_stat(leg->second, "polls", &leg->polls));
+    if (++hops < HOPS)
+        CHECK_OK(cp_am_send(leg->onward, here.rank, HOP, NULL, 0, 0));
+}
+
+static void close_does_not_linger_on_a_device_that_has_passed_a_chain_on(void)
+{
+    cp_job *job;
+    CHECK_OK(cp_init(NULL, &job));
+    const char *const *settings = SETTINGS("handler_backlog_max=4M", "wait_yield=1s");
+    cp_endpoint *first = cp_device_endpoint(open_checked_device(job, 0, settings), 0);
+    cp_device *second = open_checked_device(job, 0, settings);
+    relay there = {.onward = cp_device_endpoint(second, 0)};
+    relay back = {.onward = first, .second = second};
+    hops = 0;
+    CHECK_OK(cp_am_register(first, HOP, on_relay, &there));
+    CHECK_OK(cp_am_register(there.onward, HOP, on_relay, &back));
+    uint64_t polls_before;
+    CHECK_OK(cp_device_stat(second, "polls", &polls_before));
+    if (here.rank == 0)
+        CHECK_OK(cp_am_send(first, 0, HOP, NULL, 0, 0));
+    else
+        pause_for(20 * MILLISECOND); /* So that the chain runs while rank 0 waits. */
+    CHECK_STATUS(cp_close(job), CP_OK);
+    CHECK_EQUAL(hops, here.rank == 0 ? HOPS : 0);
+    CHECK_COMPARE(back.polls, <, polls_before + 4 * (uint64_t)HOPS);
+}
+
 static void count_event(const cp_event *event, void *count)
 {
     CHECK(event->status == CP_OK || event->status == CP_ERR_UNDELIVERED);
@@ -155,6 +194,7 @@ int main(void)
     CASE(chains_from_every_rank_run_to_their_end);
     TAP_CASE(a_lone_chain_runs_to_its_end);
     CASE(closing_the_job_follows_chains_across_its_devices);
+    TAP_CASE(close_does_not_linger_on_a_device_that_has_passed_a_chain_on);
     CASE(a_handler_that_never_comes_is_reported);
     TAP_CASE(an_endpoint_that_never_opens_is_reported);
     TAP_CASE(a_sender_blocked_on_a_closing_rank_is_released);
