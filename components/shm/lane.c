@@ -40,6 +40,13 @@ static inline void prefetch_to_write(const void *line)
 #endif
 }
 
+static inline void relax(void)
+{
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#endif
+}
+
 static void find_ways_back(shm_transport *transport)
 {
     for (unsigned i = 0; i < transport->offered_lanes; i++) {
@@ -143,6 +150,7 @@ static inline __attribute__((always_inline)) void publish(shm_link *link, size_t
     if (size <= SMALL_FRAME && link->frames_since_seen > 2 && end + FETCH_AHEAD < link->lane_limit)
         prefetch_to_write(mark_at(lane, mask, end + FETCH_AHEAD));
     link->lane_cleared = cleared;
+    link->transport->awaits_answer = link->frames_since_seen == 1 && size <= SMALL_FRAME;
     shm_wake(link);
 }
 
@@ -238,6 +246,12 @@ int shm_lanes_poll(shm_transport *transport)
 {
     if (SHM_UNLIKELY(transport->open_lanes != transport->offered_lanes))
         open_accepted_lanes(transport);
+    /* An answer cannot be here this soon, and a look for it now makes it come later. */
+    if (transport->awaits_answer) {
+        transport->awaits_answer = false;
+        relax();
+        relax();
+    }
     int frames = 0;
     for (unsigned i = 0; i < transport->open_lanes; i++) {
         shm_inbound_lane *inbound = &transport->lanes[i];

@@ -51,6 +51,7 @@ typedef struct shm_transport {
     size_t max_polls;
     unsigned open_lanes, offered_lanes; /* The open ones come first in `lanes`. */
     int polls_until_check;
+    bool awaits_answer; /* The last frame was small, and the first to its peer since one came from there. */
     bool armed, takes_last_frames;
     struct shm_copy *copies; /* Transfers under way, in both directions. */
     int64_t next_health_check, last_clock;
