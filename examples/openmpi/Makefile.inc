@@ -3,10 +3,9 @@ openmpidir = $(componentdir)/openmpi
 openmpi_LTLIBRARIES = %D%/mca_btl_commparams.la
 %C%_mca_btl_commparams_la_SOURCES = %D%/bootstrap.c %D%/btl.h %D%/component.c %D%/progress.c %D%/rma.c %D%/send.c
 %C%_mca_btl_commparams_la_CPPFLAGS = $(AM_CPPFLAGS) $(OPENMPI_CFLAGS)
-%C%_mca_btl_commparams_la_LDFLAGS = $(MODULE_FLAGS) -Wl,-rpath,'$$ORIGIN/../..'
-%C%_mca_btl_commparams_la_LIBADD = libcommparams.la $(OPENMPI_LIBS) -lopen-pal
-
-## Libtool links the module again when it installs it, against the installed library.
-install_openmpi = install-openmpiLTLIBRARIES
-$(install_openmpi): install-libLTLIBRARIES
+## Given libcommparams.la, libtool would put the prefix first in the run path, and a copied installation would use the
+## original's library.
+%C%_mca_btl_commparams_la_LDFLAGS = $(MODULE_FLAGS) -Wl,-rpath,'$$ORIGIN/../..' -Wl,.libs/libcommparams.so
+%C%_mca_btl_commparams_la_LIBADD = $(OPENMPI_LIBS) -lopen-pal
+EXTRA_%C%_mca_btl_commparams_la_DEPENDENCIES = libcommparams.la
 endif

@@ -6,6 +6,7 @@
 
 int main(int argc, char **argv)
 {
+    setlinebuf(stderr); /* errx writes in pieces, which would mingle with those of other ranks. */
     cp_job *job;
     if (cp_init(&(cp_job_options){CP_STRUCT(cp_job_options), .argc = &argc, .argv = argv}, &job) < 0)
         errx(1, "init failed: %s", cp_last_error());

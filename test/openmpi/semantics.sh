@@ -64,6 +64,8 @@ bursts_share_frames_unless_told_not_to() {
 
 works_from_a_moved_prefix() {
     cp -a "$TEST_LIBDIR" moved
+    # shellcheck disable=SC2016 # This is the loader's variable.
+    check_contains "$(readelf -d moved/commparams/openmpi/mca_btl_commparams.so)" 'path: [$ORIGIN/'
     unset LD_LIBRARY_PATH COMMPARAMS_COMPONENT_PATH
     OMPI_MCA_mca_base_component_path=$own_components:$PWD/moved/commparams/openmpi \
         over shm -n 2 -x LD_DEBUG=libs -x "LD_DEBUG_OUTPUT=$PWD/loaded" "$scenes" large
