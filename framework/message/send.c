@@ -108,6 +108,13 @@ CP_HOT_INLINE bool put_at_once(cp_endpoint *endpoint, cp_peer *peer, unsigned ha
     return true;
 }
 
+CP_HOT_INLINE bool add_to_batch(cp_endpoint *endpoint, int rank, unsigned handler, const void *payload, size_t size)
+{
+    cp_peer *peer = endpoint->peers[rank];
+    return peer && !peer->obstacles && cp_channel_has_room(peer, sizeof(cp_record) + cp_align8(size)) &&
+           put_at_once(endpoint, peer, handler, payload, size, CP_MORE);
+}
+
 static CP_NOINLINE cp_status send_small(cp_endpoint *endpoint, int rank, unsigned handler, const void *payload,
                                         size_t size, unsigned flags)
 {
@@ -123,6 +130,18 @@ static CP_NOINLINE cp_status send_small(cp_endpoint *endpoint, int rank, unsigne
     return send_in_general(endpoint, rank, handler, payload, size, flags);
 }
 
+static CP_NOINLINE cp_status add_under_lock(cp_endpoint *endpoint, int rank, unsigned handler, const void *payload,
+                                            size_t size)
+{
+    if (CP_LIKELY((size == 8 || size == 16) && cp_lock_try(&endpoint->device->lock))) {
+        const bool added = add_to_batch(endpoint, rank, handler, payload, size);
+        cp_lock_release(&endpoint->device->lock);
+        if (CP_LIKELY(added))
+            return CP_OK;
+    }
+    return send_small(endpoint, rank, handler, payload, size, CP_MORE);
+}
+
 cp_status cp_am_send(cp_endpoint *endpoint, int rank, unsigned handler, const void *payload, size_t size,
                      unsigned flags)
 {
@@ -131,10 +150,10 @@ cp_status cp_am_send(cp_endpoint *endpoint, int rank, unsigned handler, const vo
                     flags > (CP_MORE | CP_TRY) || size >= endpoint->short_limit || (size && !payload)))
         return send_in_general(endpoint, rank, handler, payload, size, flags);
     /* Adding a word or two to an open batch needs no call, and so saves no registers. */
-    if (flags == CP_MORE && !device->shared && (size == 8 || size == 16)) {
-        cp_peer *peer = endpoint->peers[rank];
-        if (CP_LIKELY(peer && !peer->obstacles && cp_channel_has_room(peer, sizeof(cp_record) + cp_align8(size)) &&
-                      put_at_once(endpoint, peer, handler, payload, size, CP_MORE)))
+    if (flags == CP_MORE && (size == 8 || size == 16)) {
+        if (device->shared)
+            return add_under_lock(endpoint, rank, handler, payload, size);
+        if (CP_LIKELY(add_to_batch(endpoint, rank, handler, payload, size)))
             return CP_OK;
     }
     return send_small(endpoint, rank, handler, payload, size, flags);
