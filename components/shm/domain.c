@@ -28,10 +28,12 @@ typedef struct greeting {
     char refusal[CP_REASON_MAX / 2];
 } greeting;
 
+/* A short peer_timeout must not fail a neighbour that only waits for a core. */
 static bool is_late(const shm_transport *transport, int64_t start)
 {
     const cp_context *context = transport->context;
-    return context->services->now() - start > context->services->param_number(context, "peer_timeout");
+    const int64_t waited = context->services->now() - start;
+    return waited > context->services->param_number(context, "peer_timeout") && waited > 5000 * SHM_MILLISECOND;
 }
 
 static bool has_left(const shm_transport *transport, unsigned member)
