@@ -30,9 +30,15 @@ start_two_ranks() {
     eventually exist 0.pid 1.pid
 }
 
-sleeper() {
-    announce "$PMI_RANK"
-    exec sleep 100
+# A rank that is still bash drops a SIGINT that comes just as a command of its own ends, so this waits for the exec.
+start_two_sleepers() {
+    sleeper() {
+        announce "$PMI_RANK"
+        exec sleep 100
+    }
+    start_two_ranks sleeper
+    eventually grep -qx sleep "/proc/$(<0.pid)/comm"
+    eventually grep -qx sleep "/proc/$(<1.pid)/comm"
 }
 
 rank_zero_reads_the_keyboard() {
@@ -43,7 +49,7 @@ rank_zero_reads_the_keyboard() {
 }
 
 control_c_ends_the_job_and_the_command_line() {
-    start_two_ranks sleeper
+    start_two_sleepers
     press '\003'
     eventually all_ended
     press 'echo status=$?\n'
@@ -69,8 +75,7 @@ control_c_arrives_once_and_a_second_kills() {
 }
 
 control_z_stops_the_ranks_and_fg_resumes_them() {
-    start_two_ranks sleeper
-    eventually grep -q sleep "/proc/$(<1.pid)/comm"
+    start_two_sleepers
     press '\032'
     eventually has_state "$(<1.pid)" T
     shows Stopped
@@ -79,7 +84,7 @@ control_z_stops_the_ranks_and_fg_resumes_them() {
 }
 
 closing_the_terminal_ends_the_job() {
-    start_two_ranks sleeper
+    start_two_sleepers
     kill -KILL "$terminal"
     eventually all_ended
 }
