@@ -44,6 +44,8 @@ ranks_meet() {
 # connection_is_shared LAUNCHER RANKS [ARGUMENT]
 connection_is_shared() {
     require_bootstrap "$1"
+    # With the argument, a fence is abandoned. If it is still open at the exit, PMIx_Finalize drops its own record of it.
+    (($# < 3)) || echo leak:PMIx_Fence_nb >>leaks
     "$1" -n "$2" "$connection" "${@:3}"
 }
 
