@@ -10,7 +10,7 @@
 
 enum { TALK = 60001, CONSENT };
 
-uint64_t failures;
+uint64_t failures, broken_payloads;
 
 static char path[PATH_MAX];
 static unsigned char speech[MIB];
@@ -99,6 +99,25 @@ void expect_failure_of(int rank)
     static int expected;
     expected = rank;
     CHECK_OK(cp_on_failure(here.device, on_failure, &expected));
+}
+
+static void *place(const cp_message *message, void *buffer)
+{
+    (void)message;
+    return buffer;
+}
+
+static void on_broken_payload(const cp_message *message, void *buffer)
+{
+    (void)buffer;
+    CHECK_EQUAL(message->status, CP_ERR_PEER);
+    CHECK_EQUAL(message->source, 0);
+    broken_payloads++;
+}
+
+void expect_broken_payloads(unsigned handler, void *buffer)
+{
+    CHECK_OK(cp_am_register_placed(here.endpoint, handler, place, on_broken_payload, buffer));
 }
 
 void await_despite_failure(const uint64_t *count, uint64_t wanted)

@@ -34,6 +34,10 @@ void let_go_last(int rank);
 void expect_failure_of(int rank);
 extern uint64_t failures;
 
+/* Places the handler's payloads in the buffer, checks that each is from rank 0 and broken, and counts them. */
+void expect_broken_payloads(unsigned handler, void *buffer);
+extern uint64_t broken_payloads;
+
 /* As await_count on here.device, whose waits may still have a failure to report. */
 void await_despite_failure(const uint64_t *count, uint64_t wanted);
 

@@ -108,27 +108,13 @@ static void outlive_the_link(void)
     CHECK_STATUS(cp_close(here.job), CP_ERR_PEER);
 }
 
-static void *place(const cp_message *message, void *buffer)
-{
-    (void)message;
-    return buffer;
-}
-
-static void on_broken_payload(const cp_message *message, void *buffer)
-{
-    (void)buffer;
-    CHECK_EQUAL(message->status, CP_ERR_PEER);
-    CHECK_EQUAL(message->source, 0);
-    handled++;
-}
-
 /* The link of rank 2 goes down once a payload from rank 0 has begun to land. Rank 1 only waits. */
 static void in_mid_transfer(void)
 {
     fixture_join(3);
     open_roomy_device();
     CHECK_OK(cp_on_failure(here.device, on_failure, NULL));
-    CHECK_OK(cp_am_register_placed(here.endpoint, LARGE, place, on_broken_payload, incoming));
+    expect_broken_payloads(LARGE, incoming);
     let_go_last(0);
     if (here.rank == 0) {
         outgoing[0] = 1;
@@ -141,7 +127,7 @@ static void in_mid_transfer(void)
         take_link_down();
     }
     outlive_the_link();
-    CHECK_EQUAL(handled, here.rank == CUT_OFF);
+    CHECK_EQUAL(broken_payloads, here.rank == CUT_OFF);
 }
 
 static bool kernel_bounds_its_probes(void)

@@ -4,4 +4,4 @@ EXTRA_DIST += %D%/common.sh
 check_PROGRAMS += %D%/guest %D%/limits %D%/peers
 %C%_guest_LDADD = $(CONFORMANCE_LIBS)
 %C%_limits_LDADD = $(CONFORMANCE_LIBS)
-%C%_peers_LDADD = $(CONFORMANCE_LIBS)
+%C%_peers_LDADD = $(FAULT_LIBS)

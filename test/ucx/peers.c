@@ -1,12 +1,10 @@
 /* A peer dies while UCX is busy with it. Usage: peers SCENE. Prints "passed". */
-#include "../conformance/fixture.h"
+#include "../faults/death.h"
 
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
-
-#define SECOND (1000 * MILLISECOND)
 
 enum { DATA, BURST = 400 };
 
@@ -26,21 +24,6 @@ static cp_completion *new_counter(void)
     return counter;
 }
 
-static uint64_t landed;
-
-static void *place(const cp_message *message, void *buffer)
-{
-    (void)message;
-    return buffer;
-}
-
-static void on_broken_payload(const cp_message *message, void *buffer)
-{
-    (void)buffer;
-    CHECK_EQUAL(message->status, CP_ERR_PEER);
-    landed++;
-}
-
 /* Rank 0 sends, and the victim dies once the payload's first byte has arrived and long before its last. */
 static void kill_in_transfer(int victim)
 {
@@ -52,12 +35,12 @@ static void kill_in_transfer(int victim)
         post(sizeof large, counter);
         CHECK_STATUS(cp_counter_wait(counter, 1, PATIENCE), CP_ERR_PEER);
     } else {
-        CHECK_OK(cp_am_register_placed(here.endpoint, DATA, place, on_broken_payload, large));
+        expect_broken_payloads(DATA, large);
         while (!large[0])
             CHECK_COMPARE(cp_progress(here.device), >=, 0);
         CHECK_EQUAL(kill(doomed, SIGKILL), 0);
         CHECK_STATUS(cp_wait_until(here.device, never, NULL, 2 * SECOND), CP_ERR_PEER);
-        CHECK_EQUAL(landed, 1);
+        CHECK_EQUAL(broken_payloads, 1);
     }
     CHECK_STATUS(cp_close(here.job), CP_ERR_PEER);
 }

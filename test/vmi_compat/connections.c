@@ -412,7 +412,8 @@ static void an_earlier_handshake_proves_nothing(void)
     check_frames_pass_both_ways();
 }
 
-static void a_recorded_greeting_does_not_hide_a_death(void)
+/* Greets a new rank 1 with what rank 0 said to the old one, and returns the caller's socket. */
+static int replay_greeting(void)
 {
     open_pair(NULL);
     connect_pair(0);
@@ -420,6 +421,12 @@ static void a_recorded_greeting_does_not_hide_a_death(void)
     CHECK_EQUAL(station_open(1, NULL), CP_OK);
     const int caller = call(1, recording, sizeof(vmi_greeting));
     RUN_UNTIL(state_of(1, 0) == VMI_CONNECTING);
+    return caller;
+}
+
+static void a_recorded_greeting_does_not_hide_a_death(void)
+{
+    const int caller = replay_greeting();
     const vmi_peer *peer = link_to(1, 0, 0);
     station_close(0);
     RUN_UNTIL(peer->candidates[0].error == ECONNREFUSED);
@@ -432,12 +439,7 @@ static void a_recorded_greeting_does_not_hide_a_death(void)
 
 static void a_recorded_greeting_is_dropped_in_time(void)
 {
-    open_pair(NULL);
-    connect_pair(0);
-    station_close(1);
-    CHECK_EQUAL(station_open(1, NULL), CP_OK);
-    const int caller = call(1, recording, sizeof(vmi_greeting));
-    RUN_UNTIL(state_of(1, 0) == VMI_CONNECTING);
+    const int caller = replay_greeting();
     skip_time(MINUTE * VMI_SECOND);
     RUN_UNTIL(is_hung_up(caller));
     close(caller);
