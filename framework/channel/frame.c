@@ -95,7 +95,7 @@ void cp_port_free(cp_port *port)
 /* Frames that are in use now are left for a later time. */
 static void shed_frames(cp_device *device)
 {
-    device->shed = NULL;
+    device->shed[CP_SPARE_FRAMES] = NULL;
     for (int i = 0; i < device->channel->port_count; i++) {
         cp_port *port = &device->channel->ports[i];
         while (port->frame_count > FRAMES_KEPT && port->spare_frames.first) {
@@ -104,7 +104,7 @@ static void shed_frames(cp_device *device)
             free_frame(port, frame);
         }
         if (port->frame_count > FRAMES_KEPT)
-            device->shed = shed_frames;
+            device->shed[CP_SPARE_FRAMES] = shed_frames;
     }
 }
 
@@ -143,7 +143,7 @@ static cp_frame *new_frame(cp_port *port)
     }
     cp_chain_add(&port->frames, &frame->of_port);
     if (++port->frame_count > FRAMES_KEPT)
-        port->channel->device->shed = shed_frames;
+        port->channel->device->shed[CP_SPARE_FRAMES] = shed_frames;
     return frame;
 }
 

@@ -13,7 +13,6 @@ typedef enum cp_wra_mode { CP_WRA_AUTO, CP_WRA_AM, CP_WRA_PUT, CP_WRA_RGET } cp_
 typedef struct cp_composer {
     cp_device *device;
     cp_wra_mode wra_mode;
-    cp_pools pools;
     cp_pool headers;
     bool headers_use_malloc;
     size_t pooled_in_flight; /* Buffers of the payload pool that come back with no call of the user's. */

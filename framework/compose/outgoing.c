@@ -41,8 +41,8 @@ static void release(outgoing *message, cp_loan *loan, cp_status status)
 static void give_buffer(outgoing *message)
 {
     cp_composer *composer = message->composer;
-    composer->pooled_in_flight -= message->buffer.pool == &composer->pools.payloads;
-    cp_payload_give(composer->device, &composer->pools, &message->buffer);
+    composer->pooled_in_flight -= message->buffer.pool == &composer->device->pools->payloads;
+    cp_payload_give(composer->device, &message->buffer);
     message->buffer = (cp_buffer){0};
 }
 
@@ -166,7 +166,7 @@ static cp_strategy way_to_destination(const cp_am *am, const cp_peer *peer, size
 /* pbuf_malloc changes where buffers come from, and not the strategy. */
 static bool is_built_on_heap(const cp_parcel *parcel, size_t size)
 {
-    const cp_pools *pools = &parcel->endpoint->device->composer->pools;
+    const cp_pools *pools = parcel->endpoint->device->pools;
     return parcel->buffer.bytes && !pools->uses_malloc ? !parcel->buffer.pool : !cp_pools_serve(pools, size);
 }
 
@@ -355,7 +355,7 @@ static CP_NOINLINE cp_status post_in_general(cp_parcel *parcel)
     cp_device_count_outstanding(device);
     if (message->peer)
         message->peer->operations++;
-    device->composer->pooled_in_flight += message->buffer.pool == &device->composer->pools.payloads;
+    device->composer->pooled_in_flight += message->buffer.pool == &device->pools->payloads;
     for (int i = 0; i < parcel->count; i++) {
         const cp_status own = post_to(message, parcel, i, lane);
         status = own == CP_OK ? status : own;

@@ -16,16 +16,16 @@ cp_status cp_composer_create(cp_device *device)
 {
     cp_composer *composer = cp_lines_allocate(sizeof *composer);
     if (!composer)
-        return cp_fail_memory("the pools");
+        return cp_fail_memory("a composer");
     *composer = (cp_composer){
         .device = device,
         .wra_mode = (cp_wra_mode)cp_param_number(device->params, "am_wra_mode"),
         .headers = cp_pool_of_small_objects(cp_open_message_size()),
         .headers_use_malloc = cp_param_number(device->params, "hbuf_malloc"),
     };
-    cp_pools_init(&composer->pools, device->params);
     device->composer = composer;
-    return cp_outgoing_setup(composer);
+    const cp_status status = cp_pools_create(device);
+    return status == CP_OK ? cp_outgoing_setup(composer) : status;
 }
 
 void cp_composer_destroy(cp_device *device)
@@ -35,7 +35,7 @@ void cp_composer_destroy(cp_device *device)
         return;
     cp_open_messages_free(composer);
     cp_pool_free(&composer->headers);
-    cp_pools_free(&composer->pools);
+    cp_pools_destroy(device);
     free(composer);
 }
 
@@ -86,14 +86,14 @@ cp_status cp_compose_check(const cp_device *device, const cp_am *am, bool is_len
 static bool buffer_may_be_free(void *arg)
 {
     const cp_composer *composer = arg;
-    return composer->pools.payloads.free || !composer->pooled_in_flight;
+    return composer->device->pools->payloads.free || !composer->pooled_in_flight;
 }
 
 cp_status cp_compose_take_buffer(cp_composer *composer, size_t size, unsigned flags, cp_buffer *buffer)
 {
     cp_status status;
-    while ((status = cp_payload_take(composer->device, &composer->pools, size, buffer)) == CP_RETRY &&
-           composer->pooled_in_flight && !(flags & CP_TRY) && !cp_in_callback())
+    while ((status = cp_payload_take(composer->device, size, buffer)) == CP_RETRY && composer->pooled_in_flight &&
+           !(flags & CP_TRY) && !cp_in_callback())
         cp_device_wait(composer->device, buffer_may_be_free, composer, INT64_MAX,
                        CP_AWAIT("a pooled buffer that is still being sent"));
     return status;
@@ -104,7 +104,7 @@ cp_status cp_compose_take_for_copy(cp_parcel *parcel, size_t size)
     cp_composer *composer = parcel->endpoint->device->composer;
     const cp_status status = cp_compose_take_buffer(composer, size, parcel->am.flags, &parcel->buffer);
     if (status == CP_RETRY && !composer->pooled_in_flight)
-        return cp_payload_take_from_heap(composer->device, &composer->pools, size, &parcel->buffer);
+        return cp_payload_take_from_heap(composer->device, size, &parcel->buffer);
     return status;
 }
 
@@ -171,7 +171,7 @@ static cp_status check_and_post(cp_parcel *parcel)
         status = cp_compose_check(device, &parcel->am, false, &size);
     if (status == CP_OK)
         status = cp_compose_pack_and_post(parcel, size);
-    cp_payload_give(device, &device->composer->pools, &parcel->buffer);
+    cp_payload_give(device, &parcel->buffer);
     cp_device_leave(device);
     return status;
 }

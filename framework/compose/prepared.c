@@ -25,7 +25,7 @@ static void free_message(cp_device *device, open_message *message)
 {
     if (message->frame)
         cp_channel_return_frame(message->frame);
-    cp_payload_give(device, &device->composer->pools, &message->parcel.buffer);
+    cp_payload_give(device, &message->parcel.buffer);
     if (message->parcel.am.destination)
         cp_remote_let_go(message->parcel.am.destination);
     cp_chain_remove(&message->chain);
@@ -48,7 +48,7 @@ static bool suits_a_frame(const open_message *message, const cp_peer *peer)
 {
     const cp_am *am = &message->parcel.am;
     return am->size >= LENT_FRAME_MIN && am->size <= cp_min(peer->fragment_max, message->parcel.endpoint->eager_max) &&
-           !am->destination && !am->remote_completion && !peer->device->composer->pools.uses_malloc &&
+           !am->destination && !am->remote_completion && !peer->device->pools->uses_malloc &&
            !((am->flags | message->parcel.endpoint->implied_flags) & (CP_MORE | CP_SIGNAL | CP_UNORDERED));
 }
 
@@ -175,7 +175,7 @@ static cp_status commit(open_message *message, size_t size, cp_strategy *strateg
     cp_parcel parcel = message->parcel;
     const cp_status status = cp_compose_pack_and_post(&parcel, size);
     if (!message->parcel.buffer.bytes)
-        cp_payload_give(parcel.endpoint->device, &parcel.endpoint->device->composer->pools, &parcel.buffer);
+        cp_payload_give(parcel.endpoint->device, &parcel.buffer);
     else
         message->parcel.buffer = parcel.buffer;
     if (status >= 0)

@@ -26,6 +26,8 @@ typedef struct cp_polled {
     int64_t (*arm)(cp_transport *transport);
 } cp_polled;
 
+enum { CP_SPARE_FRAMES, CP_SPARE_PAYLOADS, CP_SPARE_KINDS };
+
 struct cp_device {
     bool open;        /* False in a forked child. */
     bool shared;      /* Takes the lock. */
@@ -50,6 +52,7 @@ struct cp_device {
     struct cp_collectives *collectives;
     cp_chain *windows;
     struct cp_composer *composer;
+    struct cp_pools *pools;
     struct cp_tags *tags;
     cp_stats stats;
     size_t outstanding, outstanding_max; /* The user's sends and one-sided operations that have not ended. */
@@ -70,8 +73,8 @@ struct cp_device {
         uint64_t busy_polls;
     } false_alarms;
     uint64_t busy_polls;
-    /* Set while there may be memory to give back. A wait that has been idle for a while calls it. */
-    void (*shed)(cp_device *device);
+    /* Each is set while there may be memory to give back. A wait that has been idle for a while calls it. */
+    void (*shed[CP_SPARE_KINDS])(cp_device *device);
     /* For a host's own loop: an epoll descriptor, and the two of ours in it. */
     struct {
         int set, wake, timer;

@@ -127,10 +127,12 @@ int64_t cp_device_arm_transports(cp_device *device, int64_t idle_time, int64_t l
 
 static void sleep_once(cp_device *device, cp_ready_fn *ready, void *arg, int64_t idle_time, int64_t longest)
 {
-    if (device->shed && idle_time >= SHED_AFTER)
-        device->shed(device);
-    else if (device->shed)
-        longest = earlier(longest, SHED_AFTER - idle_time);
+    for (size_t kind = 0; kind < CP_SPARE_KINDS; kind++) {
+        if (device->shed[kind] && idle_time >= SHED_AFTER)
+            device->shed[kind](device);
+        else if (device->shed[kind])
+            longest = earlier(longest, SHED_AFTER - idle_time);
+    }
     longest = cp_device_arm_transports(device, idle_time, longest);
     if (longest <= 0)
         return;

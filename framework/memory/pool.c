@@ -1,8 +1,10 @@
 #include "memory/pool.h"
 
 #include "param/registry.h"
+#include "util/pages.h"
 
 #include <malloc.h>
+#include <sys/mman.h>
 
 enum { SMALL_CHUNK = 64 << 10, LINE = 64 };
 
@@ -27,8 +29,12 @@ cp_pool cp_pool_of_small_objects(size_t object_size)
     return (cp_pool){.object_size = size, .objects_in_chunk = cp_max(SMALL_CHUNK / size, 1), .count_max = SIZE_MAX};
 }
 
-void cp_pools_init(cp_pools *pools, const cp_params *params)
+cp_status cp_pools_create(cp_device *device)
 {
+    cp_pools *pools = device->pools = cp_lines_allocate(sizeof *pools);
+    if (!pools)
+        return cp_fail_memory("the pools");
+    const cp_params *params = device->params;
     const size_t payload_max = (size_t)cp_param_number(params, "pbuf_max_size");
     *pools = (cp_pools){
         .payloads = {.object_size = whole_lines(payload_max),
@@ -44,6 +50,7 @@ void cp_pools_init(cp_pools *pools, const cp_params *params)
     };
     for (size_t i = 0; i < CP_SMALL_CLASSES; i++)
         pools->small[i] = cp_pool_of_small_objects((size_t)CP_SMALL_OBJECT_MIN << i);
+    return CP_OK;
 }
 
 static void free_chunks(cp_list *chunks)
@@ -61,13 +68,17 @@ void cp_pool_free(cp_pool *pool)
     free_chunks(&pool->unused_chunks);
 }
 
-void cp_pools_free(cp_pools *pools)
+void cp_pools_destroy(cp_device *device)
 {
+    cp_pools *pools = device->pools;
+    if (!pools)
+        return;
     cp_pool_free(&pools->payloads);
     for (size_t i = 0; i < CP_SMALL_CLASSES; i++)
         cp_pool_free(&pools->small[i]);
     for (size_t i = 0; i < CP_SPARE_BUFFERS; i++)
         free(pools->spares[i]);
+    free(pools);
 }
 
 static cp_status grow(cp_device *device, cp_pool *pool)
@@ -124,9 +135,26 @@ static char *take_spare(cp_pools *pools, size_t size)
     return NULL;
 }
 
-/* The newest come first, and the oldest make way. */
-static void keep_spare(cp_pools *pools, char *bytes)
+/* malloc keeps the pages of a block that lies below one in use. */
+static void shed_spares(cp_device *device)
 {
+    const size_t page = device->memory->page_size;
+    device->shed[CP_SPARE_PAYLOADS] = NULL;
+    for (size_t i = 0; i < CP_SPARE_BUFFERS; i++) {
+        char *bytes = device->pools->spares[i];
+        const size_t lead = -(uintptr_t)bytes % page;
+        if (malloc_usable_size(bytes) > lead)
+            madvise(bytes + lead, (malloc_usable_size(bytes) - lead) / page * page, MADV_DONTNEED);
+        free(bytes);
+        device->pools->spares[i] = NULL;
+    }
+}
+
+/* The newest come first, and the oldest make way. */
+static void keep_spare(cp_device *device, char *bytes)
+{
+    cp_pools *pools = device->pools;
+    device->shed[CP_SPARE_PAYLOADS] = shed_spares;
     size_t room = SPARE_BYTES_MAX;
     for (size_t i = 0; i < CP_SPARE_BUFFERS; i++) {
         char *older = pools->spares[i];
@@ -141,18 +169,19 @@ static void keep_spare(cp_pools *pools, char *bytes)
     free(bytes);
 }
 
-cp_status cp_payload_take_from_heap(cp_device *device, cp_pools *pools, size_t size, cp_buffer *buffer)
+cp_status cp_payload_take_from_heap(cp_device *device, size_t size, cp_buffer *buffer)
 {
-    *buffer = (cp_buffer){.bytes = take_spare(pools, size)};
+    *buffer = (cp_buffer){.bytes = take_spare(device->pools, size)};
     const cp_status status = buffer->bytes ? CP_OK : cp_pool_take(device, NULL, size, buffer);
     device->stats.borrowed_heap += status == CP_OK;
     return status;
 }
 
-cp_status cp_payload_take(cp_device *device, cp_pools *pools, size_t size, cp_buffer *buffer)
+cp_status cp_payload_take(cp_device *device, size_t size, cp_buffer *buffer)
 {
+    cp_pools *pools = device->pools;
     if (pools->uses_malloc || !cp_pools_serve(pools, size))
-        return cp_payload_take_from_heap(device, pools, size, buffer);
+        return cp_payload_take_from_heap(device, size, buffer);
     cp_pool *pool = &pools->payloads;
     if (size < pools->small_limit)
         for (pool = pools->small; pool->object_size < size;)
@@ -165,13 +194,13 @@ cp_status cp_payload_take(cp_device *device, cp_pools *pools, size_t size, cp_bu
     return CP_OK;
 }
 
-void cp_payload_give(cp_device *device, cp_pools *pools, const cp_buffer *buffer)
+void cp_payload_give(cp_device *device, const cp_buffer *buffer)
 {
     if (!buffer->bytes)
         return;
     --*(buffer->pool ? &device->stats.borrowed_data : &device->stats.borrowed_heap);
-    if (!buffer->pool && !pools->uses_malloc && malloc_usable_size(buffer->bytes) >= SPARE_MIN)
-        keep_spare(pools, buffer->bytes);
+    if (!buffer->pool && !device->pools->uses_malloc && malloc_usable_size(buffer->bytes) >= SPARE_MIN)
+        keep_spare(device, buffer->bytes);
     else
         cp_pool_give(buffer);
     /* Another thread may be asleep, waiting for it. */

@@ -35,8 +35,9 @@ typedef struct cp_pools {
     char *spares[CP_SPARE_BUFFERS]; /* Large buffers of the heap, or NULL. */
 } cp_pools;
 
-void cp_pools_init(cp_pools *pools, const cp_params *params);
-void cp_pools_free(cp_pools *pools);
+/* Of device->pools. */
+cp_status cp_pools_create(cp_device *device);
+void cp_pools_destroy(cp_device *device);
 
 static inline bool cp_pools_serve(const cp_pools *pools, size_t size)
 {
@@ -63,8 +64,8 @@ CP_HOT_INLINE cp_status cp_pool_take(cp_device *device, cp_pool *pool, size_t si
     return CP_OK;
 }
 
-cp_status cp_payload_take(cp_device *device, cp_pools *pools, size_t size, cp_buffer *buffer);
-cp_status cp_payload_take_from_heap(cp_device *device, cp_pools *pools, size_t size, cp_buffer *buffer);
+cp_status cp_payload_take(cp_device *device, size_t size, cp_buffer *buffer);
+cp_status cp_payload_take_from_heap(cp_device *device, size_t size, cp_buffer *buffer);
 
 /* This and the next take a buffer that is none. */
 CP_HOT_INLINE void cp_pool_give(const cp_buffer *buffer)
@@ -78,6 +79,6 @@ CP_HOT_INLINE void cp_pool_give(const cp_buffer *buffer)
     buffer->pool->free = object;
 }
 
-void cp_payload_give(cp_device *device, cp_pools *pools, const cp_buffer *buffer);
+void cp_payload_give(cp_device *device, const cp_buffer *buffer);
 
 #endif

@@ -1,6 +1,7 @@
 /* The parameters of the pools, and of what close prints, each have their effect. */
 #include "letters.h"
 
+#include <malloc.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -143,6 +144,40 @@ static void cancel_wakes_a_thread_that_waits_for_a_buffer(void)
     letters_close();
 }
 
+/* Of a buffer that may have been unmapped. */
+static bool has_page_at(const char *address)
+{
+    unsigned char state;
+    return mincore((void *)(address - (uintptr_t)address % (size_t)getpagesize()), 1, &state) == 0 && state & 1;
+}
+
+static size_t heap_in_use(void)
+{
+    const struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
+}
+
+static void large_buffers_are_kept_within_a_bound_until_a_wait_is_idle(void)
+{
+    enum { COUNT = 10, SIZE = 2 << 20 };
+    cp_prepared open[COUNT];
+    letters_open(NULL);
+    const size_t before = heap_in_use();
+    for (int i = 0; i < COUNT; i++)
+        open[i] = prepare(SIZE);
+    const char *newest = open[COUNT - 1].payload;
+    for (int i = 0; i < COUNT; i++)
+        CHECK_OK(cp_am_cancel(&open[i]));
+    CHECK_COMPARE(heap_in_use(), <=, before + 17 * MIB);
+    CHECK_STATUS(try_prepare(SIZE, 0, &open[0]), CP_OK);
+    CHECK(open[0].payload == newest && newest[0] == 1);
+    CHECK_OK(cp_am_cancel(&open[0]));
+    for (const int64_t began = now(); has_page_at(newest + SIZE / 2); CHECK(now() - began < PATIENCE))
+        CHECK_STATUS(cp_wait_until(here.device, never, NULL, 50 * MILLISECOND), CP_ERR_TIMEOUT);
+    CHECK_COMPARE(heap_in_use(), <, before + SIZE);
+    letters_close();
+}
+
 static void keep_for_good(const cp_message *message, void *unused)
 {
     const cp_message *kept;
@@ -200,6 +235,7 @@ int main(void)
     TAP_CASE(the_pool_starts_at_pbuf_init_count_and_grows_by_chunks_to_pbuf_max_count);
     TAP_CASE(an_exhausted_pool_waits_for_sends_but_not_for_open_messages);
     TAP_CASE(cancel_wakes_a_thread_that_waits_for_a_buffer);
+    TAP_CASE(large_buffers_are_kept_within_a_bound_until_a_wait_is_idle);
     TAP_CASE(mpool_leakcheck_reports_what_was_not_returned);
     TAP_CASE(print_stats_prints_the_device_and_its_peers);
     return fixture_leave();
