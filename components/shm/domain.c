@@ -28,12 +28,10 @@ typedef struct greeting {
     char refusal[CP_REASON_MAX / 2];
 } greeting;
 
-/* A short peer_timeout must not fail a neighbour that only waits for a core. */
 static bool is_late(const shm_transport *transport, int64_t start)
 {
     const cp_context *context = transport->context;
-    const int64_t waited = context->services->now() - start;
-    return waited > context->services->param_number(context, "peer_timeout") && waited > 5000 * SHM_MILLISECOND;
+    return context->services->now() - start > context->services->open_patience(context);
 }
 
 static bool has_left(const shm_transport *transport, unsigned member)

@@ -15,6 +15,9 @@
 /* What each step of cp_nic_distance costs. */
 enum { NIC_DISTANCE_PENALTY = 5 };
 
+/* A short peer_timeout must not fail a neighbour that only waits for a core. */
+#define OPEN_PATIENCE_MIN (5 * CP_SECOND)
+
 static const cp_opened *opened_of(const cp_context *context)
 {
     return (const cp_opened *)context;
@@ -65,6 +68,12 @@ static cp_status take_memory(const cp_context *context, size_t size, cp_take_fn 
     return cp_room_take(size, context->neighbour_count, param_number(context, "alloc_check"), take, arg);
 }
 
+static int64_t open_patience(const cp_context *context)
+{
+    const int64_t timeout = param_number(context, "peer_timeout");
+    return timeout > OPEN_PATIENCE_MIN ? timeout : OPEN_PATIENCE_MIN;
+}
+
 cp_services cp_services_for(const cp_selection_owner *owner)
 {
     return (cp_services){
@@ -84,6 +93,7 @@ cp_services cp_services_for(const cp_selection_owner *owner)
         .lend_credit = owner->lend_credit,
         .take_memory = take_memory,
         .has_left = cp_presence_is_gone,
+        .open_patience = open_patience,
     };
 }
 

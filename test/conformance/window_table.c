@@ -127,6 +127,11 @@ static bool has_left(const cp_context *context, int rank)
     return false;
 }
 
+static int64_t open_patience(const cp_context *context)
+{
+    return param_number(context, "peer_timeout");
+}
+
 static const cp_services services = {.deliver = deliver,
                                      .peer_failed = peer_failed,
                                      .fail = fail,
@@ -138,7 +143,8 @@ static const cp_services services = {.deliver = deliver,
                                      .param_effective = param_effective,
                                      .keep_from_children = cp_keep_from_children,
                                      .seal_descriptors = cp_seal_descriptors,
-                                     .has_left = has_left};
+                                     .has_left = has_left,
+                                     .open_patience = open_patience};
 
 /* ---- Loading, opening and closing ---- */
 

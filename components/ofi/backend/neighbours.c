@@ -12,9 +12,6 @@
 
 #define PREFIX "fi_ns://"
 
-/* A short peer_timeout must not fail a neighbour that only waits for a core. */
-#define PATIENCE_MIN (5000 * OFI_MILLISECOND)
-
 typedef struct endpoint_name {
     char text[sizeof((ofi_address *)NULL)->name];
 } endpoint_name;
@@ -39,7 +36,7 @@ static bool keep_waiting(ofi_transport *self, int64_t began)
     if (!ofi_read_completions(self))
         nanosleep(&(struct timespec){.tv_nsec = OFI_MILLISECOND / 10}, NULL);
     const int64_t waited = self->services->now() - began;
-    return (waited < self->peer_timeout || waited < PATIENCE_MIN) &&
+    return waited < self->services->open_patience(context) &&
            !self->services->has_left(context, context->neighbours[waited / OFI_MILLISECOND % context->neighbour_count]);
 }
 

@@ -9,7 +9,7 @@
  *
  * - The core makes one call at a time on a transport and its links, from any thread. Transports of different devices
  *   run concurrently.
- * - Only open, confer, close and connect may block, and none for longer than peer_timeout.
+ * - Only open, confer, close and connect may block, and none for longer than peer_timeout, or open_patience in open.
  * - `deliver` and an operation's `complete` are called from `progress` only. From inside them the core may call any
  *   endpoint or window entry but disconnect.
  * - An entry that fails says why through `fail`, and returns what that returns. */
@@ -92,6 +92,8 @@ typedef struct cp_services {
     void (*keep_from_children)(int socket);
     /* In open, for a component that waits there for a neighbour: whether that rank has died or given up. */
     bool (*has_left)(const cp_context *context, int neighbour);
+    /* For how many nanoseconds open waits for a neighbour that has not left: peer_timeout, and 5 s at the least. */
+    int64_t (*open_patience)(const cp_context *context);
 } cp_services;
 
 /* Valid from open until close. */
