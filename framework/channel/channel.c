@@ -130,11 +130,17 @@ cp_status cp_peer_error(const cp_peer *peer)
 
 static void announce_failure(cp_task *task)
 {
-    const cp_peer *peer = CP_CONTAINER(task, cp_peer, failure_task);
-    if (peer->device->channel->closing || (peer->said_farewell && peer->heard_farewell))
-        peer->device->failures++;
-    else if (peer->operations)
+    cp_peer *peer = CP_CONTAINER(task, cp_peer, failure_task);
+    const bool is_expected = peer->device->channel->closing || (peer->said_farewell && peer->heard_farewell);
+    if (!is_expected && peer->operations) {
         cp_device_retry(peer->device, task);
+        return;
+    }
+    CP_LIST_EACH (node, &peer->device->channel->watchers)
+        if (CP_CONTAINER(node, cp_peer_watcher, node)->settled)
+            CP_CONTAINER(node, cp_peer_watcher, node)->settled(peer);
+    if (is_expected)
+        peer->device->failures++;
     else
         cp_device_announce_failure(peer->device, peer->rank, failure_reason(peer));
 }
@@ -146,7 +152,8 @@ static void end_operations(cp_task *task)
     cp_backlog_abandon(peer);
     cp_early_frames_free(peer);
     CP_LIST_EACH (node, &peer->device->channel->watchers)
-        CP_CONTAINER(node, cp_peer_watcher, node)->failed(peer);
+        if (CP_CONTAINER(node, cp_peer_watcher, node)->failed)
+            CP_CONTAINER(node, cp_peer_watcher, node)->failed(peer);
     if (peer->link)
         peer->ops->disconnect(peer->link);
     peer->link = NULL;

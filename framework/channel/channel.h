@@ -103,7 +103,8 @@ struct cp_peer {
 
     /* The collective layer's. */
     size_t losses_told, losses_told_finally;
-    bool needs_no_step; /* What has yet to leave for it is news of a loss, or of a collective that has failed. */
+    bool is_reported_lost; /* This rank passes on a report of its loss. */
+    bool needs_no_step;    /* What has yet to leave for it is news of a loss, or of a collective that has failed. */
 };
 
 typedef enum cp_receipt {
@@ -122,6 +123,8 @@ typedef size_t cp_run_receiver_fn(cp_peer *peer, cp_record record, const char *f
 typedef struct cp_peer_watcher {
     cp_node node;
     void (*failed)(cp_peer *peer);
+    /* Or, if this is set instead, comes once all layers' operations have ended and nothing of the peer's can land. */
+    void (*settled)(cp_peer *peer);
 } cp_peer_watcher;
 
 struct cp_channel {

@@ -24,13 +24,26 @@ void cp_claims_init(cp_claims *claims, int owner)
         atomic_store_explicit(&claims->seats[i].rank, owner, memory_order_relaxed);
 }
 
-cp_seat *cp_claims_take_seat(cp_claims *claims, int rank)
+cp_seat *cp_claims_take_seat(cp_claims *claims, int rank, bool sends_records)
 {
     const size_t index = CP_OWNER_SEAT + 1 + (size_t)atomic_fetch_add(&claims->guests, 1);
     if (index >= CP_SEATS)
         return NULL;
     atomic_store_explicit(&claims->seats[index].rank, rank, memory_order_relaxed);
+    atomic_store(&claims->seats[index].sends_records, sends_records);
     return &claims->seats[index];
+}
+
+void cp_claims_settle(cp_claims *claims, int rank, cp_device *device)
+{
+    const unsigned count = seats_in_use(claims);
+    for (unsigned i = CP_OWNER_SEAT + 1; i < count; i++) {
+        cp_seat *seat = &claims->seats[i];
+        if (atomic_load(&seat->sends_records) && rank_in(seat) == rank) {
+            atomic_store(&seat->sends_records, false);
+            cp_claims_wake(claims, seat, device);
+        }
+    }
 }
 
 cp_claim cp_claims_draw(cp_claims *claims, cp_seat *seat, bool exclusive)
@@ -57,6 +70,8 @@ static CP_NOINLINE bool clear_if_failed(cp_claims *claims, cp_seat *seat, cp_cla
 {
     const int rank = rank_in(seat);
     if (rank < 0 || rank >= device->size || cp_peer_ready(cp_channel_peer(device->channel, rank)) == CP_OK)
+        return false;
+    if ((claim & CP_CLAIM_HELD) && atomic_load(&seat->sends_records))
         return false;
     if (claim & CP_CLAIM_HELD)
         cp_claims_abandon(claims, claim);

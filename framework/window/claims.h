@@ -24,6 +24,7 @@ enum { CP_PROXY_SEATS = 2, CP_OWNER_SEAT = CP_PROXY_SEATS, CP_SEATS = 200 };
 typedef struct cp_seat {
     _Atomic cp_claim claim;
     atomic_int rank;
+    atomic_bool sends_records; /* The owner may have its operations to serve, so its hold outlasts its failure. */
 } cp_seat;
 
 /* All zeros is a free lock. */
@@ -38,12 +39,15 @@ typedef struct cp_claims {
 void cp_claims_init(cp_claims *claims, int owner);
 
 /* NULL if all are taken. */
-cp_seat *cp_claims_take_seat(cp_claims *claims, int rank);
+cp_seat *cp_claims_take_seat(cp_claims *claims, int rank, bool sends_records);
+
+/* The owner's word that it has served or dropped all that a rank which has failed had sent. */
+void cp_claims_settle(cp_claims *claims, int rank, cp_device *device);
 
 /* Draws a ticket. The claim stands in the seat, unless that is NULL because a lower one stands for it already. */
 cp_claim cp_claims_draw(cp_claims *claims, cp_seat *seat, bool exclusive);
 
-/* Whether the claim has the lock. Clears the claims of ranks that have failed. */
+/* Whether the claim has the lock. Clears the claims of ranks that have failed and left nothing to serve. */
 bool cp_claims_grant(cp_claims *claims, cp_claim claim, cp_device *device);
 
 /* Gives a waiting shared claim the ticket of the earliest shared one, so that it passes the writers between them.

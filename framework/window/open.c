@@ -16,16 +16,21 @@ typedef struct own_keys {
     size_t size; /* The larger. */
 } own_keys;
 
-static void peer_failed(cp_peer *peer)
+/* Only now may its locks pass on, since nothing that it did under them can reach the next holder any more. */
+static void peer_settled(cp_peer *peer)
 {
-    CP_CHAIN_EACH (member, peer->device->windows)
-        cp_proxies_forget_peer(CP_CONTAINER(member, cp_window, chain), peer);
+    CP_CHAIN_EACH (member, peer->device->windows) {
+        cp_window *window = CP_CONTAINER(member, cp_window, chain);
+        cp_proxies_forget_peer(window, peer);
+        if (window->control && !peer->device->memory->withdrawn && !peer->device->channel->closing)
+            cp_claims_settle(&window->control->lock, peer->rank, peer->device);
+    }
 }
 
 void cp_windows_setup(cp_device *device)
 {
     device->channel->receivers[CP_RECORD_LOCK] = cp_lock_receive;
-    device->one_sided->window_watcher.failed = peer_failed;
+    device->one_sided->window_watcher.settled = peer_settled;
     cp_list_push(&device->channel->watchers, &device->one_sided->window_watcher.node);
 }
 

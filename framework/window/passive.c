@@ -82,7 +82,7 @@ static cp_status acquire(cp_window *window, cp_window_target *target, cp_lock_mo
 {
     cp_device *device = window->device;
     if (CP_UNLIKELY(target->lock && !target->seat)) {
-        target->seat = cp_claims_take_seat(target->lock, device->rank);
+        target->seat = cp_claims_take_seat(target->lock, device->rank, !target->mapped);
         target->lock = target->seat ? target->lock : NULL;
     }
     lock_wait wait = {window, target, 0};
