@@ -50,6 +50,12 @@ typedef struct cp_collectives {
 /* Notes a trouble unless there is one already. */
 void cp_collective_trouble(cp_collectives *collectives, cp_status status, int rank);
 
+/* Whether a payload is on its way into the caller's buffer, or has yet to be asked for. */
+static inline bool cp_collective_is_receiving(const cp_collectives *collectives)
+{
+    return collectives->receive.begun && !collectives->receive.done;
+}
+
 bool cp_collective_abandon_if_due(cp_collectives *collectives);
 
 /* Whether the running collective is given up for a lost member, which is then its trouble. */

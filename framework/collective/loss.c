@@ -9,23 +9,44 @@
 /* A rank that dies just after a collective should not fail it for those that are a little behind. */
 #define GRACE (750 * CP_MILLISECOND)
 
-bool cp_loss_breaks(const cp_loss *loss, const cp_group *group)
+static bool is_of_one_group(const cp_loss *loss)
 {
-    return cp_group_member(group, loss->witness) >= 0 && cp_group_member(group, loss->lost) >= 0;
+    return loss->witness == loss->lost;
 }
 
-static void add(cp_losses *losses, cp_loss loss, int teller, bool is_final)
+bool cp_loss_breaks(const cp_loss *loss, const cp_group *group)
+{
+    return (!is_of_one_group(loss) || loss->group == group->signature) && cp_group_member(group, loss->witness) >= 0 &&
+           cp_group_member(group, loss->lost) >= 0;
+}
+
+static bool break_the_same(const cp_loss *a, const cp_loss *b)
+{
+    return is_of_one_group(a) && is_of_one_group(b) ? a->group == b->group
+                                                    : a->witness == b->witness && a->lost == b->lost;
+}
+
+static bool grow(cp_losses *losses)
+{
+    const size_t capacity = 2 * losses->capacity + 8;
+    cp_loss_report *reports = realloc(losses->reports, capacity * sizeof *reports);
+    if (!reports)
+        return false;
+    losses->reports = reports;
+    cp_loss *passed_on = realloc(losses->passed_on, capacity * sizeof *passed_on);
+    if (!passed_on)
+        return false;
+    losses->passed_on = passed_on;
+    losses->capacity = capacity;
+    return true;
+}
+
+static bool add(cp_losses *losses, cp_loss loss, int teller, bool is_final)
 {
     cp_device *device = losses->device;
-    if (losses->count == losses->capacity) {
-        const size_t capacity = 2 * losses->capacity + 8;
-        cp_loss_report *reports = realloc(losses->reports, capacity * sizeof *reports);
-        if (!reports) {
-            cp_log(&device->logger, CP_LOG_ERROR, "out of memory: collectives may miss the loss of rank %d", loss.lost);
-            return;
-        }
-        losses->reports = reports;
-        losses->capacity = capacity;
+    if (losses->count == losses->capacity && !grow(losses)) {
+        cp_log(&device->logger, CP_LOG_ERROR, "out of memory: collectives may miss the loss of rank %d", loss.lost);
+        return false;
     }
     losses->reports[losses->count++] = (cp_loss_report){loss, teller, is_final, cp_now() + GRACE};
     device->knows_of_loss = true;
@@ -34,30 +55,30 @@ static void add(cp_losses *losses, cp_loss loss, int teller, bool is_final)
         losses->is_spreading = true;
         cp_device_defer(device, &losses->spread);
     }
-}
-
-/* A negative `witness` stands for any. */
-static bool passes_on(const cp_losses *losses, int witness, int lost)
-{
-    for (size_t i = 0; i < losses->count; i++) {
-        const cp_loss_report *report = &losses->reports[i];
-        if (report->teller == losses->device->rank && report->loss.lost == lost &&
-            (witness < 0 || report->loss.witness == witness))
-            return true;
-    }
-    return false;
+    return true;
 }
 
 static void pass_on(cp_losses *losses, cp_loss loss)
 {
-    if (!passes_on(losses, loss.witness, loss.lost))
-        add(losses, loss, losses->device->rank, false);
+    for (size_t i = 0; i < losses->passed_count; i++)
+        if (break_the_same(&losses->passed_on[i], &loss))
+            return;
+    if (!add(losses, loss, losses->device->rank, false))
+        return;
+    losses->passed_on[losses->passed_count++] = loss;
+    if (!is_of_one_group(&loss))
+        cp_channel_peer(losses->device->channel, loss.lost)->is_reported_lost = true;
 }
 
 void cp_losses_witness(cp_losses *losses, int rank, int culprit)
 {
     if (rank != losses->device->rank)
-        pass_on(losses, (cp_loss){losses->device->rank, rank, culprit < 0 ? rank : culprit});
+        pass_on(losses, (cp_loss){losses->device->rank, rank, culprit < 0 ? rank : culprit, 0});
+}
+
+void cp_losses_give_up_group(cp_losses *losses, const cp_group *group, int culprit)
+{
+    pass_on(losses, (cp_loss){losses->device->rank, losses->device->rank, culprit, group->signature});
 }
 
 bool cp_group_is_broken(cp_group *group)
@@ -89,27 +110,26 @@ bool cp_group_gives_up(cp_group *group)
 
 static bool may_take_steps_despite_loss(const cp_losses *losses)
 {
-    cp_group *running = losses->device->collectives->group;
-    return running && cp_group_is_broken(running) && running->state == CP_GROUP_IN_GRACE;
+    const cp_collectives *collectives = losses->device->collectives;
+    cp_group *running = collectives->group;
+    /* Another thread's fence can end the grace while a payload has yet to be asked for. */
+    return running && cp_group_is_broken(running) &&
+           (running->state == CP_GROUP_IN_GRACE || cp_collective_is_receiving(collectives));
 }
 
 void cp_losses_tell(cp_losses *losses, cp_peer *peer)
 {
-    const int rank = losses->device->rank;
-    if (peer->rank == rank || cp_peer_is_gone(peer) || peer->said_farewell)
+    if (peer->rank == losses->device->rank || cp_peer_is_gone(peer) || peer->said_farewell)
         return;
     const bool is_final = !may_take_steps_despite_loss(losses);
-    for (size_t i = is_final ? peer->losses_told_finally : peer->losses_told; i < losses->count; i++) {
-        const cp_loss_report *report = &losses->reports[i];
-        if (report->teller != rank)
-            continue;
+    for (size_t i = is_final ? peer->losses_told_finally : peer->losses_told; i < losses->passed_count; i++) {
         peer->needs_no_step |= !cp_peer_has_awaited_frames(peer) && !cp_peer_has_queued(peer, CP_LANE_COLLECTIVE);
-        cp_channel_control(peer, CP_RECORD_LOSS, is_final, &report->loss, sizeof report->loss);
+        cp_channel_control(peer, CP_RECORD_LOSS, is_final, &losses->passed_on[i], sizeof(cp_loss));
         losses->has_told = true;
     }
-    peer->losses_told = losses->count;
+    peer->losses_told = losses->passed_count;
     if (is_final)
-        peer->losses_told_finally = losses->count;
+        peer->losses_told_finally = losses->passed_count;
 }
 
 void cp_losses_spread(cp_losses *losses)
@@ -152,10 +172,8 @@ static cp_receipt receive(cp_peer *peer, cp_record record, const char *body)
     add(losses, loss, peer->rank, cp_record_id(record));
     /* One report of a rank is enough to pass on, since each rank that hears it looks for itself: it is then told to
      * the rank in question too, over a link that shows whether that lives. */
-    if (!passes_on(losses, -1, loss.lost)) {
+    if (is_of_one_group(&loss) || !cp_channel_peer(device->channel, loss.lost)->is_reported_lost)
         pass_on(losses, loss);
-        cp_channel_peer(device->channel, loss.lost);
-    }
     return CP_CONSUMED;
 }
 
@@ -170,4 +188,10 @@ void cp_losses_setup(cp_losses *losses, cp_device *device)
     *losses = (cp_losses){.device = device, .spread.run = keep_spreading, .watcher.failed = peer_failed};
     device->channel->receivers[CP_RECORD_LOSS] = receive;
     cp_list_push(&device->channel->watchers, &losses->watcher.node);
+}
+
+void cp_losses_free(cp_losses *losses)
+{
+    free(losses->reports);
+    free(losses->passed_on);
 }

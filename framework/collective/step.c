@@ -26,8 +26,8 @@ bool cp_collective_abandon_if_due(cp_collectives *collectives)
     if (!cp_group_is_broken(group))
         return false;
     if (group->state == CP_GROUP_IN_GRACE) {
-        const bool is_half_received = collectives->receive.begun && !collectives->receive.done;
-        if (is_half_received || (collectives->trouble.status != CP_ERR_PEER && !cp_group_gives_up(group)))
+        if (cp_collective_is_receiving(collectives) ||
+            (collectives->trouble.status != CP_ERR_PEER && !cp_group_gives_up(group)))
             return false;
         group->state = CP_GROUP_ABANDONED;
     }
@@ -75,7 +75,7 @@ static void *place(const cp_message *message, void *arg)
 static void received(const cp_message *message, void *arg)
 {
     cp_collectives *collectives = arg;
-    if (!collectives->receive.begun || collectives->receive.done || message->payload != collectives->receive.buffer)
+    if (!cp_collective_is_receiving(collectives) || message->payload != collectives->receive.buffer)
         return;
     if (message->status != CP_OK)
         cp_collective_trouble(collectives, message->status, message->source);
@@ -122,7 +122,7 @@ void cp_collectives_destroy(cp_device *device)
     if (!device->collectives)
         return;
     cp_groups_destroy(device);
-    free(device->collectives->losses.reports);
+    cp_losses_free(&device->collectives->losses);
     free(device->collectives);
 }
 
@@ -339,8 +339,8 @@ cp_status cp_collective_result(cp_collectives *collectives)
         collectives->failure = trouble;
     if (trouble.status == CP_ERR_PEER && !collectives->closing) {
         /* The caller may now skip the group's collectives, so the others must know, whoever has told this rank. */
-        if (!cp_group_is_broken(group) && cp_group_member(group, trouble.rank) >= 0)
-            cp_losses_witness(&collectives->losses, trouble.rank, trouble.rank);
+        if (!cp_group_is_broken(group))
+            cp_losses_give_up_group(&collectives->losses, group, trouble.rank);
         see_news_off(collectives);
     }
     if (trouble.status == CP_ERR_ARGUMENT)

@@ -173,9 +173,16 @@ static bool may_allocate(const cp_stream *in)
     return !used || (used <= most && in->message.size <= most - used);
 }
 
+/* A collective reads only what it has placed. Asking for the rest might have to wait for a buffer until after the
+ * collective, when a failure lets the sender withdraw it. */
+static bool needs_no_buffer(const cp_stream *in)
+{
+    return in->handler.function && !cp_is_counted(in->record) && cp_record_id(in->record) == CP_HANDLER_COLLECTIVE;
+}
+
 void cp_arrival_begin_rendezvous(cp_stream *in)
 {
-    if (!in->buffer && in->handler.function) {
+    if (!in->buffer && in->handler.function && !needs_no_buffer(in)) {
         if (!may_allocate(in)) {
             in->peer->device->stats.rendezvous_waits += in->state != CP_AWAITING_BUFFER;
             in->state = CP_AWAITING_BUFFER;
@@ -188,7 +195,7 @@ void cp_arrival_begin_rendezvous(cp_stream *in)
         start_transfer(in);
         return;
     }
-    tell_finished(in, true);
+    tell_finished(in, !needs_no_buffer(in));
     cp_arrival_end(in, CP_ERR_UNDELIVERED);
 }
 
