@@ -40,9 +40,14 @@ is_survived() {
     check_lacks "$stderr" Sanitizer
 }
 
+# is_passed_by_all COMPONENT RANKS PROGRAM ARGUMENT...
+is_passed_by_all() {
+    run launch "$1" -n "$2" "$faults/$3" "${@:4}"
+    check_status 0
+    check_equal "$(grep -c passed <<<"$stdout")" "$2"
+}
+
 # is_passed COMPONENT SCENE [INTERFACE]: of silence.
 is_passed() {
-    run launch "$1" -n 3 "$faults/silence" "${@:2}"
-    check_status 0
-    check_equal "$(grep -c passed <<<"$stdout")" 3
+    is_passed_by_all "$1" 3 silence "${@:2}"
 }

@@ -31,5 +31,7 @@ tap_case streams_end passive native_get native_put
 tap_case streams_end shm board board board new_board new_board new_board
 tap_case streams_end shm staged mapped
 tap_case streams_end staging staged
-tap_case is_survived shm remains half_written_slot
+for scene in half_written_slot unwanted_payload unserved_put_of_a_{writer,reader}; do
+    tap_case is_survived shm remains "$scene"
+done
 tap_done

@@ -22,7 +22,13 @@ news_for_a_bystander_holds_nobody() {
     all_pass
 }
 
+a_cut_spares_a_third_ranks_groups() {
+    define mocknet mocknet COMMPARAMS_COMPONENTS=mocknet "$with_mocknet"
+    is_passed_by_all mocknet 4 cut
+}
+
 tap_case news_for_a_bystander_holds_nobody
+tap_case a_cut_spares_a_third_ranks_groups
 if [[ -n ${TEST_THOROUGH:-} ]]; then
     for component in "${components[@]}"; do
         for way in absent asleep ahead; do

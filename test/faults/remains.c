@@ -1,5 +1,6 @@
 /* The last of three ranks is killed, and leaves something behind. Usage: remains SCENE
  * Each survivor that passes prints "survived". */
+#include "../conformance/window/common.h"
 #include "death.h"
 
 #include <poll.h>
@@ -10,7 +11,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { DATA, VICTIM = 2 };
+enum { DATA, OUT, VICTIM = 2 };
 
 static void on_page_fault(int unused)
 {
@@ -79,12 +80,96 @@ static void forked_child(void)
     talk_without(VICTIM);
 }
 
+static void *remove_handler(const cp_message *message, void *count)
+{
+    CHECK_OK(cp_am_register(message->endpoint, DATA, NULL, NULL));
+    count_message(message, count);
+    return NULL;
+}
+
+/* Rank 0 calls a broadcast with the wrong size, while a payload that has lost its handler takes all its room for
+ * rendezvous. It gets that back only after the death has ended the root's call, and the root's buffer has gone. */
+static void unwanted_payload(void)
+{
+    enum { ROOT = 1 };
+    static uint64_t hoarded, out;
+    cp_endpoint *other;
+    open_connected_device(SETTINGS("rendezvous_buffer_max=0", "shm_cross_memory=false"));
+    expect_failure_of(VICTIM);
+    CHECK_OK(cp_endpoint_open(here.device, 1, &other));
+    CHECK_OK(cp_am_register_placed(other, DATA, remove_handler, count_message, &hoarded));
+    CHECK_OK(cp_am_register(here.endpoint, OUT, count_message, &out));
+    void *buffer = mmap(NULL, MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(buffer != MAP_FAILED);
+    if (here.rank == 0) {
+        await_count(&hoarded, 1);
+        CHECK_STATUS(cp_broadcast(here.device, buffer, 1, ROOT), CP_ERR_ARGUMENT);
+    }
+    let_go_last(VICTIM);
+    if (here.rank == VICTIM)
+        die_now();
+    if (here.rank == ROOT) {
+        CHECK_OK(cp_am_send(other, 0, DATA, buffer, MIB, 0));
+        CHECK_BLAMES(cp_broadcast(here.device, buffer, MIB, ROOT), VICTIM);
+        CHECK_EQUAL(mprotect(buffer, MIB, PROT_NONE), 0);
+        CHECK_OK(cp_am_send(here.endpoint, 0, OUT, NULL, 0, 0));
+    } else {
+        await_despite_failure(&out, 1);
+        CHECK_EQUAL(hoarded, 1);
+        CHECK_OK(cp_am_register(other, DATA, count_message, &hoarded));
+        await_despite_failure(&hoarded, 2);
+    }
+    CHECK_OK(cp_group_barrier(GROUP(0, ROOT)));
+    await_despite_failure(&failures, 1);
+}
+
+/* The victim holds a lock on rank 0, which has yet to serve its put when rank 1 has heard of the death and asks for
+ * the lock. The window lies in the board, where rank 1 sees what has been served. */
+static void unserved_put(cp_lock_mode mode)
+{
+    const uint64_t damage = 1, repair = 2;
+    cp_window *window;
+    open_board();
+    open_connected_device(NULL);
+    expect_failure_of(VICTIM);
+    const cp_window_options options = {CP_STRUCT(cp_window_options), .flavor = CP_WINDOW_CREATE,
+                                       .base = (void *)&board->step[here.rank], .size = WORD};
+    CHECK_OK(cp_window_open(cp_device_group(here.device), &options, &window));
+    let_go_last(VICTIM);
+    if (here.rank == VICTIM) {
+        CHECK_STATUS(cp_window_lock(window, 0, mode, 0), CP_OK);
+        CHECK_OK(cp_window_put(window, 0, 0, &damage, WORD));
+        CHECK_OK(cp_flush(here.device));
+        die_now();
+    }
+    if (here.rank == 0) {
+        compute_until(&board->turn, 1);
+        pause_for(20 * MILLISECOND); /* For rank 1 to get the lock, if it can. */
+        await_board(&board->done, 1);
+    } else {
+        await_despite_failure(&failures, 1);
+        board->turn = 1;
+        CHECK_STATUS(cp_window_lock(window, 0, CP_LOCK_EXCLUSIVE, 0), mode == CP_LOCK_EXCLUSIVE ? CP_ABANDONED : CP_OK);
+        CHECK_EQUAL(board->step[0], damage);
+        CHECK_OK(cp_window_put(window, 0, 0, &repair, WORD));
+        CHECK_OK(cp_window_unlock(window, 0));
+        board->done = 1;
+    }
+    CHECK_EQUAL(board->step[0], repair);
+}
+
 int main(int argc, char **argv)
 {
     CHECK_EQUAL(argc, 2);
     fixture_join(VICTIM + 1);
     if (strcmp(argv[1], "half_written_slot") == 0) {
         half_written_slot();
+    } else if (strcmp(argv[1], "unwanted_payload") == 0) {
+        unwanted_payload();
+    } else if (strcmp(argv[1], "unserved_put_of_a_writer") == 0) {
+        unserved_put(CP_LOCK_EXCLUSIVE);
+    } else if (strcmp(argv[1], "unserved_put_of_a_reader") == 0) {
+        unserved_put(CP_LOCK_SHARED);
     } else {
         CHECK_TEXT(argv[1], "forked_child");
         forked_child();

@@ -41,6 +41,14 @@ an_absent_rank_is_a_timed_error() {
     all_pass
 }
 
+a_short_peer_timeout_fails_no_opening() {
+    define ofi_shm ofi:shm COMMPARAMS_COMPONENTS=ofi COMMPARAMS_OFI_PROVIDER=shm
+    together is_passed_by_all shm 2 latecomer
+    [[ ${components[*]} != *ofi* ]] || together is_passed_by_all ofi_shm 2 latecomer
+    all_pass
+}
+
+tap_case a_short_peer_timeout_fails_no_opening
 tap_case an_absent_rank_is_a_timed_error
 tap_case only_silent_hosts_are_given_up
 tap_done
