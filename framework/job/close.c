@@ -22,7 +22,7 @@
 /* For how long nothing must have moved, in a job whose ranks are all closing, before a missing handler is given up. */
 #define STANDSTILL (50 * CP_MILLISECOND)
 
-enum { SENT, SETTLED, OPEN_REQUESTS, DROPPED, GRANTED, BYTES_IN_PARTS, TOTALS };
+enum { SENT, SETTLED, OPEN_REQUESTS, DROPPED, GRANTED, BYTES_IN_PARTS, FAILURES, TOTALS };
 
 static cp_device *device_at(cp_node *node)
 {
@@ -93,6 +93,19 @@ static void drop_unhandled(const cp_job *job)
         cp_messages_drop_unhandled(device_at(node)->messages);
 }
 
+/* A link can fail on one device while the leader's are whole. What was lost with it would never be handled. */
+static cp_status fail_for_a_link(const cp_job *job)
+{
+    cp_device *leader = device_at(job->closing.first);
+    int32_t lost = -1;
+    CP_LIST_EACH (node, &job->closing)
+        if (device_at(node)->failures)
+            lost = device_at(node)->last_failed_rank;
+    const cp_status status = cp_collective_allreduce(cp_device_group(leader), &lost, &lost, 1, CP_INT32, CP_MAX);
+    return status == CP_OK ? cp_fail(CP_ERR_PEER, "rank %d failed: another rank has lost its link to it", lost)
+                           : status;
+}
+
 /* Totals are read at different moments on different ranks, so they count only when two readings in a row agree. */
 static cp_status wait_until_all_is_handled(const cp_job *job, uint64_t *dropped)
 {
@@ -112,11 +125,14 @@ static cp_status wait_until_all_is_handled(const cp_job *job, uint64_t *dropped)
             totals[DROPPED] += device->stats.messages_dropped;
             totals[GRANTED] += cp_messages_granted(device->messages);
             totals[BYTES_IN_PARTS] += device->messages->bytes_in_parts;
+            totals[FAILURES] += device->failures;
         }
         const cp_status status =
             cp_collective_allreduce(cp_device_group(leader), totals, totals, TOTALS, CP_UINT64, CP_SUM);
         if (status != CP_OK)
             return status;
+        if (totals[FAILURES])
+            return fail_for_a_link(job);
         *dropped = totals[DROPPED];
         if (totals[GRANTED] || memcmp(totals, before, sizeof totals) != 0)
             last_movement = cp_now();

@@ -33,8 +33,9 @@ int main(void)
         fail_for_the_leaver();
         CHECK_OK(cp_group_barrier(GROUP(THIRD, BLAMED)));
     }
-    CHECK_STATUS(cp_device_close(here.device), CP_ERR_PEER);
-    CHECK_OK(cp_close(here.job));
+    /* The device that leads the close is whole, and the damaged message is never handled. */
+    CHECK_STATUS(cp_close(here.job), CP_ERR_PEER);
+    CHECK_CONTAINS(cp_last_error(), "rank 1");
     puts("passed");
     return 0;
 }
