@@ -23,7 +23,7 @@ one_of_three_fails() {
 # failure_ends_the_job ACT STATUS MESSAGE
 failure_ends_the_job() {
     rank_command one_of_three_fails
-    LAST_ACT=$1 run commparams_run -n 3 "${ranks[@]}"
+    LAST_ACT=$1 run commparams_run -n 3 --grace 100 "${ranks[@]}"
     check_status "$2"
     check_matches "$stderr" "rank 1 \\(pid [0-9]+\\) $3"
     check_equal "$(grep -c 'commparams_run: rank' <<<"$stderr")" 1
@@ -91,13 +91,13 @@ record_signals() {
     done
     trap 'echo USR1 >>"got.$PMI_RANK"' USR1
     announce "$PMI_RANK"
-    while :; do idle; done
+    idle
 }
 
 # start_recorders [ENV_OPTION...]: bash has what it starts in the background ignore SIGINT, which env undoes.
 start_recorders() {
     rank_command record_signals
-    env --default-signal "$@" commparams_run -n 2 --grace 0.5 "${ranks[@]}" &
+    env --default-signal "$@" commparams_run -n 2 --grace 100 "${ranks[@]}" &
     eventually exist 0.pid 1.pid
 }
 
@@ -176,12 +176,18 @@ what_ranks_leave_behind_may_finish_and_is_then_ended() {
     leave() {
         sleep 100 &
         announce left $!
-        echo late | { sleep 0.1 && cat; } &
+        {
+            trap 'echo $((${EPOCHREALTIME/./} - $(<left_at))); exit' TERM
+            announce late "$BASHPID"
+            idle
+        } &
+        wait_for late.pid
+        echo "${EPOCHREALTIME/./}" >left_at
     }
     rank_command leave
-    run commparams_run -n 1 "${ranks[@]}"
+    run commparams_run -n 1 --grace 100 "${ranks[@]}"
     check_status 0
-    check_equal "$stdout" late
+    check test "$stdout" -ge 990000 # The microseconds for which it was left alone.
     check_contains "$stderr" 'left behind'
     check all_ended
 }

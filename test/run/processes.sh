@@ -14,10 +14,10 @@ announce() {
     mv "$1.new" "$1.pid"
 }
 
-# Waits, such that traps run at once.
+# Waits for as long as the launcher lives, such that traps run. A child would keep the job from ending: one that is
+# forked just as the job is signalled is missed, and one in the background ignores SIGINT.
 idle() {
-    sleep 100 &
-    while kill -0 $! 2>/dev/null; do wait $!; done
+    while read -r -t 0.05 -u "$PMI_FD" || (($? > 128)); do :; done
 }
 
 # exist FILE...

@@ -67,7 +67,7 @@ control_c_arrives_once_and_a_second_kills() {
     start_two_ranks stubborn
     press '\003'
     shows 'ending the job on signal 2'
-    eventually exist got.0 got.1
+    eventually test -s got.0 -a -s got.1
     sleep 0.2
     check_equal "$(cat got.0 got.1 | xargs)" 'INT INT'
     press '\003'
