@@ -12,11 +12,8 @@ callers_allgather_comes_before_the_launcher() {
     PMI_FD=nonsense "$TEST_BUILD_DIR/test/bootstrap/allgather"
 }
 
-# Rank 1 is a shell that outlasts rank 0.
 rank_that_never_starts_is_a_timed_error() {
-    run commparams_run -n 2 --param bootstrap_timeout=200ms bash -c \
-        'if ((PMI_RANK == 0)); then "$0"; : >ended; else until [[ -e ended ]]; do sleep 0.05; done; fi' "$reporter"
-    check_contains "$stdout" '0 fails in init, timed out: not all 2 ranks reached the bootstrap within 0.2 s (bootstrap_timeout)'
+    check_missing_rank_times_out PMI_RANK commparams_run
 }
 
 rank_that_ends_first_is_a_prompt_error() {

@@ -99,18 +99,17 @@ pmix_server_that_is_not_there_is_an_error() {
 # The rank's parent is Open MPI's daemon, which would hang at its exit if it were resumed.
 pmix_server_that_stalls_is_a_timed_error() {
     require_bootstrap mpirun
-    run mpirun -n 1 bash -c 'kill -STOP $PPID; env -u OMPI_COMM_WORLD_SIZE "$@" >report; echo $? >status; kill -KILL $PPID' \
+    run mpirun -n 1 bash -c 'kill -STOP $PPID
+        while grep -qv ") T " /proc/$PPID/task/*/stat; do sleep 0.01; done
+        env -u OMPI_COMM_WORLD_SIZE "$@" >report; echo $? >status; kill -KILL $PPID' \
         rank "$reporter" all:bootstrap_timeout=200ms
     check_contains "$(<report)" 'the launcher did not answer PMIx_Init within bootstrap_timeout'
     check_equal "$(<status)" 0
 }
 
-# Rank 1 is a shell that outlasts rank 0.
 pmix_rank_that_never_starts_is_a_timed_error() {
     require_bootstrap "$1"
-    run "$1" -n 2 bash -c 'if ((PMIX_RANK == 0)); then "$@"; : >ended; else until [[ -e ended ]]; do sleep 0.05; done; fi' \
-        rank "$reporter" all:bootstrap_timeout=1s
-    check_contains "$stdout" '0 fails in init, timed out: not all 2 ranks reached the bootstrap within 1 s'
+    check_missing_rank_times_out PMIX_RANK "$1"
 }
 
 nearer_launcher_counts() {

@@ -34,6 +34,21 @@ report() {
     check_status 0
 }
 
+# check_missing_rank_times_out RANK_VARIABLE LAUNCHER: rank 1 is a shell that outlasts rank 0. The timeout also bounds
+# the launcher's answers, so a run in which one of those was late is repeated with a longer one.
+check_missing_rank_times_out() {
+    local seconds
+    for seconds in 0.2 1 5 25; do
+        rm -f ended
+        # shellcheck disable=SC2016 # The ranks' shells expand it.
+        run "$2" -n 2 bash -c 'if (($0 == 0)); then "$@"; : >ended; else until [[ -e ended ]]; do sleep 0.05; done; fi' \
+            "$1" "$TEST_BUILD_DIR/test/select/reporter" "all:bootstrap_timeout=${seconds}s"
+        [[ $stdout == *'the launcher '*' within bootstrap_timeout'* ]] || break
+    done
+    check_contains "$stdout" \
+        "0 fails in init, timed out: not all 2 ranks reached the bootstrap within $seconds s (bootstrap_timeout)"
+}
+
 # check_count TEXT PART COUNT: of the lines that contain PART.
 check_count() {
     local -i found
