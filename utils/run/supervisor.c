@@ -211,6 +211,7 @@ static void meet_deadlines(struct job *job)
     const int64_t now = now_milliseconds();
     if (now >= job->hang_up_deadline) {
         job->hang_up_deadline = NEVER;
+        take_signals(job); /* The time may have passed while this process had no core. */
         for (int rank = 0; rank < job->options->ranks; rank++)
             if (job->ranks[rank].hung_up)
                 pmi_server_rank_gone(job->server, rank);
