@@ -6,7 +6,7 @@
 #include "letters.h"
 
 /* Large enough for rendezvous on every component. */
-#define LARGE (300 * KIB)
+#define LARGE (512 * KIB)
 
 void prepared_cases(void);
 void delivery_cases(void);

@@ -18,6 +18,19 @@ static void check_way(size_t size, area target, unsigned flags, cp_strategy expe
     letters_settle();
 }
 
+static void check_auto_for_a_large_payload(void)
+{
+    letter text = letter_of(LARGE);
+    CHECK(letter_aim(&text, AREA_REGISTERED));
+    if (!cp_remote_needs_progress(letter_message(&text, here.next).destination))
+        check_strategy(&text, false, 0, CP_STRATEGY_PUT_IMMEDIATE);
+    else if (reaches_by(here.next, "mocknet"))
+        check_strategy(&text, false, 0, CP_STRATEGY_LONG_IMMEDIATE);
+    else if (is_known_to_transfer(here.next))
+        check_strategy(&text, false, 0, CP_STRATEGY_RGET_IMMEDIATE);
+    letters_settle();
+}
+
 static void the_mode_chooses_the_strategy(const void *mode)
 {
     if (is(mode, "put")) {
@@ -39,6 +52,7 @@ static void the_mode_chooses_the_strategy(const void *mode)
         const bool is_mapped = cp_remote_pointer(letter_message(&text, here.next).destination);
         check_strategy(&text, true, 0, is_mapped ? CP_STRATEGY_PUT_IMMEDIATE : CP_STRATEGY_LONG_IMMEDIATE);
         letters_settle();
+        check_auto_for_a_large_payload();
     }
     CHECK_EQUAL(statistic("rma_emulated") + statistic("rma_native") > 0, is(mode, "put"));
 }

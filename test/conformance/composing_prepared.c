@@ -38,9 +38,7 @@ void check_strategy(const letter *text, bool is_lent, unsigned flags, cp_strateg
 
 static bool next_is_over_a_network(void)
 {
-    cp_route route;
-    CHECK_COMPARE(cp_device_routes(here.device, here.rank, here.next, &route, 1), >=, 1);
-    return strcmp(route.component, "shm") != 0;
+    return !reaches_by(here.next, "shm");
 }
 
 static void each_strategy_without_a_destination_is_reached(void)
@@ -119,6 +117,43 @@ static void open_messages_hold_up_no_other_and_are_ordered_by_commit(void)
     letters_settle();
 }
 
+enum { SOURCE_ENDPOINT = 5, TARGET_ENDPOINT = CP_ENDPOINTS_MAX - 1, LAST_HANDLER = 65535 };
+
+static const size_t addressed_sizes[] = {0, 100, 2 * KIB, LARGE};
+
+static void check_addressed(const cp_message *message, void *count)
+{
+    CHECK_EQUAL(message->source, here.previous);
+    CHECK_EQUAL(message->source_endpoint, SOURCE_ENDPOINT);
+    CHECK_EQUAL(message->header_size, CP_HEADER_MAX);
+    CHECK_BYTES(message->header, sample_bytes(1), CP_HEADER_MAX);
+    CHECK_EQUAL(message->size, addressed_sizes[*(const uint64_t *)count]);
+    CHECK_BYTES(message->payload, sample_bytes(2), message->size);
+    count_message(message, count);
+}
+
+static void prepare_takes_any_endpoints_and_handler_and_the_largest_header(void)
+{
+    static uint64_t handled;
+    cp_endpoint *source;
+    cp_endpoint *target;
+    CHECK_OK(cp_endpoint_open(here.device, SOURCE_ENDPOINT, &source));
+    CHECK_OK(cp_endpoint_open(here.device, TARGET_ENDPOINT, &target));
+    CHECK_OK(cp_am_register(target, LAST_HANDLER, check_addressed, &handled));
+    for (size_t i = 0; i < LENGTH(addressed_sizes); i++) {
+        const cp_am am = {CP_STRUCT(cp_am),        .rank = here.next,            .endpoint = TARGET_ENDPOINT,
+                          .handler = LAST_HANDLER, .header_size = CP_HEADER_MAX, .size = addressed_sizes[i]};
+        cp_prepared prepared;
+        CHECK_STATUS(cp_am_prepare(source, &am, &prepared), CP_OK);
+        memcpy(prepared.header, sample_bytes(1), CP_HEADER_MAX);
+        if (am.size)
+            memcpy(prepared.payload, sample_bytes(2), am.size);
+        CHECK_STATUS(cp_am_commit(&prepared, am.size), CP_OK);
+    }
+    await_count(&handled, LENGTH(addressed_sizes));
+    letters_settle();
+}
+
 static void send_in_blocks(size_t blocks, size_t size, size_t committed)
 {
     const size_t stride = size + 5;
@@ -169,5 +204,6 @@ void prepared_cases(void)
     TAP_CASE(commit_may_shrink_the_payload);
     TAP_CASE(cancel_gives_everything_back);
     TAP_CASE(open_messages_hold_up_no_other_and_are_ordered_by_commit);
+    TAP_CASE(prepare_takes_any_endpoints_and_handler_and_the_largest_header);
     TAP_CASE(strided_and_gathered_payloads_are_packed);
 }

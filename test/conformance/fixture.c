@@ -177,6 +177,19 @@ size_t parameter(const char *name)
     return (size_t)value;
 }
 
+bool reaches_by(int rank, const char *component)
+{
+    cp_route route;
+    CHECK_COMPARE(cp_device_routes(here.device, here.rank, rank, &route, 1), >=, 1);
+    return strcmp(route.component, component) == 0;
+}
+
+bool is_known_to_transfer(int rank)
+{
+    return reaches_by(rank, "self") || reaches_by(rank, "shm") || reaches_by(rank, "ucx") || reaches_by(rank, "ofi") ||
+           reaches_by(rank, "vmi_compat");
+}
+
 void count_message(const cp_message *message, void *count)
 {
     CHECK_EQUAL(message->status, CP_OK);

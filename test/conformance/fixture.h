@@ -66,6 +66,8 @@ uint64_t sum_aside(uint64_t mine);
 /* Of here.device. */
 uint64_t statistic(const char *name);
 size_t parameter(const char *name);
+bool reaches_by(int rank, const char *component);
+bool is_known_to_transfer(int rank); /* Large payloads to that rank go outside frames. */
 
 /* A handler that adds 1 to the uint64_t that is its argument, and a wait for that to reach `wanted`. */
 void count_message(const cp_message *message, void *count);

@@ -11,7 +11,7 @@ enum { LETTER, LETTERS_MEETING, FIRST_FREE_HANDLER };
 
 /* Each rank has one region of each kind, for the rank before it to send to. */
 typedef enum area { AREA_NONE, AREA_ALLOCATED, AREA_REGISTERED, AREAS } area;
-#define AREA_SIZE MIB
+#define AREA_SIZE (5 * MIB / 4)
 
 typedef struct letter {
     uint64_t number; /* Grows with each that a rank writes. The payload is sample_bytes(number). */

@@ -1,7 +1,7 @@
 /* The parameters that bound and order messages each have their effect. Every rank sends to the next. */
 #include "letters.h"
 
-enum { OTHER = FIRST_FREE_HANDLER, KEPT_MAX = 2000 };
+enum { OTHER = FIRST_FREE_HANDLER, KEPT_MAX = 2000, CHAIN_LENGTH = 20 };
 
 static uint64_t others, kept_count, released_count;
 static const cp_message *kept[KEPT_MAX];
@@ -230,6 +230,26 @@ static void rdesc_rel_max_bounds_the_releases_of_one_call(void)
     letters_close();
 }
 
+static void send_to_self_again(const cp_message *message, void *count)
+{
+    count_message(message, count);
+    if (others < CHAIN_LENGTH)
+        CHECK_OK(cp_am_send(here.endpoint, here.rank, OTHER, NULL, 0, 0));
+}
+
+/* Each poll finds one message, which leaves the next. */
+static void prog_itr_max_bounds_the_polls_of_one_call(void)
+{
+    start(SETTINGS("prog_itr_max=5"));
+    CHECK_OK(cp_am_register(here.endpoint, OTHER, send_to_self_again, &others));
+    CHECK_OK(cp_am_send(here.endpoint, here.rank, OTHER, NULL, 0, 0));
+    const uint64_t before = statistic("polls");
+    CHECK_COMPARE(cp_progress(here.device), >, 0);
+    CHECK_EQUAL(statistic("polls") - before, 5);
+    await_count(&others, CHAIN_LENGTH);
+    letters_close();
+}
+
 static bool is_over_held_max(void *unused)
 {
     (void)unused;
@@ -308,6 +328,7 @@ int main(void)
     TAP_CASE(a_refused_commit_leaves_the_message_open);
     TAP_CASE(lent_payloads_count_against_backlog_max);
     TAP_CASE(rdesc_rel_max_bounds_the_releases_of_one_call);
+    TAP_CASE(prog_itr_max_bounds_the_polls_of_one_call);
     TAP_CASE(held_max_stops_senders_until_enough_is_released);
     TAP_CASE(close_frees_a_sender_that_kept_messages_have_stopped);
     TAP_CASE(close_signals_the_receipts_of_messages_that_it_drops);

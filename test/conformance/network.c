@@ -1,7 +1,11 @@
-/* The core's parameters for networks each have their effect. Runs on mocknet, and rank 0 sends to rank 1. */
+/* The core's parameters for networks each have their effect. Rank 0 sends to rank 1. It runs on mocknet, and
+ * in part on the components that use sockets. */
 #include "fixture.h"
 
+#include <dlfcn.h>
+#include <stdatomic.h>
 #include <string.h>
+#include <sys/socket.h>
 
 enum { DATA, URGENT, SIZE = 4000 };
 
@@ -22,11 +26,39 @@ static void start(const char *const *settings)
     meet_aside();
 }
 
+static atomic_bool damage_is_due;
+
+/* Flips one bit in the middle of the payload, if that is among these bytes. */
+static void damage(const void *bytes, size_t size)
+{
+    unsigned char *middle = damage_is_due && size ? memmem(bytes, size, sample_bytes(0) + SIZE / 2, 16) : NULL;
+    if (middle && atomic_exchange(&damage_is_due, false))
+        *middle ^= 1;
+}
+
+/* Components and their libraries call these in place of libc's.
+ * NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
+__attribute__((visibility("default"))) ssize_t send(int socket, const void *bytes, size_t size, int flags)
+{
+    damage(bytes, size);
+    return ((__typeof__(send) *)dlsym(RTLD_NEXT, "send"))(socket, bytes, size, flags);
+}
+
+__attribute__((visibility("default"))) ssize_t sendmsg(int socket, const struct msghdr *message, int flags)
+{
+    for (size_t i = 0; i < message->msg_iovlen; i++)
+        damage(message->msg_iov[i].iov_base, message->msg_iov[i].iov_len);
+    return ((__typeof__(sendmsg) *)dlsym(RTLD_NEXT, "sendmsg"))(socket, message, flags);
+}
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
+
 static void send_one_to_be_damaged(const char *setting)
 {
-    start(SETTINGS("mocknet_damage_from=4000", setting));
+    static unsigned char copy[SIZE]; /* A frame may refer to it, and so have it damaged. */
+    start(SETTINGS(setting));
+    damage_is_due = here.rank == 0;
     if (here.rank == 0)
-        CHECK_OK(cp_am_send(here.endpoint, 1, DATA, sample_bytes(0), SIZE, 0));
+        CHECK_OK(cp_am_send(here.endpoint, 1, DATA, memcpy(copy, sample_bytes(0), SIZE), SIZE, 0));
 }
 
 static void without_crc_check_damage_gets_through(void)
@@ -77,6 +109,27 @@ static void net_max_sends_and_its_reserved_share_bound_the_sends(void)
     CHECK_COMPARE(unreserved, <, many);
 }
 
+/* vmi_compat has one frame in flight to a rank whose socket is full, and none to any other. */
+static uint64_t count_sends_to_stalled_ranks(const char *most, const char *reserved)
+{
+    start(SETTINGS("credit_initial=64M", most, reserved));
+    uint64_t sent = 0;
+    for (int rank = 1; here.rank == 0 && rank < here.ranks; rank++)
+        sent += send_until_refused(rank, DATA, SIZE);
+    const uint64_t peak = sum_aside(here.rank == 0 ? statistic("frames_in_flight_peak") : 0);
+    close_device();
+    CHECK_EQUAL(sum_aside(handled), sum_aside(sent));
+    CHECK_EQUAL(damaged, 0);
+    return peak;
+}
+
+static void stalled_ranks_take_only_the_unreserved_slots(void)
+{
+    CHECK_EQUAL(count_sends_to_stalled_ranks("net_max_sends=2", "net_send_reserved_pct=0"), 1);
+    CHECK_EQUAL(count_sends_to_stalled_ranks("net_max_sends=64", "net_send_reserved_pct=1"), 1);
+    CHECK_EQUAL(count_sends_to_stalled_ranks("net_max_sends=64", "net_send_reserved_pct=0"), here.ranks - 1);
+}
+
 static void early_frames_wait_for_their_turn(void)
 {
     start(NULL);
@@ -95,6 +148,8 @@ int main(void)
 {
     fixture_join(2);
     TAP_CASE(net_max_sends_and_its_reserved_share_bound_the_sends);
+    if (here.ranks > 2)
+        TAP_CASE(stalled_ranks_take_only_the_unreserved_slots);
     TAP_CASE(early_frames_wait_for_their_turn);
     TAP_CASE(without_crc_check_damage_gets_through);
     TAP_CASE(with_crc_check_damage_fails_the_peer);

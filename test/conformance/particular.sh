@@ -28,6 +28,7 @@ for program in tag_limits contention host_loop; do
 done
 tap_case carries_past_4_gib shm
 tap_case passes shm message_tuning 2
+tap_case passes shm pools 2
 tap_case survives shm with_composed_messages_pending 3
 tap_case survives shm with_tags_pending 3
 tap_case accesses_past_4_gib shm 1
@@ -46,6 +47,19 @@ tap_case passes mocknet pools 2
 tap_case passes mocknet message_tuning 2
 tap_case survives mocknet with_composed_messages_pending 3
 tap_case survives mocknet with_tags_pending 3
+
+unset "${!UCX_@}" "${!FI_@}"
+for network in vmi_compat ucx ofi; do
+    [[ -e $TEST_LIBDIR/commparams/commparams_$network.so ]] || continue
+    define $network $network COMMPARAMS_COMPONENTS=$network COMMPARAMS_UCX_TLS_HOST=tcp COMMPARAMS_UCX_HOST_NICS=lo \
+        COMMPARAMS_OFI_PROVIDER=tcp
+    tap_case passes_in_part $network network 2 crc_check
+    # The core does the work in these, and a sanitizer has seen it above.
+    [[ $TEST_CC != *-fsanitize* ]] || continue
+    tap_case passes $network message_tuning 2
+    tap_case passes $network pools 2
+done
+tap_case passes_in_part vmi_compat network 3 stalled_ranks
 
 define mixed mocknet,shm COMMPARAMS_COMPONENTS=mocknet,shm "$with_mocknet" LAUNCHER=rank_zero_apart
 tap_case passes mixed collectives 5 board

@@ -20,7 +20,6 @@ void play(const char *name, void (*body)(void), bool on_each_kind);
 #define RMA(...) (&(const cp_rma){CP_STRUCT(cp_rma), __VA_ARGS__})
 
 /* ways.c */
-bool reaches_by(int rank, const char *component);
 bool is_passive(int rank); /* Whether the component's own put and get serve keys of that rank. */
 
 void region_cases(void);

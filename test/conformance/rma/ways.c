@@ -3,16 +3,8 @@
 
 #include <commparams/window.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { AUTO, NATIVE, EMULATED }; /* The choices of rma_mode. */
-
-bool reaches_by(int rank, const char *component)
-{
-    cp_route route;
-    CHECK_COMPARE(cp_device_routes(here.device, here.rank, rank, &route, 1), >=, 1);
-    return strcmp(route.component, component) == 0;
-}
 
 bool is_passive(int rank)
 {
@@ -55,8 +47,7 @@ static void mapped_memory_needs_no_progress_at_the_target(void)
 /* Transfers are optional, so of a component that was built elsewhere there is only what was `seen`. */
 static bool has_transfers(int rank, bool seen)
 {
-    return reaches_by(rank, "self") || reaches_by(rank, "shm") || reaches_by(rank, "ucx") || reaches_by(rank, "ofi") ||
-           reaches_by(rank, "vmi_compat") || (seen && !reaches_by(rank, "mocknet"));
+    return is_known_to_transfer(rank) || (seen && !reaches_by(rank, "mocknet"));
 }
 
 static void counters_show_the_way(void)
@@ -120,11 +111,31 @@ static void a_passive_put_lands_while_the_target_stands_still(void)
     conceal(&memory);
 }
 
+static void a_local_region_is_registered_by_its_first_use(void)
+{
+    exposed memory = expose(REGISTERED, 100);
+    unsigned char seen[100];
+    cp_region *local;
+    const uint64_t before = statistic("registrations");
+    CHECK_OK(cp_region_register(here.device, seen, sizeof seen, NULL, &local));
+    CHECK_EQUAL(statistic("registrations") - before, parameter("bind_hostmem"));
+    for (int use = 0; use < 2; use++) {
+        CHECK_OK(cp_rma_post(
+            RMA(.kind = CP_GET, .remote = memory.next, .result = seen, .size = sizeof seen, .local_region = local)));
+        CHECK_OK(cp_rma_flush(here.device, here.next));
+        CHECK_EQUAL(statistic("registrations") - before, 1);
+    }
+    CHECK_OK(cp_region_free(local));
+    conceal(&memory);
+}
+
 void way_cases(void)
 {
     ON_EACH_KIND(mapped_memory_needs_no_progress_at_the_target);
     ON_EACH_KIND(counters_show_the_way);
     ONCE(rma_mode_chooses_for_a_small_put_in_a_window);
-    if (sum_aside(is_passive(here.next)) == (uint64_t)here.ranks)
+    if (sum_aside(is_passive(here.next)) == (uint64_t)here.ranks) {
         ONCE(a_passive_put_lands_while_the_target_stands_still);
+        ONCE(a_local_region_is_registered_by_its_first_use);
+    }
 }
