@@ -141,8 +141,12 @@ static void prepare_takes_any_endpoints_and_handler_and_the_largest_header(void)
     CHECK_OK(cp_endpoint_open(here.device, TARGET_ENDPOINT, &target));
     CHECK_OK(cp_am_register(target, LAST_HANDLER, check_addressed, &handled));
     for (size_t i = 0; i < LENGTH(addressed_sizes); i++) {
-        const cp_am am = {CP_STRUCT(cp_am),        .rank = here.next,            .endpoint = TARGET_ENDPOINT,
-                          .handler = LAST_HANDLER, .header_size = CP_HEADER_MAX, .size = addressed_sizes[i]};
+        const cp_am am = {CP_STRUCT(cp_am),
+                          .rank = here.next,
+                          .endpoint = TARGET_ENDPOINT,
+                          .handler = LAST_HANDLER,
+                          .header_size = CP_HEADER_MAX,
+                          .size = addressed_sizes[i]};
         cp_prepared prepared;
         CHECK_STATUS(cp_am_prepare(source, &am, &prepared), CP_OK);
         memcpy(prepared.header, sample_bytes(1), CP_HEADER_MAX);

@@ -43,6 +43,7 @@ check_missing_rank_times_out() {
         # shellcheck disable=SC2016 # The ranks' shells expand it.
         run "$2" -n 2 bash -c 'if (($0 == 0)); then "$@"; : >ended; else until [[ -e ended ]]; do sleep 0.05; done; fi' \
             "$1" "$TEST_BUILD_DIR/test/select/reporter" "all:bootstrap_timeout=${seconds}s"
+        # shellcheck disable=SC2154 # The harness sets it.
         [[ $stdout == *'the launcher '*' within bootstrap_timeout'* ]] || break
     done
     check_contains "$stdout" \
