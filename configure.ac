@@ -20,7 +20,9 @@ AC_CACHE_CHECK([whether $CC takes -mstringop-strategy], [cp_cv_stringop],
                 CFLAGS="$CFLAGS -Werror -mstringop-strategy=libcall"
                 AC_COMPILE_IFELSE([AC_LANG_SOURCE([int nothing;])], [cp_cv_stringop=yes], [cp_cv_stringop=no])
                 CFLAGS=$cp_saved_CFLAGS])
-AS_IF([test "$cp_cv_stringop" = yes], [AC_SUBST([TUNING_CFLAGS], [-mstringop-strategy=libcall])])
+dnl Two counters that are added to as one vector take several times as long to get from one message to the next.
+AC_SUBST([TUNING_CFLAGS], [-fno-tree-slp-vectorize])
+AS_IF([test "$cp_cv_stringop" = yes], [TUNING_CFLAGS="$TUNING_CFLAGS -mstringop-strategy=libcall"])
 
 AC_CHECK_LIB([ltdl], [lt_dlopenadvise], [AC_SUBST([LTDL_LIBS], [-lltdl])],
              [AC_MSG_ERROR([libltdl is missing (Debian: libltdl-dev)])])

@@ -15,7 +15,9 @@ enum {
     /* In a stream of frames up to this size, the producer asks for the next frame's lines, but for those that the
      * consumer reads ahead. Stores would ask for them one after another. */
     FETCHED_FRAME = 1100,
-    CONSUMERS_LEAD = 192
+    CONSUMERS_LEAD = 192,
+    /* A line takes longer than this to come only from a core that shares no cache with this one. */
+    FAR_NANOSECONDS = 70
 };
 
 /* A frame that needs most of a line ends on one, so that the next like it takes one line and not two. */
@@ -94,6 +96,7 @@ static __attribute__((noinline)) bool accept_offer(shm_link *link)
         link->lane_mask = geometry->lane_size - 1;
         link->lane_limit = geometry->lane_size;
         link->lane_cleared = ALIGNMENT;
+        link->base.reserve_min = SHM_RESERVE_MIN_NEAR;
         atomic_store_explicit(&link->lane->opens_at, link->ring_end + 1, memory_order_release);
         link->next_laned = link->transport->laned;
         link->transport->laned = link;
@@ -103,11 +106,25 @@ static __attribute__((noinline)) bool accept_offer(shm_link *link)
     return false;
 }
 
+/* The consumer has written its position since it was last read, so reading it shows how far away the consumer is. */
+static __attribute__((noinline)) void renew_limit(shm_link *link)
+{
+    int64_t (*const now)(void) = link->transport->context->services->now;
+    const int64_t before = now(), start = now();
+    const uint64_t limit = atomic_load_explicit(&link->lane->consumed, memory_order_acquire) + link->lane_mask + 1;
+    if (limit == link->lane_limit)
+        return;
+    link->lane_limit = limit;
+    const int64_t took = now() - start - (start - before);
+    link->far_readings = (uint8_t)(link->far_readings << 1 | (took > FAR_NANOSECONDS));
+    link->base.reserve_min = __builtin_popcount(link->far_readings) > 4 ? SHM_RESERVE_MIN_FAR : SHM_RESERVE_MIN_NEAR;
+}
+
 static inline bool has_room(shm_link *link, size_t size)
 {
     const uint64_t end = end_of(link->lane_tail, size) + ALIGNMENT;
     if (SHM_UNLIKELY(end > link->lane_limit))
-        link->lane_limit = atomic_load_explicit(&link->lane->consumed, memory_order_acquire) + link->lane_mask + 1;
+        renew_limit(link);
     return end <= link->lane_limit;
 }
 
@@ -138,8 +155,8 @@ static inline __attribute__((always_inline)) void publish(shm_link *link, size_t
     atomic_store_explicit(mark_at(lane, mask, link->lane_tail), (uint64_t)link->seen_of_peer << 32 | kind | size,
                           memory_order_release);
     link->lane_tail = end;
-    if (++link->frames_since_seen > 2 && size <= FETCHED_FRAME) {
-        const uint64_t from = shm_round_up(end + CONSUMERS_LEAD, LINE);
+    if ((++link->frames_since_seen > 2 || size > SMALL_FRAME) && size <= FETCHED_FRAME) {
+        const uint64_t from = shm_round_up(end + (size > SMALL_FRAME ? LINE : CONSUMERS_LEAD), LINE);
         for (uint64_t at = from; at < shm_min(from + size, link->lane_limit); at += LINE)
             prefetch_to_write(mark_at(lane, mask, at));
     }
@@ -203,6 +220,18 @@ bool shm_lanes_have_work(shm_transport *transport)
     return false;
 }
 
+/* Asks for all lines of a batch at once. What follows one is left alone, since its producer is about to write there. */
+static inline void read_ahead(const char *frame, size_t size, const void *next_mark, const void *later_mark)
+{
+    if (size > SMALL_FRAME && size <= FETCHED_FRAME) {
+        for (size_t at = LINE - MARK_SIZE; at < size; at += LINE)
+            __builtin_prefetch(frame + at);
+        return;
+    }
+    __builtin_prefetch(next_mark);
+    __builtin_prefetch(later_mark);
+}
+
 static __attribute__((noinline)) int drain(shm_transport *transport, shm_inbound_lane *inbound, uint64_t mark)
 {
     shm_lane *lane = inbound->lane;
@@ -223,9 +252,7 @@ static __attribute__((noinline)) int drain(shm_transport *transport, shm_inbound
             back->seen_of_peer = (uint32_t)inbound->position;
             back->frames_since_seen = 0;
         }
-        /* Have the next mark, and the line after it, at hand by the time that they are read. */
-        __builtin_prefetch(mark_at(lane, mask, inbound->position));
-        __builtin_prefetch(mark_at(lane, mask, inbound->position + 128));
+        read_ahead(frame, size, mark_at(lane, mask, inbound->position), mark_at(lane, mask, inbound->position + 128));
         if (SHM_UNLIKELY(mark & SHM_PIECE))
             shm_transfer_take_piece(transport, frame, size);
         else

@@ -66,6 +66,7 @@ struct cp_peer {
     cp_device *device;
     int rank;
     bool is_unsent; /* In the device's list. */
+    uint8_t large_batches_expected;
     bool failed;
     bool said_farewell, heard_farewell;
     int32_t blamed; /* The rank that its farewell named. */
@@ -246,11 +247,22 @@ CP_HOT_INLINE bool cp_peer_holds(const cp_peer *peer, unsigned flags)
     return (flags & CP_MORE) || peer->device->dispatching;
 }
 
+CP_HOT_INLINE bool cp_peer_takes_bulk(const cp_peer *peer, size_t size)
+{
+    return size >= CP_FRAME_MIN && peer->link->reserve_min && size >= peer->link->reserve_min;
+}
+
+/* Copies a record straight into a frame that the component lends, or returns false. */
+bool cp_channel_put_bulk(cp_peer *peer, cp_record record, const void *header, const void *payload, bool hold);
+
 /* Puts a record into a frame if room and credit allow. `record` has no sizes yet. */
 CP_HOT_INLINE bool cp_channel_put(cp_peer *peer, unsigned lane, cp_record record, const void *header,
                                   size_t header_size, const void *payload, size_t size, unsigned flags)
 {
     const bool hold = cp_peer_holds(peer, flags);
+    if (CP_UNLIKELY(cp_peer_takes_bulk(peer, size)) &&
+        cp_channel_put_bulk(peer, cp_record_sized(record, header_size, size), header, payload, hold))
+        return true;
     char *room = cp_channel_claim(peer, lane, sizeof record + cp_align8(header_size) + cp_align8(size), hold);
     if (CP_UNLIKELY(!room))
         return false;
@@ -258,6 +270,12 @@ CP_HOT_INLINE bool cp_channel_put(cp_peer *peer, unsigned lane, cp_record record
     if (!hold)
         cp_channel_send_frame(peer);
     return true;
+}
+
+/* Whether an open frame takes a record now. For constant, small sizes, putting it with CP_MORE then calls nothing. */
+CP_HOT_INLINE bool cp_channel_can_append(const cp_peer *peer, size_t header_size, size_t size)
+{
+    return !peer->obstacles && cp_channel_has_room(peer, sizeof(cp_record) + cp_align8(header_size) + cp_align8(size));
 }
 
 /* Sends a copy of one record, or queues it under the backlog's rules, which express records are free of. The peer is

@@ -81,6 +81,8 @@ cp_receipt cp_credit_receive(cp_peer *peer, cp_record record, const char *body)
 {
     const unsigned lane = cp_record_id(record);
     int64_t amount;
+    if (record == cp_filler(cp_record_span(record)))
+        return CP_CONSUMED;
     if (cp_record_header_size(record) != sizeof amount || lane >= CP_LANES || !needs_credit(lane))
         return CP_MALFORMED;
     memcpy(&amount, body, sizeof amount);

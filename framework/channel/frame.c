@@ -17,10 +17,18 @@ enum { FRAMES_KEPT = 2 };
 enum { PAGE = 4096 };
 
 /* Each frame has a fixed cost, so a held one has room for several records like its first even past batch_max. */
-enum { BATCH_RECORDS_MIN = 31 };
+enum { BATCH_RECORDS_MIN = 32 };
 
 /* A record up to this size is worth building where the component wants it, even if it is held. */
 enum { SMALL_RECORD = 128 };
+
+/* Held payloads that are copied straight into a component's frame are sent once there are this many bytes of them. */
+enum { BULK_FRAME = 16 << 10 };
+
+/* A batch that fits this is one cache line in a lane. After one that does not, this many more are taken to be larger. */
+enum { BRIEF_BATCH = 56, BATCHES_TAKEN_FOR_LARGE = 64 };
+
+enum { LINE = 64 };
 
 /* A frame in the channel's own memory, which may end in a piece of the user's. */
 typedef struct cp_frame {
@@ -188,32 +196,84 @@ static CP_NOINLINE void send_oldest_held(cp_device *device)
     }
 }
 
+CP_HOT_INLINE bool borrow_frame(cp_peer *peer, size_t size)
+{
+    char *lent = peer->ops->reserve ? peer->ops->reserve(peer->link, size) : NULL;
+    if (!lent)
+        return false;
+    peer->frame_start = lent;
+    peer->cursor = lent + peer->port->envelope_size;
+    peer->limit = lent + size;
+    return true;
+}
+
+static void hold_frame(cp_peer *peer)
+{
+    peer->stats.batches++;
+    cp_peer_mark_unsent(peer);
+}
+
+static bool expects_brief_batch(cp_peer *peer, size_t span, bool overflowed)
+{
+    if (overflowed)
+        peer->large_batches_expected = BATCHES_TAKEN_FOR_LARGE;
+    else if (peer->large_batches_expected)
+        peer->large_batches_expected--;
+    return !peer->large_batches_expected && span < BRIEF_BATCH;
+}
+
 bool cp_channel_open_frame(cp_peer *peer, size_t span, bool hold)
 {
-    if (peer->cursor)
+    const bool overflowed = peer->cursor;
+    if (overflowed)
         cp_channel_send_frame(peer);
     if (CP_UNLIKELY(peer->refused || peer->failed))
         return false;
     const size_t envelope_size = peer->port->envelope_size;
     size_t size = envelope_size + span;
-    bool may_borrow = peer->ops->reserve;
+    bool may_borrow = true;
     if (hold) {
         size = cp_max(cp_min(envelope_size + BATCH_RECORDS_MIN * span, peer->link->frame_max), peer->link->batch_max);
+        hold_frame(peer);
         /* Each write to memory that another core has read waits for that core, so a batch is built apart and goes in
-         * one copy. What a handler sends is more often one small answer. */
-        may_borrow = may_borrow && peer->device->dispatching && span <= SMALL_RECORD;
-        peer->stats.batches++;
-        cp_peer_mark_unsent(peer);
+         * one copy. But what a handler sends is more often one small answer, and a put is often alone with its flush. */
+        may_borrow = peer->device->dispatching && span <= SMALL_RECORD;
+        if (!may_borrow && expects_brief_batch(peer, span, overflowed) &&
+            borrow_frame(peer, envelope_size + BRIEF_BATCH))
+            return true;
     }
-    char *lent = may_borrow ? peer->ops->reserve(peer->link, size) : NULL;
-    if (!lent) {
-        if (CP_UNLIKELY(peer->port->channel->staged_frames >= STAGED_FRAMES_MAX))
-            send_oldest_held(peer->device);
-        return stage_frame(peer, size);
+    if (may_borrow && borrow_frame(peer, size))
+        return true;
+    if (CP_UNLIKELY(peer->port->channel->staged_frames >= STAGED_FRAMES_MAX))
+        send_oldest_held(peer->device);
+    return stage_frame(peer, size);
+}
+
+bool cp_channel_put_bulk(cp_peer *peer, cp_record record, const void *header, const void *payload, bool hold)
+{
+    const unsigned lane = cp_record_lane(record);
+    const size_t span = cp_record_span(record), size = cp_record_size(record), filled_span = span + LINE - 8;
+    const size_t envelope_size = peer->port->envelope_size, frame_room = peer->link->frame_max - envelope_size;
+    if (peer->credit[lane] <= 0 || filled_span > frame_room)
+        return false;
+    if (peer->staged || !cp_channel_has_room(peer, filled_span)) {
+        cp_channel_send_frame(peer);
+        const size_t wanted = hold && size < BULK_FRAME ? (BULK_FRAME + size - 1) / size * filled_span : filled_span;
+        if (peer->refused || peer->failed || !borrow_frame(peer, envelope_size + cp_min(wanted, frame_room)))
+            return false;
+        if (hold)
+            hold_frame(peer);
     }
-    peer->frame_start = lent;
-    peer->cursor = lent + envelope_size;
-    peer->limit = lent + size;
+    /* A copy is fastest between places that lie alike in a line. */
+    const uintptr_t unfilled = (uintptr_t)peer->cursor + sizeof record + cp_record_payload_offset(record);
+    const size_t gap = ((uintptr_t)payload - unfilled) & (LINE - 8);
+    if (gap)
+        cp_filler_write(peer->cursor, gap);
+    cp_record_write(peer->cursor + gap, record, header, cp_record_header_size(record), payload, size);
+    peer->cursor += gap + span;
+    peer->credit[lane] -= (int64_t)(span + CP_RECORD_CHARGE);
+    if (!hold || !cp_channel_has_room(peer, filled_span))
+        cp_channel_send_frame(peer);
     return true;
 }
 
@@ -394,8 +454,10 @@ static bool emit_gathered(cp_peer *peer, cp_record record, const void *header, c
 bool cp_channel_emit(cp_peer *peer, cp_record record, const void *header, size_t header_size, const void *payload,
                      size_t size, cp_loan *loan)
 {
+    const cp_record sized = cp_record_sized(record, header_size, size);
     if (size && size >= peer->link->gather_min && !(peer->port->transport->flags & CP_TRANSPORT_REGISTERED))
-        return emit_gathered(peer, cp_record_sized(record, header_size, size), header, payload, loan);
+        return (cp_peer_takes_bulk(peer, size) && cp_channel_put_bulk(peer, sized, header, payload, true)) ||
+               emit_gathered(peer, sized, header, payload, loan);
     return cp_channel_put(peer, cp_record_lane(record), record, header, header_size, payload, size, CP_MORE);
 }
 

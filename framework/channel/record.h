@@ -142,6 +142,20 @@ CP_HOT_INLINE void cp_record_write(char *at, cp_record record, const void *heade
     cp_record_write_part(at + sizeof record + cp_align8(header_size), payload, size);
 }
 
+/* A CREDIT record for the lane that needs none says nothing, and only takes up room. */
+static inline cp_record cp_filler(size_t span)
+{
+    return cp_record_sized(cp_record_make(CP_RECORD_CREDIT, CP_LANE_EXPRESS, CP_LANE_EXPRESS), 0,
+                           span - sizeof(cp_record));
+}
+
+/* Its bytes stay as they are, so it is only for memory that its receiver has seen. */
+static inline void cp_filler_write(char *at, size_t span)
+{
+    const cp_record filler = cp_filler(span);
+    memcpy(at, &filler, sizeof filler);
+}
+
 typedef struct cp_envelope {
     uint32_t checksum; /* CRC32C of the rest of the frame. */
     uint32_t source;

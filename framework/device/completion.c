@@ -162,26 +162,16 @@ void cp_completion_forget(cp_completion *completion)
     completion->expected--;
 }
 
-static inline void add(cp_completion *counter, uint64_t amount)
+void cp_completion_signal_slowly(cp_completion *completion, const cp_event *event)
 {
-    _Atomic uint64_t *value = &counter->counter.value;
-    if (counter->device->shared)
-        atomic_fetch_add_explicit(value, amount, memory_order_release);
-    else
-        atomic_store_explicit(value, atomic_load_explicit(value, memory_order_relaxed) + amount, memory_order_release);
-}
-
-void cp_completion_signal(cp_completion *completion, const cp_event *event)
-{
-    completion->expected--;
     switch (completion->kind) {
     case CP_COMPLETION_CALLBACK:
         completion->callback.function(event, completion->callback.arg);
         break;
     case CP_COMPLETION_COUNTER:
-        if (event->status != CP_OK && completion->counter.first_error.status == CP_OK)
+        if (completion->counter.first_error.status == CP_OK)
             completion->counter.first_error = *event;
-        add(completion, 1);
+        cp_counter_advance(completion, 1);
         break;
     case CP_COMPLETION_QUEUE:
         *ring_slot(&completion->queue, completion->queue.count++) = *event;
@@ -207,7 +197,7 @@ cp_status cp_counter_add(cp_completion *counter, uint64_t amount)
         return cp_fail(CP_ERR_ARGUMENT, "cp_counter_add needs a counter");
     /* A waiter may destroy the counter as soon as it has grown. */
     cp_device *device = counter->device;
-    add(counter, amount);
+    cp_counter_advance(counter, amount);
     if (cp_this_thread.dispatching != device)
         return cp_wake(device);
     cp_device_rouse(device);

@@ -64,8 +64,26 @@ cp_status cp_completions_expect(cp_completion *first, cp_completion *second);
 /* Takes that back, for an operation that ended inside its post. */
 void cp_completion_forget(cp_completion *completion);
 
+static inline void cp_counter_advance(cp_completion *counter, uint64_t amount)
+{
+    _Atomic uint64_t *value = &counter->counter.value;
+    if (counter->device->shared)
+        atomic_fetch_add_explicit(value, amount, memory_order_release);
+    else
+        atomic_store_explicit(value, atomic_load_explicit(value, memory_order_relaxed) + amount, memory_order_release);
+}
+
+void cp_completion_signal_slowly(cp_completion *completion, const cp_event *event);
+
 /* Ends an expected operation. Runs user code, so only a task or a delivery calls it. */
-void cp_completion_signal(cp_completion *completion, const cp_event *event);
+CP_HOT_INLINE void cp_completion_signal(cp_completion *completion, const cp_event *event)
+{
+    completion->expected--;
+    if (completion->kind == CP_COMPLETION_COUNTER && CP_LIKELY(event->status == CP_OK))
+        cp_counter_advance(completion, 1);
+    else
+        cp_completion_signal_slowly(completion, event);
+}
 
 /* These go before and after a post with CP_SIGNAL. The second takes the post's result and returns the user's: for
  * CP_OK, the event is signalled in a later poll. */

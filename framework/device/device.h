@@ -140,6 +140,12 @@ CP_HOT_INLINE void cp_device_leave(cp_device *device)
         cp_lock_release(&device->lock);
 }
 
+/* Whether entering and leaving would do nothing. A call that then calls nothing else has no registers to save. */
+CP_HOT_INLINE bool cp_device_is_unguarded(const cp_device *device)
+{
+    return device && device->open && !device->shared;
+}
+
 static inline bool cp_in_callback(void)
 {
     return cp_this_thread.dispatching != NULL;

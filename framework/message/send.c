@@ -111,8 +111,7 @@ CP_HOT_INLINE bool put_at_once(cp_endpoint *endpoint, cp_peer *peer, unsigned ha
 CP_HOT_INLINE bool add_to_batch(cp_endpoint *endpoint, int rank, unsigned handler, const void *payload, size_t size)
 {
     cp_peer *peer = endpoint->peers[rank];
-    return peer && !peer->obstacles && cp_channel_has_room(peer, sizeof(cp_record) + cp_align8(size)) &&
-           put_at_once(endpoint, peer, handler, payload, size, CP_MORE);
+    return peer && cp_channel_can_append(peer, 0, size) && put_at_once(endpoint, peer, handler, payload, size, CP_MORE);
 }
 
 static CP_NOINLINE cp_status send_small(cp_endpoint *endpoint, int rank, unsigned handler, const void *payload,
@@ -153,7 +152,8 @@ cp_status cp_am_send(cp_endpoint *endpoint, int rank, unsigned handler, const vo
     if (flags == CP_MORE && (size == 8 || size == 16)) {
         if (device->shared)
             return add_under_lock(endpoint, rank, handler, payload, size);
-        if (CP_LIKELY(add_to_batch(endpoint, rank, handler, payload, size)))
+        if (CP_LIKELY(size == 8 ? add_to_batch(endpoint, rank, handler, payload, 8)
+                                : add_to_batch(endpoint, rank, handler, payload, 16)))
             return CP_OK;
     }
     return send_small(endpoint, rank, handler, payload, size, flags);

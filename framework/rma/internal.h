@@ -42,6 +42,24 @@ static inline void cp_operation_release(cp_rma_operation *operation, cp_loan *lo
     cp_loan_release(operation->target->peer->device, loan, status);
 }
 
+static inline void cp_target_note_error(cp_target *target, cp_status status)
+{
+    if (target->error == CP_OK)
+        target->error = status;
+}
+
+/* brief.c */
+static inline bool cp_brief_fetches_wait(const cp_target *target)
+{
+    return target->brief.asked != target->brief.answered;
+}
+
+/* For a checked fetch that fits one record and has no completion. Returns false, having done nothing, if it cannot. */
+bool cp_brief_fetch_post(const cp_rma *rma);
+/* Only while one waits. */
+cp_receipt cp_brief_fetch_answer(cp_target *target, cp_status status, const char *data, uint64_t size);
+void cp_brief_fetches_abandon(cp_target *target);
+
 /* post.c */
 cp_access_header cp_access_header_of(const cp_rma *rma);
 unsigned cp_access_id_of(const cp_rma *rma);
@@ -52,6 +70,8 @@ cp_status cp_operation_start(const cp_rma *rma, size_t size);
 void cp_operation_send_records(cp_rma_operation *operation, unsigned flags);
 /* The data of a put that went outside the flow will be visible before any later record. */
 void cp_operation_delivered(cp_rma_operation *operation, cp_status status);
+/* Counts the settled operations that have nothing unsettled before them. */
+void cp_operations_count_settled(cp_target *target);
 cp_receipt cp_answer_receive(cp_peer *peer, cp_record record, const char *body);
 void cp_operations_abandon(cp_target *target);
 void cp_operations_free_spares(cp_one_sided *one_sided);
@@ -70,6 +90,7 @@ void cp_native_await_delivery(cp_rma_operation *operation);
 
 /* serve.c */
 cp_receipt cp_access_receive(cp_peer *peer, cp_record record, const char *body);
+size_t cp_access_receive_run(cp_peer *peer, cp_record record, const char *body, size_t count);
 
 /* atomic.c: `target` is aligned, and the type and operation are checked. cp_atomic_apply takes NULL for `old`. */
 void cp_atomic_apply(char *target, const char *operand, char *old, size_t size, cp_type type, cp_op op);

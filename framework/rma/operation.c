@@ -37,21 +37,21 @@ void cp_operations_free_spares(cp_one_sided *one_sided)
         free(CP_CONTAINER(node, cp_rma_operation, node));
 }
 
-static void note_error(cp_target *target, cp_status status)
+void cp_operations_count_settled(cp_target *target)
 {
-    if (target->error == CP_OK)
-        target->error = status;
-}
-
-static void settle(cp_rma_operation *operation)
-{
-    cp_target *target = operation->target;
-    operation->settled = true;
-    target->writes_outside_flow -= operation->outside_flow;
+    if (cp_brief_fetches_wait(target))
+        return;
     while (target->operations.first && CP_CONTAINER(target->operations.first, cp_rma_operation, node)->settled) {
         target->settled++;
         let_go(CP_CONTAINER(cp_list_pop(&target->operations), cp_rma_operation, node));
     }
+}
+
+static void settle(cp_rma_operation *operation)
+{
+    operation->settled = true;
+    operation->target->writes_outside_flow -= operation->outside_flow;
+    cp_operations_count_settled(operation->target);
 }
 
 static cp_event event_of(const cp_rma_operation *operation, cp_status status)
@@ -90,7 +90,7 @@ void cp_operation_delivered(cp_rma_operation *operation, cp_status status)
         operation->whole.holders++;
         cp_operation_send_records(operation, 0);
     }
-    note_error(operation->target, status);
+    cp_target_note_error(operation->target, status);
     settle(operation);
     cp_operation_release(operation, &operation->whole, status);
 }
@@ -107,7 +107,7 @@ static void buffers_returned(cp_task *task)
         cp_completion_signal(rma->local_completion, &event);
     }
     if (status != CP_OK || fetches(operation) || operation->way == CP_WAY_RECORDS) {
-        note_error(operation->target, status);
+        cp_target_note_error(operation->target, status);
         settle(operation);
         /* Most operations end here, and need no second task. */
         if (operation->whole.status == CP_OK)
@@ -333,6 +333,8 @@ static CP_NOINLINE void scatter(const cp_rma *rma, size_t position, const char *
 
 static cp_receipt take_answer(cp_target *target, cp_status status, const char *data, uint64_t size)
 {
+    if (cp_brief_fetches_wait(target))
+        return cp_brief_fetch_answer(target, status, data, size);
     cp_rma_operation *operation = cp_waiting_operation(target->awaiting_answers.first);
     if (!operation)
         return CP_MALFORMED;
@@ -375,12 +377,13 @@ cp_receipt cp_answer_receive(cp_peer *peer, cp_record record, const char *body)
     if (count > target->emulated.confirmed)
         target->emulated.confirmed = count;
     if (id & CP_ANSWER_REFUSED)
-        note_error(target, CP_ERR_STALE);
+        cp_target_note_error(target, CP_ERR_STALE);
     return CP_CONSUMED;
 }
 
 void cp_operations_abandon(cp_target *target)
 {
+    cp_brief_fetches_abandon(target);
     for (cp_rma_operation *operation; (operation = cp_waiting_operation(cp_list_pop(&target->awaiting_answers)));)
         cp_operation_release(operation, fetches(operation) ? &operation->buffers : &operation->whole, CP_ERR_PEER);
     for (cp_rma_operation *operation; (operation = cp_waiting_operation(cp_list_pop(&target->awaiting_payloads)));)

@@ -232,6 +232,8 @@ static cp_status post_unmapped(const cp_rma *rma, size_t event_size)
     const bool fits = rma->blocks == 1 && rma->size <= cp_min(peer->fragment_max, remote->device->messages->eager_max);
     if (fits && !rma->result && !rma->remote_completion && (is_atomic(rma) || rma->size < remote->native_min))
         return post_one_record(rma);
+    if (fits && rma->result && !rma->local_completion && !rma->remote_completion && cp_brief_fetch_post(rma))
+        return CP_POSTED;
     return cp_operation_start(rma, event_size);
 }
 

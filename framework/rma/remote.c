@@ -38,6 +38,7 @@ cp_status cp_one_sided_create(cp_device *device)
     };
     device->one_sided = one_sided;
     device->channel->receivers[CP_RECORD_ACCESS] = cp_access_receive;
+    device->channel->run_receivers[CP_RECORD_ACCESS] = cp_access_receive_run;
     device->channel->receivers[CP_RECORD_ANSWER] = cp_answer_receive;
     cp_list_push(&device->channel->watchers, &one_sided->watcher.node);
     return cp_large_setup(one_sided);
@@ -77,8 +78,12 @@ void cp_one_sided_destroy(cp_device *device)
     if (!device->one_sided)
         return;
     each_remote(device, free_remote);
-    CP_LIST_EACH (node, &device->channel->touched)
-        free(CP_CONTAINER(node, cp_peer, node)->target);
+    CP_LIST_EACH (node, &device->channel->touched) {
+        cp_target *target = CP_CONTAINER(node, cp_peer, node)->target;
+        if (target)
+            free(target->brief.ring);
+        free(target);
+    }
     cp_operations_free_spares(device->one_sided);
     free(device->one_sided);
 }

@@ -47,6 +47,12 @@ struct cp_target {
     cp_list awaiting_answers, awaiting_payloads;
     struct cp_rma_operation *receiving; /* The large get whose buffer has been handed out. */
 
+    /* Fetches of one record with no completion. All are older than the operations above, and count as posted. */
+    struct {
+        struct cp_brief_fetch *ring; /* Made on first use. */
+        unsigned asked, answered;
+    } brief;
+
     struct {
         cp_write_counts counts;
         uint64_t wanted;
@@ -161,15 +167,21 @@ static inline void cp_target_note_write(cp_target *target)
     cp_flush_set_add(&target->peer->device->one_sided->active, &target->entry);
 }
 
-/* The short way of a small emulated put that lies within the remote. Returns false, having done nothing, if it is shut.
- */
+/* Whether a put or get of that size is one record. */
+CP_HOT_INLINE bool cp_remote_takes_in_one(const cp_remote *remote, size_t size)
+{
+    return size - 1 < cp_min(remote->target->peer->fragment_max, remote->device->messages->eager_max) &&
+           size < remote->native_min;
+}
+
+/* The short ways of small emulated operations that lie within the remote. Each returns false, having done nothing, if
+ * it is shut. A put is then done, and the others are posted. */
 CP_HOT_INLINE bool cp_put_at_once(const cp_remote *remote, uint64_t offset, const void *source, size_t size,
                                   unsigned flags)
 {
     cp_peer *peer = remote->target->peer;
     const uint64_t header[] = {remote->name, offset};
-    if (size - 1 >= cp_min(peer->fragment_max, remote->device->messages->eager_max) || size >= remote->native_min ||
-        peer->obstacles ||
+    if (!cp_remote_takes_in_one(remote, size) || peer->obstacles ||
         !cp_channel_put(peer, CP_LANE_ONE_SIDED, cp_access_record(CP_ACCESS_PUT), header, sizeof header, source, size,
                         flags))
         return false;
@@ -177,6 +189,15 @@ CP_HOT_INLINE bool cp_put_at_once(const cp_remote *remote, uint64_t offset, cons
     cp_target_note_write(remote->target);
     return true;
 }
+
+CP_HOT_INLINE bool cp_put_word_in_batch(const cp_remote *remote, uint64_t offset, const void *source)
+{
+    return cp_channel_can_append(remote->target->peer, CP_ACCESS_SHORT, sizeof(uint64_t)) &&
+           cp_put_at_once(remote, offset, source, sizeof(uint64_t), CP_MORE);
+}
+
+bool cp_get_at_once(const cp_remote *remote, uint64_t offset, void *result, size_t size, unsigned flags);
+bool cp_fetch_add_at_once(const cp_remote *remote, uint64_t offset, const void *operand, void *result, unsigned flags);
 
 /* memmove that moves one word without a call. */
 CP_HOT_INLINE void cp_move(void *to, const void *from, size_t size)

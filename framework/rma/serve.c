@@ -166,18 +166,71 @@ static CP_NOINLINE cp_receipt serve(cp_peer *peer, cp_record record, const char 
     return CP_MALFORMED;
 }
 
+/* The commonest records have short ways, which leave whatever is wrong to the general one. */
+CP_HOT_INLINE bool has_head(cp_record record, unsigned id, size_t header_size, size_t size)
+{
+    return record == cp_record_sized(cp_access_record(id), header_size, size);
+}
+
+CP_HOT_INLINE uint64_t word_at(const char *body, size_t offset)
+{
+    uint64_t word;
+    memcpy(&word, body + offset, sizeof word);
+    return word;
+}
+
+CP_HOT_INLINE char *locate_named(const cp_peer *peer, const char *body, size_t size, size_t alignment)
+{
+    return locate(peer->device, word_at(body, offsetof(cp_access_header, region)),
+                  word_at(body, offsetof(cp_access_header, offset)), size, alignment);
+}
+
+CP_HOT_INLINE bool put_plainly(cp_peer *peer, const char *body, size_t size)
+{
+    char *there = locate_named(peer, body, size, 1);
+    if (CP_LIKELY(there))
+        cp_copy(there, body + CP_ACCESS_SHORT, size);
+    return there != NULL;
+}
+
+static bool is_plain_put(cp_record record)
+{
+    return cp_record_size(record) && has_head(record, CP_ACCESS_PUT, CP_ACCESS_SHORT, cp_record_size(record));
+}
+
+size_t cp_access_receive_run(cp_peer *peer, cp_record record, const char *body, size_t count)
+{
+    size_t done = 0;
+    if (is_plain_put(record))
+        while (done < count && put_plainly(peer, body + done * cp_record_span(record), cp_record_size(record)))
+            done++;
+    peer->device->stats.rma_served += done;
+    return done;
+}
+
+static CP_NOINLINE cp_receipt serve_word_fetch(cp_peer *peer, cp_record record, const char *body, bool adds)
+{
+    char *there = locate_named(peer, body, sizeof(uint64_t), adds ? sizeof(uint64_t) : 1);
+    if (CP_UNLIKELY(!there || peer->obstacles))
+        return serve(peer, record, body);
+    uint64_t word;
+    if (adds)
+        cp_atomic_add_word(there, body + CP_ACCESS_MEDIUM, &word);
+    else
+        memcpy(&word, there, sizeof word);
+    conclude_fetch(peer, (const char *)&word, sizeof word);
+    return CP_CONSUMED;
+}
+
 cp_receipt cp_access_receive(cp_peer *peer, cp_record record, const char *body)
 {
-    const size_t size = cp_record_size(record);
-    if (record - size == cp_record_sized(cp_access_record(CP_ACCESS_PUT), CP_ACCESS_SHORT, 0) && size) {
-        uint64_t header[2];
-        memcpy(header, body, sizeof header);
-        char *there = locate(peer->device, header[0], header[1], size, 1);
-        if (CP_LIKELY(there)) {
-            cp_copy(there, body + sizeof header, size);
-            peer->device->stats.rma_served++;
-            return CP_CONSUMED;
-        }
+    if (is_plain_put(record) && CP_LIKELY(put_plainly(peer, body, cp_record_size(record)))) {
+        peer->device->stats.rma_served++;
+        return CP_CONSUMED;
     }
+    const bool adds = has_head(record, CP_ACCESS_FETCH_ADD, CP_ACCESS_MEDIUM, sizeof(uint64_t));
+    if (adds || (has_head(record, CP_ACCESS_GET | CP_ACCESS_FETCH, CP_ACCESS_MEDIUM, 0) &&
+                 word_at(body, offsetof(cp_access_header, extra)) == sizeof(uint64_t)))
+        return serve_word_fetch(peer, record, body, adds);
     return serve(peer, record, body);
 }

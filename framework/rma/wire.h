@@ -26,7 +26,9 @@ enum {
     CP_ACCESS_FETCH = 1 << 3,  /* Answer with the bytes that were there. */
     CP_ACCESS_REPORT = 1 << 4, /* Answer with nothing. */
     CP_ACCESS_TYPE_SHIFT = 8,
-    CP_ACCESS_OP_SHIFT = 12
+    CP_ACCESS_OP_SHIFT = 12,
+    CP_ACCESS_FETCH_ADD =
+        CP_ACCESS_ACCUMULATE | CP_ACCESS_FETCH | CP_UINT64 << CP_ACCESS_TYPE_SHIFT | CP_SUM << CP_ACCESS_OP_SHIFT
 };
 
 /* A record carries this up to `offset`, up to `extra`, or whole. */

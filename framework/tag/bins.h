@@ -50,10 +50,15 @@ static inline cp_bin *cp_bins_find(const cp_bins *bins, int64_t source, uint64_t
 
 bool cp_bins_grow(cp_bins *bins);
 
+static inline bool cp_bins_have_room(const cp_bins *bins)
+{
+    return 2 * (bins->count + 4) <= bins->capacity;
+}
+
 /* Makes sure that up to four appends will find room. */
 static inline bool cp_bins_reserve(cp_bins *bins)
 {
-    return 2 * (bins->count + 4) <= bins->capacity || cp_bins_grow(bins);
+    return cp_bins_have_room(bins) || cp_bins_grow(bins);
 }
 
 static inline void cp_bins_append(cp_bins *bins, int64_t source, uint64_t tag, cp_place *place)

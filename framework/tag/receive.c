@@ -89,14 +89,26 @@ CP_HOT_INLINE cp_status check_receive(const cp_endpoint *endpoint, int source, c
     return cp_bins_reserve(&device->tags->mailboxes[endpoint->index].receives) ? CP_OK : cp_fail_memory("a receive");
 }
 
+CP_HOT_INLINE void describe_wanted(cp_tags *tags, cp_receive *receive, int source, uint64_t tag, void *context)
+{
+    receive->tags = tags;
+    receive->stage = CP_RECEIVE_WAITING;
+    receive->event = (cp_event){.rank = source, .context = context, .tag = tag};
+}
+
+CP_HOT_INLINE void enqueue(cp_tags *tags, cp_mailbox *mailbox, cp_receive *receive, int source, uint64_t tag)
+{
+    receive->number = ++tags->last_number;
+    mailbox->wild_receives += cp_pattern_of(source, tag) != 0;
+    cp_bins_append(&mailbox->receives, source, tag, &receive->place);
+}
+
 CP_HOT_INLINE void start(const cp_endpoint *endpoint, cp_receive *receive, int source, uint64_t tag, void *context)
 {
     cp_device *device = endpoint->device;
     cp_tags *tags = device->tags;
     cp_mailbox *mailbox = &tags->mailboxes[endpoint->index];
-    receive->tags = tags;
-    receive->stage = CP_RECEIVE_WAITING;
-    receive->event = (cp_event){.rank = source, .context = context, .tag = tag};
+    describe_wanted(tags, receive, source, tag, context);
     cp_unexpected *message = CP_UNLIKELY(mailbox->messages.count) ? cp_unexpected_find(mailbox, source, tag) : NULL;
     if (message) {
         cp_unexpected_receive(tags, mailbox, message, receive);
@@ -107,9 +119,7 @@ CP_HOT_INLINE void start(const cp_endpoint *endpoint, cp_receive *receive, int s
         cp_receive_end_later(tags, receive, CP_ERR_PEER);
         return;
     }
-    receive->number = ++tags->last_number;
-    mailbox->wild_receives += cp_pattern_of(source, tag) != 0;
-    cp_bins_append(&mailbox->receives, source, tag, &receive->place);
+    enqueue(tags, mailbox, receive, source, tag);
 }
 
 static inline cp_status enter(const cp_endpoint *endpoint)
@@ -120,8 +130,17 @@ static inline cp_status enter(const cp_endpoint *endpoint)
     return CP_ERR_ARGUMENT;
 }
 
-cp_status cp_tag_post_receive(cp_endpoint *endpoint, int source, uint64_t tag, void *buffer, size_t capacity,
-                              cp_completion *completion, void *context)
+CP_HOT_INLINE cp_receive *receive_in(cp_buffer memory, void *buffer, size_t capacity, cp_completion *completion)
+{
+    cp_receive *receive = (cp_receive *)(void *)memory.bytes;
+    receive->buffer = buffer;
+    receive->capacity = capacity;
+    receive->completion = completion;
+    return receive;
+}
+
+static CP_NOINLINE cp_status post_in_general(cp_endpoint *endpoint, int source, uint64_t tag, void *buffer,
+                                             size_t capacity, cp_completion *completion, void *context)
 {
     cp_status status = enter(endpoint);
     if (status != CP_OK)
@@ -140,15 +159,34 @@ cp_status cp_tag_post_receive(cp_endpoint *endpoint, int source, uint64_t tag, v
     if (status == CP_OK && (status = cp_completion_expect(completion)) != CP_OK)
         cp_pool_give(&memory);
     if (status == CP_OK && memory.bytes) {
-        cp_receive *receive = (cp_receive *)(void *)memory.bytes;
-        receive->buffer = buffer;
-        receive->capacity = capacity;
-        receive->completion = completion;
-        start(endpoint, receive, source, tag, context);
+        start(endpoint, receive_in(memory, buffer, capacity, completion), source, tag, context);
         status = CP_POSTED;
     }
     cp_device_leave(device);
     return status;
+}
+
+/* The short way calls nothing. It is open while nothing has to be made, and no message waits. */
+cp_status cp_tag_post_receive(cp_endpoint *endpoint, int source, uint64_t tag, void *buffer, size_t capacity,
+                              cp_completion *completion, void *context)
+{
+    cp_device *device = endpoint ? endpoint->device : NULL;
+    if (CP_UNLIKELY(!cp_device_is_unguarded(device) || (unsigned)source >= (unsigned)device->size || !buffer ||
+                    !completion || completion->device != device || completion->kind == CP_COMPLETION_QUEUE))
+        return post_in_general(endpoint, source, tag, buffer, capacity, completion, context);
+    cp_tags *tags = device->tags;
+    cp_mailbox *mailbox = &tags->mailboxes[endpoint->index];
+    const cp_peer *peer = endpoint->peers[source];
+    if (CP_UNLIKELY(!peer || peer->obstacles || tags->closed || !tags->receives.free || mailbox->messages.count ||
+                    !cp_bins_have_room(&mailbox->receives)))
+        return post_in_general(endpoint, source, tag, buffer, capacity, completion, context);
+    cp_buffer memory;
+    cp_pool_take(device, &tags->receives, sizeof(cp_receive), &memory);
+    cp_completion_expect(completion);
+    cp_receive *receive = receive_in(memory, buffer, capacity, completion);
+    describe_wanted(tags, receive, source, tag, context);
+    enqueue(tags, mailbox, receive, source, tag);
+    return CP_POSTED;
 }
 
 static bool is_done(void *arg)

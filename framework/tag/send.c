@@ -270,6 +270,16 @@ static CP_NOINLINE cp_status post(cp_endpoint *endpoint, cp_tagged *tagged)
     return status;
 }
 
+CP_HOT_INLINE bool put_whole(const cp_endpoint *endpoint, cp_peer *peer, unsigned target, unsigned priority,
+                             uint64_t tag, const void *payload, size_t size, unsigned flags)
+{
+    if (CP_UNLIKELY(!cp_channel_put(peer, CP_LANE_USER + priority, tag_record(endpoint, target, CP_TAG_WHOLE, priority),
+                                    &tag, sizeof tag, payload, size, flags)))
+        return false;
+    cp_count_sent(peer, size);
+    return true;
+}
+
 /* The short way of a small message, for a priority and a target that are good. Returns false, having done nothing, if
  * it is shut. */
 CP_HOT_INLINE bool put_at_once(cp_endpoint *endpoint, const cp_tagged *tagged)
@@ -280,14 +290,9 @@ CP_HOT_INLINE bool put_at_once(cp_endpoint *endpoint, const cp_tagged *tagged)
                     (tagged->size && !tagged->payload) || cp_device_enter(device) != CP_OK))
         return false;
     cp_peer *peer = endpoint->peers[tagged->rank];
-    const uint64_t tag = tagged->tag;
-    const bool sent =
-        CP_LIKELY(peer && !peer->obstacles && tagged->size <= peer->fragment_max) &&
-        cp_channel_put(peer, CP_LANE_USER + tagged->priority,
-                       tag_record(endpoint, (unsigned)tagged->endpoint, CP_TAG_WHOLE, tagged->priority), &tag,
-                       sizeof tag, tagged->payload, tagged->size, tagged->flags | endpoint->implied_flags);
-    if (CP_LIKELY(sent))
-        cp_count_sent(peer, tagged->size);
+    const bool sent = CP_LIKELY(peer && !peer->obstacles && tagged->size <= peer->fragment_max) &&
+                      put_whole(endpoint, peer, (unsigned)tagged->endpoint, tagged->priority, tagged->tag,
+                                tagged->payload, tagged->size, tagged->flags | endpoint->implied_flags);
     cp_device_leave(device);
     return sent;
 }
@@ -311,7 +316,8 @@ cp_status cp_tag_post(cp_endpoint *endpoint, const cp_tagged *tagged)
     return read_and_post(endpoint, tagged);
 }
 
-cp_status cp_tag_send(cp_endpoint *endpoint, int rank, uint64_t tag, const void *payload, size_t size, unsigned flags)
+static CP_NOINLINE cp_status send_any(cp_endpoint *endpoint, int rank, uint64_t tag, const void *payload, size_t size,
+                                      unsigned flags)
 {
     const cp_tagged tagged = {.rank = rank,
                               .endpoint = endpoint ? (int)endpoint->index : 0,
@@ -323,4 +329,17 @@ cp_status cp_tag_send(cp_endpoint *endpoint, int rank, uint64_t tag, const void 
         return CP_OK;
     cp_tagged copy = tagged;
     return post(endpoint, &copy);
+}
+
+cp_status cp_tag_send(cp_endpoint *endpoint, int rank, uint64_t tag, const void *payload, size_t size, unsigned flags)
+{
+    /* Adding a word to an open batch needs no call, and so saves no registers. */
+    if (flags == CP_MORE && size == sizeof(uint64_t) && endpoint && cp_device_is_unguarded(endpoint->device) &&
+        (unsigned)rank < (unsigned)endpoint->device->size && tag != CP_ANY_TAG && payload &&
+        size <= endpoint->eager_max) {
+        cp_peer *peer = endpoint->peers[rank];
+        if (CP_LIKELY(peer && cp_channel_can_append(peer, sizeof tag, size) && put_whole(endpoint, peer, endpoint->index, 0, tag, payload, sizeof(uint64_t), CP_MORE)))
+            return CP_OK;
+    }
+    return send_any(endpoint, rank, tag, payload, size, flags);
 }

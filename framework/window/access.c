@@ -60,21 +60,47 @@ static CP_NOINLINE cp_status access_in_general(cp_window *window, int member, ui
     return cp_window_leave(window, status);
 }
 
-/* The short way. If it returns a target, the device is entered, the epoch covers it and the range is good. */
+/* The target, if the epoch covers it and the range is good. The device is entered. */
 CP_HOT_INLINE cp_window_target *aim(cp_window *window, int member, uint64_t displacement, const void *buffer,
                                     size_t size, uint64_t *offset)
 {
-    if (CP_UNLIKELY(!window || !buffer || size > BRIEF_COPY_MAX || (unsigned)member >= (unsigned)window->members ||
-                    cp_device_enter(window->device) != CP_OK))
+    cp_window_target *target = buffer && (unsigned)member < (unsigned)window->members ? window->targets[member] : NULL;
+    if (CP_UNLIKELY(!target || !locate(target, displacement, size, offset)))
         return NULL;
-    cp_window_target *target = window->targets[member];
-    if (CP_LIKELY(target && (target->access != CP_EPOCH_NONE || window->fenced) &&
-                  locate(target, displacement, size, offset))) {
-        window->fence_used = window->fenced;
+    if (CP_LIKELY(target->access != CP_EPOCH_NONE))
         return target;
-    }
-    cp_device_leave(window->device);
-    return NULL;
+    if (!window->fenced)
+        return NULL;
+    window->fence_used = true;
+    return target;
+}
+
+/* The shortest way, which calls nothing: one word, on a device that has no lock. */
+CP_HOT_INLINE cp_window_target *aim_at_word(cp_window *window, int member, uint64_t displacement, const void *buffer,
+                                            size_t size, uint64_t *offset)
+{
+    return size == sizeof(uint64_t) && window && cp_device_is_unguarded(window->device)
+               ? aim(window, member, displacement, buffer, sizeof(uint64_t), offset)
+               : NULL;
+}
+
+/* The short way. If it returns a target, the device is entered. */
+CP_HOT_INLINE cp_window_target *enter_and_aim(cp_window *window, int member, uint64_t displacement, const void *buffer,
+                                              size_t size, uint64_t *offset)
+{
+    if (CP_UNLIKELY(!window || size > BRIEF_COPY_MAX || cp_device_enter(window->device) != CP_OK))
+        return NULL;
+    cp_window_target *target = aim(window, member, displacement, buffer, size, offset);
+    if (CP_UNLIKELY(!target))
+        cp_device_leave(window->device);
+    return target;
+}
+
+/* Whether an operation on a member that is not mapped goes as a record, which the window's next flush then covers. */
+CP_HOT_INLINE bool takes_record(cp_window *window, cp_window_target *target)
+{
+    cp_flush_set_add(&window->used, &target->entry);
+    return !target->entry.target->is_away;
 }
 
 static CP_NOINLINE cp_status put_in_general(cp_window *window, int member, uint64_t displacement, const void *source,
@@ -84,18 +110,16 @@ static CP_NOINLINE cp_status put_in_general(cp_window *window, int member, uint6
                              &(cp_rma){.kind = CP_PUT, .flags = CP_MORE, .source = source, .size = size});
 }
 
-cp_status cp_window_put(cp_window *window, int member, uint64_t displacement, const void *source, size_t size)
+static CP_NOINLINE cp_status put(cp_window *window, int member, uint64_t displacement, const void *source, size_t size)
 {
     uint64_t offset;
-    cp_window_target *target = aim(window, member, displacement, source, size, &offset);
+    cp_window_target *target = enter_and_aim(window, member, displacement, source, size, &offset);
     if (CP_LIKELY(target)) {
         bool done = true;
-        if (target->mapped) {
+        if (target->mapped)
             cp_move(target->mapped + offset, source, size);
-        } else {
-            done = !target->entry.target->is_away && cp_put_at_once(target->data, offset, source, size, CP_MORE);
-            cp_flush_set_add(&window->used, &target->entry);
-        }
+        else
+            done = takes_record(window, target) && cp_put_at_once(target->data, offset, source, size, CP_MORE);
         cp_device_leave(window->device);
         if (CP_LIKELY(done))
             return CP_OK;
@@ -103,9 +127,43 @@ cp_status cp_window_put(cp_window *window, int member, uint64_t displacement, co
     return put_in_general(window, member, displacement, source, size);
 }
 
-static CP_NOINLINE cp_status get_in_general(cp_window *window, int member, uint64_t displacement, void *result,
-                                            size_t size)
+static CP_NOINLINE cp_status put_word(cp_window *window, cp_window_target *target, uint64_t displacement,
+                                      const void *source, uint64_t offset)
 {
+    if (CP_LIKELY(target->entry.listed && !target->entry.target->is_away &&
+                  cp_put_word_in_batch(target->data, offset, source)))
+        return CP_OK;
+    return put(window, target->member, displacement, source, sizeof(uint64_t));
+}
+
+cp_status cp_window_put(cp_window *window, int member, uint64_t displacement, const void *source, size_t size)
+{
+    uint64_t offset;
+    cp_window_target *target = aim_at_word(window, member, displacement, source, size, &offset);
+    if (CP_UNLIKELY(!target))
+        return put(window, member, displacement, source, size);
+    if (!target->mapped)
+        return put_word(window, target, displacement, source, offset);
+    cp_move(target->mapped + offset, source, sizeof(uint64_t));
+    return CP_OK;
+}
+
+static CP_NOINLINE cp_status get(cp_window *window, int member, uint64_t displacement, void *result, size_t size)
+{
+    uint64_t offset;
+    cp_window_target *target = enter_and_aim(window, member, displacement, result, size, &offset);
+    if (CP_LIKELY(target)) {
+        cp_status status = CP_OK;
+        if (target->mapped)
+            cp_move(result, target->mapped + offset, size);
+        else
+            status = takes_record(window, target) && cp_get_at_once(target->data, offset, result, size, CP_MORE)
+                         ? CP_POSTED
+                         : CP_RETRY;
+        cp_device_leave(window->device);
+        if (CP_LIKELY(status != CP_RETRY))
+            return status;
+    }
     return access_in_general(window, member, displacement,
                              &(cp_rma){.kind = CP_GET, .flags = CP_MORE, .result = result, .size = size});
 }
@@ -113,15 +171,11 @@ static CP_NOINLINE cp_status get_in_general(cp_window *window, int member, uint6
 cp_status cp_window_get(cp_window *window, int member, uint64_t displacement, void *result, size_t size)
 {
     uint64_t offset;
-    const cp_window_target *target = aim(window, member, displacement, result, size, &offset);
-    if (CP_LIKELY(target)) {
-        if (target->mapped)
-            cp_move(result, target->mapped + offset, size);
-        cp_device_leave(window->device);
-        if (target->mapped)
-            return CP_OK;
-    }
-    return get_in_general(window, member, displacement, result, size);
+    const cp_window_target *target = aim_at_word(window, member, displacement, result, size, &offset);
+    if (CP_UNLIKELY(!target || !target->mapped))
+        return get(window, member, displacement, result, size);
+    cp_move(result, target->mapped + offset, sizeof(uint64_t));
+    return CP_OK;
 }
 
 CP_NOINLINE cp_status cp_window_accumulate(cp_window *window, int member, uint64_t displacement, const void *source,
@@ -138,21 +192,49 @@ CP_NOINLINE cp_status cp_window_accumulate(cp_window *window, int member, uint64
                                        .op = op});
 }
 
+CP_HOT_INLINE bool add_directly(const cp_window_target *target, uint64_t offset, const void *operand, void *result)
+{
+    if (CP_UNLIKELY(!target->mapped || (uintptr_t)(target->mapped + offset) % sizeof(uint64_t)))
+        return false;
+    cp_atomic_add_word(target->mapped + offset, operand, result);
+    return true;
+}
+
+static CP_NOINLINE cp_status add(cp_window *window, int member, uint64_t displacement, const void *operand,
+                                 void *result, cp_type type)
+{
+    uint64_t offset;
+    cp_window_target *target = enter_and_aim(window, member, displacement, operand, sizeof(uint64_t), &offset);
+    if (CP_LIKELY(target)) {
+        cp_status status = CP_RETRY;
+        if (add_directly(target, offset, operand, result))
+            status = CP_OK;
+        else if (!target->mapped && takes_record(window, target) &&
+                 cp_fetch_add_at_once(target->data, offset, operand, result, CP_MORE))
+            status = CP_POSTED;
+        cp_device_leave(window->device);
+        if (CP_LIKELY(status != CP_RETRY))
+            return status;
+    }
+    return cp_window_accumulate(window, member, displacement, operand, result, 1, type, CP_SUM);
+}
+
+static CP_NOINLINE cp_status fetch_op_in_general(cp_window *window, int member, uint64_t displacement,
+                                                 const void *operand, void *result, cp_type type, cp_op op)
+{
+    return cp_window_accumulate(window, member, displacement, operand, result, 1, type, op);
+}
+
 cp_status cp_window_fetch_op(cp_window *window, int member, uint64_t displacement, const void *operand, void *result,
                              cp_type type, cp_op op)
 {
+    if (CP_UNLIKELY(!cp_is_word_sum(type, op)))
+        return fetch_op_in_general(window, member, displacement, operand, result, type, op);
     uint64_t offset;
-    const cp_window_target *target =
-        cp_is_word_sum(type, op) ? aim(window, member, displacement, operand, sizeof(uint64_t), &offset) : NULL;
-    if (CP_LIKELY(target)) {
-        const bool direct = target->mapped && (uintptr_t)(target->mapped + offset) % sizeof(uint64_t) == 0;
-        if (direct)
-            cp_atomic_add_word(target->mapped + offset, operand, result);
-        cp_device_leave(window->device);
-        if (direct)
-            return CP_OK;
-    }
-    return cp_window_accumulate(window, member, displacement, operand, result, 1, type, op);
+    const cp_window_target *target = aim_at_word(window, member, displacement, operand, sizeof(uint64_t), &offset);
+    if (CP_LIKELY(target && add_directly(target, offset, operand, result)))
+        return CP_OK;
+    return add(window, member, displacement, operand, result, type);
 }
 
 cp_status cp_window_compare_swap(cp_window *window, int member, uint64_t displacement, const void *compare,

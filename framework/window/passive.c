@@ -361,14 +361,33 @@ CP_HOT_INLINE cp_status flush(cp_window *window, int member, cp_flush_depth dept
     return status;
 }
 
+static CP_NOINLINE cp_status enter_and_flush(cp_window *window, int member, cp_flush_depth depth, const char *call)
+{
+    CP_WINDOW_RETURN_BLOCKING_AS(call, window, flush(window, member, depth));
+}
+
+/* The fence waits for every store before it, so a flush of mapped memory makes no call and saves no register. */
+CP_HOT_INLINE cp_status flush_briefly(cp_window *window, int member, cp_flush_depth depth, const char *call)
+{
+    const cp_window_target *target =
+        window && cp_device_is_unguarded(window->device) ? locked_target(window, member) : NULL;
+    if (CP_UNLIKELY(!target || !target->mapped || target->peer->failed || window->device->unsent.first ||
+                    cp_in_callback() || window->synchronisations == UINT8_MAX))
+        return enter_and_flush(window, member, depth, call);
+    window->synchronisations++;
+    if (depth != CP_FLUSH_LOCAL)
+        atomic_thread_fence(memory_order_seq_cst);
+    return CP_OK;
+}
+
 cp_status cp_window_flush(cp_window *window, int member)
 {
-    CP_WINDOW_RETURN_BLOCKING(window, flush(window, member, CP_FLUSH_REMOTE));
+    return flush_briefly(window, member, CP_FLUSH_REMOTE, __func__);
 }
 
 cp_status cp_window_flush_local(cp_window *window, int member)
 {
-    CP_WINDOW_RETURN_BLOCKING(window, flush(window, member, CP_FLUSH_LOCAL));
+    return flush_briefly(window, member, CP_FLUSH_LOCAL, __func__);
 }
 
 static cp_status synchronise(cp_window *window)
