@@ -1,5 +1,6 @@
 #include "event_loop.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
@@ -91,6 +92,8 @@ static void sleep_in_epoll(span arming)
         const bool blocks = now() >= block_from;
         struct epoll_event events[2];
         const int count = epoll_wait(loop.set, events, LENGTH(events), blocks ? (int)(PATIENCE / MILLISECOND) : 0);
+        if (count < 0 && errno == EINTR) /* The process was stopped or frozen for a while. */
+            continue;
         if (count == 0)
             sched_yield();
         CHECK_THAT(count > 0 || !blocks, "nothing ended the sleep after message %ju", (uintmax_t)loop.received);
