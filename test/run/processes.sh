@@ -14,10 +14,10 @@ announce() {
     mv "$1.new" "$1.pid"
 }
 
-# Waits for as long as the launcher lives, such that traps run. A child would keep the job from ending: one that is
-# forked just as the job is signalled is missed, and one in the background ignores SIGINT.
+# Waits for ever, such that traps run. A long sleep would keep the job from ending if it were forked just as the job is
+# signalled, and the timeout of `read` can abort a trap half way.
 idle() {
-    while read -r -t 0.05 -u "$PMI_FD" || (($? > 128)); do :; done
+    while :; do sleep 0.05 || true; done
 }
 
 # exist FILE...
