@@ -8,7 +8,7 @@
 enum { DEVICES_TEXT_MAX = 2048, SYN_RETRIES_MAX = 6 };
 
 /* Holds the largest frame and UCX's headers, so that a frame is one system call and is never reassembled. */
-#define TCP_SEND_SEGMENT "66K"
+#define TCP_SEND_SEGMENT "132K"
 /* Holds several, so that a stream is read in few system calls. */
 #define TCP_RECEIVE_SEGMENT "264K"
 

@@ -284,7 +284,12 @@ cp_status cp_channel_post(cp_peer *peer, cp_record record, const void *header, s
                           size_t size, unsigned flags);
 
 /* Sends a control record. Whatever goes wrong fails the peer. */
-void cp_channel_control(cp_peer *peer, cp_record_kind kind, unsigned id, const void *header, size_t header_size);
+void cp_channel_control_with(cp_peer *peer, cp_record_kind kind, unsigned id, const void *header, size_t header_size, unsigned flags);
+
+static inline void cp_channel_control(cp_peer *peer, cp_record_kind kind, unsigned id, const void *header, size_t header_size)
+{
+    cp_channel_control_with(peer, kind, id, header, header_size, 0);
+}
 
 /* Whether a record of that lane or a higher one is still waiting to leave for a live peer. */
 bool cp_peer_has_queued(const cp_peer *peer, unsigned lowest_lane);
@@ -343,6 +348,9 @@ static inline void cp_peer_ended_wait(const cp_peer *peer)
 }
 
 void cp_channel_return_credit(cp_peer *peer, unsigned lane);
+
+/* Just before a submit. Credit that will soon be due goes in the same frame, and needs no system call of its own. */
+void cp_channel_send_credit_along(cp_peer *peer, unsigned lane);
 
 /* Memory that is kept for the user, after its record has been consumed. Past held_max it is charged to its sender,
  * until it is given up or the total is within held_max again. */

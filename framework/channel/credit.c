@@ -4,10 +4,10 @@
 /* More than can ever be sent, and far from overflow. */
 #define UNLIMITED (INT64_MAX / 2)
 
-/* Credit goes back when a quarter of the window has been consumed, so a steady sender never runs dry. */
+/* Credit goes back at the latest when half of the window has been consumed, so a steady sender never runs dry. */
 static int64_t return_threshold(uint32_t window)
 {
-    return window / 4;
+    return window / 2;
 }
 
 static bool needs_credit(unsigned lane)
@@ -25,7 +25,7 @@ void cp_credit_start(cp_peer *peer)
     }
 }
 
-void cp_channel_return_credit(cp_peer *peer, unsigned lane)
+static void return_credit(cp_peer *peer, unsigned lane, unsigned flags)
 {
     cp_channel *channel = peer->port->channel;
     const uint32_t window = peer->window[lane];
@@ -37,7 +37,19 @@ void cp_channel_return_credit(cp_peer *peer, unsigned lane)
     peer->until_return[lane] = return_threshold(peer->window[lane]);
     peer->device->stats.credit_returns++;
     peer->device->stats.credit_growth += (uint64_t)growth;
-    cp_channel_control(peer, CP_RECORD_CREDIT, lane, &amount, sizeof amount);
+    cp_channel_control_with(peer, CP_RECORD_CREDIT, lane, &amount, sizeof amount, flags);
+}
+
+void cp_channel_return_credit(cp_peer *peer, unsigned lane)
+{
+    return_credit(peer, lane, 0);
+}
+
+void cp_channel_send_credit_along(cp_peer *peer, unsigned lane)
+{
+    if ((peer->port->transport->flags & CP_TRANSPORT_NETWORK) && !peer->obstacles &&
+        peer->until_return[lane] < return_threshold(peer->window[lane]) / 4 * 3)
+        return_credit(peer, lane, CP_MORE);
 }
 
 /* What the sender holds beyond its window. Negative for what it has used and not yet had again. */

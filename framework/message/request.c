@@ -192,6 +192,7 @@ static void start(send_request *request, cp_record record, const cp_am *am)
     stats->sends_fragmented += cp_record_kind_of(request->record) == CP_RECORD_FIRST;
     stats->sends_rendezvous += cp_record_kind_of(request->record) == CP_RECORD_ANNOUNCE;
     cp_channel_charge(peer, request->flow, request->charge);
+    cp_channel_send_credit_along(peer, request->flow->lane);
     cp_channel_submit(peer, request->flow, &request->source, am->flags);
 }
 
