@@ -96,7 +96,7 @@ static __attribute__((noinline)) bool accept_offer(shm_link *link)
         link->lane_mask = geometry->lane_size - 1;
         link->lane_limit = geometry->lane_size;
         link->lane_cleared = ALIGNMENT;
-        link->base.reserve_min = SHM_RESERVE_MIN_NEAR;
+        link->base.gather_min = SHM_GATHER_MIN_NEAR;
         atomic_store_explicit(&link->lane->opens_at, link->ring_end + 1, memory_order_release);
         link->next_laned = link->transport->laned;
         link->transport->laned = link;
@@ -117,7 +117,7 @@ static __attribute__((noinline)) void renew_limit(shm_link *link)
     link->lane_limit = limit;
     const int64_t took = now() - start - (start - before);
     link->far_readings = (uint8_t)(link->far_readings << 1 | (took > FAR_NANOSECONDS));
-    link->base.reserve_min = __builtin_popcount(link->far_readings) > 4 ? SHM_RESERVE_MIN_FAR : SHM_RESERVE_MIN_NEAR;
+    link->base.gather_min = __builtin_popcount(link->far_readings) > 4 ? SHM_GATHER_MIN_FAR : SHM_GATHER_MIN_NEAR;
 }
 
 static inline bool has_room(shm_link *link, size_t size)

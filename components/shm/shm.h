@@ -15,7 +15,7 @@
 enum { SHM_SCORE = 100 };
 
 /* Each copy into a lane waits once for the consumer's core. Below these sizes, building a batch apart costs less. */
-enum { SHM_RESERVE_MIN_NEAR = 3 << 10, SHM_RESERVE_MIN_FAR = 8 << 10 };
+enum { SHM_GATHER_MIN_NEAR = 3 << 10, SHM_GATHER_MIN_FAR = 8 << 10 };
 
 /* clang-format off */
 #define SHM_STATS(X) \
@@ -90,7 +90,7 @@ typedef struct shm_link {
     uint32_t seen_of_peer; /* The low bits of this member's position in the lane from the peer. */
     unsigned frames_since_seen;
     uint8_t far_readings; /* A bit for each of the last readings of the consumer's position: whether it was slow. */
-    bool lane_is_lent; /* The core is building a frame at the tail. */
+    bool lane_is_lent;    /* The core is building a frame at the tail. */
     struct shm_link *next_laned;
 
     uint64_t ring_limit; /* The same for the ring, in slots. */

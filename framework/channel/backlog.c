@@ -224,7 +224,8 @@ cp_status cp_channel_post(cp_peer *peer, cp_record record, const void *header, s
     return CP_OK;
 }
 
-void cp_channel_control_with(cp_peer *peer, cp_record_kind kind, unsigned id, const void *header, size_t header_size, unsigned flags)
+void cp_channel_control_with(cp_peer *peer, cp_record_kind kind, unsigned id, const void *header, size_t header_size,
+                             unsigned flags)
 {
     if (cp_peer_ready(peer) == CP_OK &&
         cp_channel_post(peer, cp_record_make(kind, CP_LANE_EXPRESS, id), header, header_size, NULL, 0, flags) != CP_OK)

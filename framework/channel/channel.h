@@ -249,7 +249,7 @@ CP_HOT_INLINE bool cp_peer_holds(const cp_peer *peer, unsigned flags)
 
 CP_HOT_INLINE bool cp_peer_takes_bulk(const cp_peer *peer, size_t size)
 {
-    return size >= CP_FRAME_MIN && peer->link->reserve_min && size >= peer->link->reserve_min;
+    return size >= CP_FRAME_MIN && size >= peer->link->gather_min && peer->ops->reserve;
 }
 
 /* Copies a record straight into a frame that the component lends, or returns false. */
@@ -284,9 +284,11 @@ cp_status cp_channel_post(cp_peer *peer, cp_record record, const void *header, s
                           size_t size, unsigned flags);
 
 /* Sends a control record. Whatever goes wrong fails the peer. */
-void cp_channel_control_with(cp_peer *peer, cp_record_kind kind, unsigned id, const void *header, size_t header_size, unsigned flags);
+void cp_channel_control_with(cp_peer *peer, cp_record_kind kind, unsigned id, const void *header, size_t header_size,
+                             unsigned flags);
 
-static inline void cp_channel_control(cp_peer *peer, cp_record_kind kind, unsigned id, const void *header, size_t header_size)
+static inline void cp_channel_control(cp_peer *peer, cp_record_kind kind, unsigned id, const void *header,
+                                      size_t header_size)
 {
     cp_channel_control_with(peer, kind, id, header, header_size, 0);
 }

@@ -25,7 +25,8 @@ enum { SMALL_RECORD = 128 };
 /* Held payloads that are copied straight into a component's frame are sent once there are this many bytes of them. */
 enum { BULK_FRAME = 16 << 10 };
 
-/* A batch that fits this is one cache line in a lane. After one that does not, this many more are taken to be larger. */
+/* A batch that fits this is one cache line in a lane. After one that does not, this many more are taken to be larger.
+ */
 enum { BRIEF_BATCH = 56, BATCHES_TAKEN_FOR_LARGE = 64 };
 
 enum { LINE = 64 };
@@ -236,7 +237,8 @@ bool cp_channel_open_frame(cp_peer *peer, size_t span, bool hold)
         size = cp_max(cp_min(envelope_size + BATCH_RECORDS_MIN * span, peer->link->frame_max), peer->link->batch_max);
         hold_frame(peer);
         /* Each write to memory that another core has read waits for that core, so a batch is built apart and goes in
-         * one copy. But what a handler sends is more often one small answer, and a put is often alone with its flush. */
+         * one copy. But what a handler sends is more often one small answer, and a put is often alone with its flush.
+         */
         may_borrow = peer->device->dispatching && span <= SMALL_RECORD;
         if (!may_borrow && expects_brief_batch(peer, span, overflowed) &&
             borrow_frame(peer, envelope_size + BRIEF_BATCH))

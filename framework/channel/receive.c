@@ -32,17 +32,20 @@ void cp_channel_read_records(cp_peer *peer, const char *records, size_t size)
     cp_receiver_fn *const *receivers = peer->port->channel->receivers;
     peer->stats.frames_received++;
     peer->device->frames_moved++;
+    /* Asking again for each record of a run would count the rest of it each time. */
+    cp_record declined = cp_filler(sizeof(cp_record));
     while (size >= sizeof(cp_record)) {
         const cp_record record = cp_record_read(records);
         const size_t span = cp_record_span(record);
         if (CP_UNLIKELY(span > size))
             break;
-        if (2 * span <= size && cp_record_read(records + span) == record) {
+        if (2 * span <= size && cp_record_read(records + span) == record && record != declined) {
             const size_t used = read_run(peer, record, records, size);
             records += used;
             size -= used;
             if (used)
                 continue;
+            declined = record;
         }
         const cp_receipt receipt = receivers[cp_record_kind_of(record)](peer, record, records + sizeof record);
         if (CP_LIKELY(receipt == CP_CONSUMED))

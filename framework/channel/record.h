@@ -149,11 +149,12 @@ static inline cp_record cp_filler(size_t span)
                            span - sizeof(cp_record));
 }
 
-/* Its bytes stay as they are, so it is only for memory that its receiver has seen. */
 static inline void cp_filler_write(char *at, size_t span)
 {
     const cp_record filler = cp_filler(span);
-    memcpy(at, &filler, sizeof filler);
+    /* Not memset, whose masked stores are slow on lines that another core holds. */
+    for (size_t done = 0; done < span; done += sizeof filler)
+        memcpy(at + done, &filler, sizeof filler);
 }
 
 typedef struct cp_envelope {

@@ -163,6 +163,13 @@ static cp_strategy way_to_destination(const cp_am *am, const cp_peer *peer, size
                                                                 : CP_STRATEGY_LONG_IMMEDIATE;
 }
 
+/* A buffer that goes to a neighbour in fragments is free again for the next message while it is still in cache. */
+static bool prefers_fragments(const cp_peer *peer, size_t size)
+{
+    return (peer->port->transport->flags & CP_TRANSPORT_ADDRESSED) && !peer->device->messages->rendezvous_min &&
+           size < 4 * cp_large_min(peer);
+}
+
 /* pbuf_malloc changes where buffers come from, and not the strategy. */
 static bool is_built_on_heap(const cp_parcel *parcel, size_t size)
 {
@@ -246,6 +253,8 @@ static cp_status post_to(outgoing *message, cp_parcel *parcel, int index, unsign
     am.rank = peer->rank;
     am.flags = ((am.flags | parcel->endpoint->implied_flags) & CP_MORE) | CP_POST_ADMITTED |
                (message->buffer.bytes ? CP_POST_CHARGED : 0);
+    if (message->buffer.bytes && !am.destination && prefers_fragments(peer, am.size))
+        am.flags |= CP_POST_AT_ONCE;
     am.completion = message->composer->send_ended;
     am.context = message;
     if (strategy >= CP_STRATEGY_LONG_IMMEDIATE) {

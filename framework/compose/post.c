@@ -110,10 +110,16 @@ cp_status cp_compose_take_for_copy(cp_parcel *parcel, size_t size)
 
 static void pack(char *to, const cp_am *am, size_t size)
 {
+    if (!am->piece_count) {
+        const size_t whole = size / am->size;
+        cp_copy_blocks(to, am->size, am->payload, am->stride, am->size, whole);
+        if (size % am->size)
+            cp_copy(to + whole * am->size, (const char *)am->payload + whole * am->stride, size % am->size);
+        return;
+    }
     for (size_t i = 0; size; i++) {
-        const char *from = am->piece_count ? am->pieces[i].iov_base : (const char *)am->payload + i * am->stride;
-        const size_t part = cp_min(am->piece_count ? am->pieces[i].iov_len : am->size, size);
-        cp_copy(to, from, part);
+        const size_t part = cp_min(am->pieces[i].iov_len, size);
+        cp_copy(to, am->pieces[i].iov_base, part);
         to += part;
         size -= part;
     }

@@ -21,6 +21,26 @@ static cp_binding *new_binding(cp_device *device, void *base, size_t size, bool 
     return binding;
 }
 
+static bool holds(const cp_binding *binding, const void *base, size_t size)
+{
+    return cp_range_fits((uintptr_t)base - (uintptr_t)binding->base, size, binding->size);
+}
+
+bool cp_memory_is_shared(const cp_memory *memory, const void *base, size_t size)
+{
+    for (size_t i = 0; i < memory->shared_count; i++)
+        if (holds(memory->shared[i], base, size))
+            return true;
+    return false;
+}
+
+static void forget_shared(cp_memory *memory, const cp_binding *binding)
+{
+    for (size_t i = 0; i < memory->shared_count; i++)
+        if (memory->shared[i] == binding)
+            memory->shared[i] = memory->shared[--memory->shared_count];
+}
+
 static void destroy(cp_device *device, cp_binding *binding)
 {
     for (int i = 0; i < CP_TRANSPORTS_MAX; i++) {
@@ -29,6 +49,7 @@ static void destroy(cp_device *device, cp_binding *binding)
             opened->ops->window.deregister(opened->transport, binding->registrations[i]);
     }
     if (binding->allocator >= 0) {
+        forget_shared(device->memory, binding);
         const cp_opened *opened = cp_selection_at(device->selection, binding->allocator);
         opened->ops->window.deregister(opened->transport, binding->registrations[binding->allocator]);
     } else if (binding->allocated) {
@@ -96,6 +117,8 @@ cp_binding *cp_binding_allocate(cp_device *device, size_t size)
     }
     binding->base = base;
     binding->allocated = true;
+    if (binding->allocator >= 0 && device->memory->shared_count < CP_SHARED_BINDINGS_MAX)
+        device->memory->shared[device->memory->shared_count++] = binding;
     return binding;
 }
 
@@ -104,8 +127,7 @@ cp_binding *cp_binding_for(cp_device *device, void *base, size_t size, bool cach
     cp_memory *memory = device->memory;
     CP_LIST_EACH (node, &memory->cache) {
         cp_binding *binding = CP_CONTAINER(node, cp_binding, node);
-        if (!(cacheable || binding->allocated) ||
-            !cp_range_fits((uintptr_t)base - (uintptr_t)binding->base, size, binding->size))
+        if (!(cacheable || binding->allocated) || !holds(binding, base, size))
             continue;
         if (binding->users++ == 0) {
             memory->idle_count--;

@@ -43,6 +43,8 @@ typedef struct cp_region_slot {
     uint32_t next_free; /* One more than the index, or 0. */
 } cp_region_slot;
 
+enum { CP_SHARED_BINDINGS_MAX = 64 };
+
 typedef struct cp_memory {
     cp_region_slot *slots;
     uint32_t slot_count, slot_capacity, first_free;
@@ -51,6 +53,9 @@ typedef struct cp_memory {
     bool binds_at_once, caches, withdrawn;
     cp_list cache; /* Least recently used first. */
     size_t idle_count, idle_bytes, idle_bytes_max;
+    /* The first of the bindings that a transport has allocated. */
+    size_t shared_count;
+    const cp_binding *shared[CP_SHARED_BINDINGS_MAX];
 } cp_memory;
 
 enum { CP_SLOT_BITS = 24 };
@@ -101,6 +106,8 @@ static inline char *cp_region_at(const cp_region *region, uint64_t offset, uint6
 
 cp_binding *cp_binding_allocate(cp_device *device, size_t size);
 cp_binding *cp_binding_for(cp_device *device, void *base, size_t size, bool cacheable);
+/* Whether the range is known to lie in memory that a transport has allocated, which peers can map. */
+bool cp_memory_is_shared(const cp_memory *memory, const void *base, size_t size);
 void cp_binding_bind(cp_device *device, cp_binding *binding);
 void cp_binding_release(cp_device *device, cp_binding *binding);
 void cp_bindings_invalidate(cp_device *device, uintptr_t start, size_t size);

@@ -109,6 +109,9 @@ static inline size_t cp_large_min(const cp_peer *peer)
                   messages->eager_max + 1);
 }
 
+/* The same for one payload. A neighbour takes allocated memory in one copy, which beats even a few fragments. */
+bool cp_is_large(const cp_peer *peer, const void *payload, size_t size);
+
 /* The service of that name. */
 cp_census cp_message_census(const void *frame, size_t size);
 

@@ -2,6 +2,7 @@
 #include "message/internal.h"
 
 #include "device/completion.h"
+#include "memory/memory.h"
 
 #include <stdlib.h>
 
@@ -138,9 +139,18 @@ static void retire(cp_source *source, cp_peer *peer, cp_status status)
         release(request, status);
 }
 
-static cp_record_kind choose_way(const cp_peer *peer, size_t size, unsigned flags)
+bool cp_is_large(const cp_peer *peer, const void *payload, size_t size)
 {
-    if ((flags & CP_POST_RENDEZVOUS) || (size >= cp_large_min(peer) && !(flags & CP_POST_AT_ONCE)))
+    const cp_messages *messages = peer->device->messages;
+    return size >= cp_large_min(peer) ||
+           ((peer->port->transport->flags & CP_TRANSPORT_ADDRESSED) && !messages->rendezvous_min &&
+            size > cp_max(messages->eager_max, peer->fragment_max) &&
+            cp_memory_is_shared(peer->device->memory, payload, size));
+}
+
+static cp_record_kind choose_way(const cp_peer *peer, const void *payload, size_t size, unsigned flags)
+{
+    if ((flags & CP_POST_RENDEZVOUS) || (!(flags & CP_POST_AT_ONCE) && cp_is_large(peer, payload, size)))
         return CP_RECORD_ANNOUNCE;
     return size > peer->fragment_max ? CP_RECORD_FIRST : CP_RECORD_MESSAGE;
 }
@@ -167,7 +177,7 @@ static void start(send_request *request, cp_record record, const cp_am *am)
 {
     cp_peer *peer = request->peer;
     cp_stats *stats = &peer->device->stats;
-    const cp_record_kind way = choose_way(peer, am->size, am->flags);
+    const cp_record_kind way = choose_way(peer, request->copy ? request->copy : am->payload, am->size, am->flags);
     request->source = (cp_source){.emit = emit, .retire = retire};
     request->loan = (cp_loan){.returned.run = loan_returned, .holders = 2};
     request->charge = sizeof *request + (request->copy || (am->flags & CP_POST_CHARGED) ? am->size : 0);

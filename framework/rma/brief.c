@@ -60,9 +60,9 @@ bool cp_brief_fetch_post(const cp_rma *rma)
     cp_access_header header = cp_access_header_of(rma);
     if (only_reads)
         header.extra = rma->size;
-    return rma->size <= CP_BUFFERED_FETCH_MAX && fetch(rma->remote->target, cp_access_id_of(rma), &header,
-                                                       only_reads ? NULL : rma->source, rma->result, rma->size,
-                                                       rma->flags);
+    return rma->size <= CP_BUFFERED_FETCH_MAX &&
+           fetch(rma->remote->target, cp_access_id_of(rma), &header, only_reads ? NULL : rma->source, rma->result,
+                 rma->size, rma->flags);
 }
 
 static void end_oldest(cp_target *target)

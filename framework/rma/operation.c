@@ -193,9 +193,8 @@ static bool emit_blocks(cp_rma_operation *operation, cp_peer *peer, size_t first
     memset(room + cp_record_span(record) - 8, 0, 8);
     cp_record_write(room, record, &header, sizeof header, NULL, 0);
     if (carried) {
-        for (size_t block = 0; block < count; block++)
-            cp_copy(room + sizeof record + sizeof header + block * rma->size,
-                    (const char *)rma->source + (first + block) * rma->local_stride, rma->size);
+        cp_copy_blocks(room + sizeof record + sizeof header, rma->size,
+                       (const char *)rma->source + first * rma->local_stride, rma->local_stride, rma->size, count);
     } else {
         peer->credit[CP_LANE_ONE_SIDED] -= (int64_t)size;
         expect_answers(operation, &operation->target->awaiting_answers, &operation->buffers);

@@ -128,7 +128,7 @@ static bool may_go_ahead(const cp_peer *peer, unsigned lane, size_t size)
 static bool offer_and_announce(offer *offered, cp_record record, unsigned flags)
 {
     cp_peer *peer = offered->peer;
-    if (offered->header.size < cp_large_min(peer) || peer->obstacles ||
+    if (!cp_is_large(peer, offered->payload, offered->header.size) || peer->obstacles ||
         !cp_channel_put(peer, cp_record_lane(record), cp_record_with_id(record, CP_TAG_OFFER_ANNOUNCED),
                         &offered->header, sizeof offered->header, NULL, 0, CP_MORE))
         return false;
@@ -338,7 +338,8 @@ cp_status cp_tag_send(cp_endpoint *endpoint, int rank, uint64_t tag, const void 
         (unsigned)rank < (unsigned)endpoint->device->size && tag != CP_ANY_TAG && payload &&
         size <= endpoint->eager_max) {
         cp_peer *peer = endpoint->peers[rank];
-        if (CP_LIKELY(peer && cp_channel_can_append(peer, sizeof tag, size) && put_whole(endpoint, peer, endpoint->index, 0, tag, payload, sizeof(uint64_t), CP_MORE)))
+        if (CP_LIKELY(peer && cp_channel_can_append(peer, sizeof tag, size) &&
+                      put_whole(endpoint, peer, endpoint->index, 0, tag, payload, sizeof(uint64_t), CP_MORE)))
             return CP_OK;
     }
     return send_any(endpoint, rank, tag, payload, size, flags);

@@ -27,6 +27,9 @@ static inline size_t cp_align8(size_t size)
     return (size + 7) & ~(size_t)7;
 }
 
+/* `count` blocks of `size` bytes, whose starts are a stride apart on each side. */
+void cp_copy_blocks(void *to, size_t to_stride, const void *from, size_t from_stride, size_t size, size_t count);
+
 /* memcpy that takes NULL with size 0, and copies up to 16 bytes without a call. */
 CP_HOT_INLINE void cp_copy(void *to, const void *from, size_t size)
 {

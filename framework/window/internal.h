@@ -120,9 +120,9 @@ static inline cp_status cp_window_leave(cp_window *window, cp_status status)
 
 /* Runs the expression under the device's lock, as a call that may block, and returns its result. */
 #define CP_WINDOW_RETURN_BLOCKING(window, expression) CP_WINDOW_RETURN_BLOCKING_AS(__func__, window, expression)
-#define CP_WINDOW_RETURN_BLOCKING_AS(call, window, expression)                                                                  \
+#define CP_WINDOW_RETURN_BLOCKING_AS(call, window, expression)                                                         \
     do {                                                                                                               \
-        const cp_status entered = CP_LIKELY(window) ? cp_device_enter_to_block((window)->device, call)             \
+        const cp_status entered = CP_LIKELY(window) ? cp_device_enter_to_block((window)->device, call)                 \
                                                     : cp_fail(CP_ERR_ARGUMENT, "the window is NULL");                  \
         return entered == CP_OK && (window) ? cp_window_leave(window, expression) : cp_window_raise(window, entered);  \
     } while (0)
