@@ -50,13 +50,13 @@ void ucx_report_broken_links(ucx_transport *self)
     }
 }
 
-/* On tcp a system call costs more than copying 8 KiB, and a rendezvous more than framing 256 KiB. */
+/* On tcp a system call costs more than copying 16 KiB into a batch, and a rendezvous more than framing 256 KiB. */
 static cp_link advice_for(const ucx_transport *self)
 {
     const bool tcp = self->base.score == UCX_SCORE_TCP;
     return (cp_link){.frame_max = self->frame_max,
                      .batch_max = self->frame_max,
-                     .gather_min = tcp ? 16 << 10 : 4 << 10,
+                     .gather_min = tcp ? 32 << 10 : 4 << 10,
                      .rendezvous_min = tcp ? 512 << 10 : 64 << 10};
 }
 

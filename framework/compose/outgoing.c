@@ -166,8 +166,7 @@ static cp_strategy way_to_destination(const cp_am *am, const cp_peer *peer, size
 /* A buffer that goes to a neighbour in fragments is free again for the next message while it is still in cache. */
 static bool prefers_fragments(const cp_peer *peer, size_t size)
 {
-    return (peer->port->transport->flags & CP_TRANSPORT_ADDRESSED) && !peer->device->messages->rendezvous_min &&
-           size < 4 * cp_large_min(peer);
+    return !peer->device->messages->rendezvous_min && size < cp_reluctant_rendezvous_min(peer);
 }
 
 /* pbuf_malloc changes where buffers come from, and not the strategy. */

@@ -26,6 +26,7 @@ cp_status cp_device_create(const cp_device_options *options, cp_params *params, 
     device->logger = (cp_logger){.level = (cp_log_level)cp_param_number(params, "log_level"), .rank = rank};
     device->uid = atomic_fetch_add(&last_uid, 1) + 1;
     device->user_context = options->user_context;
+    device->crowded = crowded;
     device->spin_time = crowded ? 0 : cp_param_number(params, "wait_spin");
     device->yield_time = cp_param_number(params, "wait_yield");
     device->stall_time = cp_param_number(params, "stall_report");

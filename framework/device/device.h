@@ -33,6 +33,7 @@ struct cp_device {
     bool shared;      /* Takes the lock. */
     bool dispatching; /* Inside cp_device_poll. */
     bool repolling;   /* Inside cp_progress, past its first poll. */
+    bool crowded;     /* The host has more ranks than cores. */
     int rank, size;
     unsigned nesting; /* Calls entered by the lock's holder, beyond the first. */
     cp_lock lock;

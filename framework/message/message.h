@@ -101,12 +101,18 @@ static inline cp_status cp_endpoint_check_index(int index)
     return CP_OK;
 }
 
+/* A link's rendezvous_min where a transfer between neighbours gains little, as when they take turns on a core. */
+static inline size_t cp_reluctant_rendezvous_min(const cp_peer *peer)
+{
+    return peer->link->rendezvous_min * (peer->port->transport->flags & CP_TRANSPORT_ADDRESSED ? 4 : 1);
+}
+
 /* From this size a payload is worth asking for first. */
 static inline size_t cp_large_min(const cp_peer *peer)
 {
     const cp_messages *messages = peer->device->messages;
-    return cp_max(messages->rendezvous_min ? messages->rendezvous_min : peer->link->rendezvous_min,
-                  messages->eager_max + 1);
+    const size_t advised = peer->device->crowded ? cp_reluctant_rendezvous_min(peer) : peer->link->rendezvous_min;
+    return cp_max(messages->rendezvous_min ? messages->rendezvous_min : advised, messages->eager_max + 1);
 }
 
 /* The same for one payload. A neighbour takes allocated memory in one copy, which beats even a few fragments. */

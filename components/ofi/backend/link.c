@@ -16,7 +16,7 @@ static cp_link advice_for(const ofi_transport *self)
     return (cp_link){
         .frame_max = self->frame_max,
         .batch_max = self->frame_max,
-        .gather_min = gathers ? 16 << 10 : SIZE_MAX,
+        .gather_min = gathers ? 32 << 10 : SIZE_MAX,
         .rendezvous_min = rendezvous_min[self->family],
     };
 }

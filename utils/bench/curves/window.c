@@ -33,6 +33,7 @@ static void post_strided(int rank, uint64_t displacement, int count)
     const bool gets = sweep_has(SWEEP_GET);
     const cp_rma rma = {CP_STRUCT(cp_rma),
                         .kind = gets ? CP_GET : CP_PUT,
+                        .flags = CP_MORE,
                         .source = gets ? NULL : sweep.out,
                         .result = gets ? sweep.in : NULL,
                         .size = SWEEP_BLOCK,
