@@ -189,15 +189,11 @@ static CP_NOINLINE cp_status post_in_general(cp_endpoint *endpoint, const cp_am 
     return status == CP_OK ? check_and_post(&parcel) : status;
 }
 
-/* What cp_message_check asks, without the words. */
 CP_HOT_INLINE bool is_good(const cp_endpoint *endpoint, const cp_am *am)
 {
     const cp_device *device = endpoint ? endpoint->device : NULL;
     return device && am && am->struct_size == sizeof *am && (unsigned)am->rank < (unsigned)device->size &&
-           (unsigned)am->endpoint < CP_ENDPOINTS_MAX && am->handler < CP_HANDLERS &&
-           am->priority < device->messages->priorities && am->header_size <= CP_HEADER_MAX &&
-           (am->header || !am->header_size) && (am->payload || !am->size) &&
-           (!am->completion || am->completion->device == device);
+           !cp_message_flaw(device, am, false);
 }
 
 /* The short way makes no copy of the structure. A load that spans two of the caller's fresh stores has to wait for

@@ -38,13 +38,18 @@ struct cp_completion {
     };
 };
 
-/* CP_ERR_ARGUMENT unless a post on this device may have that completion, or NULL, with those flags. */
+/* Whether a post on this device may have that completion, or NULL, with those flags. */
+static inline bool cp_completion_suits(const cp_device *device, const cp_completion *completion, unsigned flags)
+{
+    return completion ? completion->device == device : !(flags & CP_SIGNAL);
+}
+
 static inline cp_status cp_completion_check(const cp_device *device, const cp_completion *completion, unsigned flags)
 {
-    if (!completion)
-        return flags & CP_SIGNAL ? cp_fail(CP_ERR_ARGUMENT, "CP_SIGNAL needs a completion") : CP_OK;
-    return completion->device == device ? CP_OK
-                                        : cp_fail(CP_ERR_ARGUMENT, "the completion was made for another device");
+    if (cp_completion_suits(device, completion, flags))
+        return CP_OK;
+    return cp_fail(CP_ERR_ARGUMENT, "%s",
+                   completion ? "the completion was made for another device" : "CP_SIGNAL needs a completion");
 }
 
 /* Makes room for one more event than are expected. */

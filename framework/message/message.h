@@ -3,6 +3,7 @@
 #define CP_MESSAGE_MESSAGE_H
 
 #include "channel/channel.h"
+#include "device/completion.h"
 
 #define CP_HANDLERS 65536
 
@@ -156,7 +157,41 @@ bool cp_messages_is_out_of_patience(cp_messages *messages);
 /* Notes the first message that was dropped, for the error that close returns. */
 void cp_messages_note_dropped(cp_messages *messages, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+enum { CP_MESSAGE_FLAGS = CP_MORE | CP_TRY | CP_SIGNAL | CP_UNORDERED };
+
+typedef enum cp_flaw {
+    CP_FLAW_NONE,
+    CP_FLAW_ENDPOINT,
+    CP_FLAW_COMPLETION,
+    CP_FLAW_HANDLER,
+    CP_FLAW_FLAGS,
+    CP_FLAW_PRIORITY,
+    CP_FLAW_HEADER_SIZE,
+    CP_FLAW_NULL,
+    CP_FLAW_SIZE
+} cp_flaw;
+
 /* Checks the fields of `am` up to `context`, but for its rank. Header and payload may be NULL if `is_lent`. */
+CP_HOT_INLINE cp_flaw cp_message_flaw(const cp_device *device, const cp_am *am, bool is_lent)
+{
+    if ((unsigned)am->endpoint >= CP_ENDPOINTS_MAX)
+        return CP_FLAW_ENDPOINT;
+    if (!cp_completion_suits(device, am->completion ? am->completion : am->remote_completion, am->flags))
+        return CP_FLAW_COMPLETION;
+    if (am->handler >= CP_HANDLERS)
+        return CP_FLAW_HANDLER;
+    if (am->flags & ~(unsigned)CP_MESSAGE_FLAGS)
+        return CP_FLAW_FLAGS;
+    if (am->priority >= device->messages->priorities)
+        return CP_FLAW_PRIORITY;
+    if (am->header_size > CP_HEADER_MAX)
+        return CP_FLAW_HEADER_SIZE;
+    if (!is_lent && ((am->header_size && !am->header) || (am->size && !am->payload)))
+        return CP_FLAW_NULL;
+    return am->size > PTRDIFF_MAX ? CP_FLAW_SIZE : CP_FLAW_NONE;
+}
+
+/* The same as a status, with its words. */
 cp_status cp_message_check(const cp_device *device, const cp_am *am, bool is_lent);
 
 static inline bool cp_is_expedited(const cp_messages *messages, const cp_am *am)

@@ -3,8 +3,6 @@
 
 #include "device/completion.h"
 
-enum { KNOWN_FLAGS = CP_MORE | CP_TRY | CP_SIGNAL | CP_UNORDERED };
-
 cp_status cp_message_post(cp_endpoint *endpoint, const cp_am *am, unsigned lane)
 {
     cp_device *device = endpoint->device;
@@ -32,24 +30,28 @@ unsigned cp_message_lane(const cp_messages *messages, const cp_am *am)
 
 cp_status cp_message_check(const cp_device *device, const cp_am *am, bool is_lent)
 {
-    if (cp_endpoint_check_index(am->endpoint) != CP_OK)
-        return CP_ERR_ARGUMENT;
-    if (cp_completion_check(device, am->completion ? am->completion : am->remote_completion, am->flags) != CP_OK)
-        return CP_ERR_ARGUMENT;
-    if (am->handler >= CP_HANDLERS)
+    switch (cp_message_flaw(device, am, is_lent)) {
+    case CP_FLAW_NONE:
+        break;
+    case CP_FLAW_ENDPOINT:
+        return cp_endpoint_check_index(am->endpoint);
+    case CP_FLAW_COMPLETION:
+        return cp_completion_check(device, am->completion ? am->completion : am->remote_completion, am->flags);
+    case CP_FLAW_HANDLER:
         return cp_fail(CP_ERR_ARGUMENT, "handler id %u is above %d", am->handler, CP_HANDLERS - 1);
-    if (am->flags & ~(unsigned)KNOWN_FLAGS)
-        return cp_fail(CP_ERR_ARGUMENT, "unknown flags 0x%x", am->flags & ~(unsigned)KNOWN_FLAGS);
-    if (am->priority >= device->messages->priorities)
+    case CP_FLAW_FLAGS:
+        return cp_fail(CP_ERR_ARGUMENT, "unknown flags 0x%x", am->flags & ~(unsigned)CP_MESSAGE_FLAGS);
+    case CP_FLAW_PRIORITY:
         return cp_fail(CP_ERR_ARGUMENT, "priority %u is not below num_priorities, which is %u", am->priority,
                        device->messages->priorities);
-    if (am->header_size > CP_HEADER_MAX)
+    case CP_FLAW_HEADER_SIZE:
         return cp_fail(CP_ERR_ARGUMENT, "a header of %zu bytes is above the limit of %d", am->header_size,
                        CP_HEADER_MAX);
-    if (!is_lent && ((am->header_size && !am->header) || (am->size && !am->payload)))
+    case CP_FLAW_NULL:
         return cp_fail(CP_ERR_ARGUMENT, "a header or payload is NULL but has a size");
-    if (am->size > PTRDIFF_MAX)
+    case CP_FLAW_SIZE:
         return cp_fail(CP_ERR_ARGUMENT, "a payload of %zu bytes is larger than any object", am->size);
+    }
     return CP_OK;
 }
 

@@ -230,18 +230,24 @@ static cp_status post_checked(cp_endpoint *endpoint, const cp_tagged *tagged)
     return status;
 }
 
+/* The fields that the two have in common. */
+CP_HOT_INLINE cp_am as_message(const cp_tagged *tagged)
+{
+    return (cp_am){.endpoint = tagged->endpoint,
+                   .flags = tagged->flags,
+                   .priority = tagged->priority,
+                   .payload = tagged->payload,
+                   .size = tagged->size,
+                   .completion = tagged->completion};
+}
+
 static cp_status check(const cp_device *device, const cp_tagged *tagged)
 {
     if (tagged->tag == CP_ANY_TAG)
         return cp_fail(CP_ERR_ARGUMENT, "CP_ANY_TAG is not a tag to send");
     if (tagged->flags & CP_UNORDERED)
         return cp_fail(CP_ERR_ARGUMENT, "a tagged message does not take CP_UNORDERED");
-    const cp_am am = {.endpoint = tagged->endpoint,
-                      .flags = tagged->flags,
-                      .priority = tagged->priority,
-                      .payload = tagged->payload,
-                      .size = tagged->size,
-                      .completion = tagged->completion};
+    const cp_am am = as_message(tagged);
     const cp_status status = cp_device_check_rank(device, tagged->rank);
     return status == CP_OK ? cp_message_check(device, &am, false) : status;
 }
@@ -309,10 +315,11 @@ static CP_NOINLINE cp_status read_and_post(cp_endpoint *endpoint, const cp_tagge
 cp_status cp_tag_post(cp_endpoint *endpoint, const cp_tagged *tagged)
 {
     const cp_device *device = endpoint ? endpoint->device : NULL;
-    if (CP_LIKELY(device && tagged && tagged->struct_size == sizeof *tagged &&
-                  (unsigned)tagged->endpoint < CP_ENDPOINTS_MAX && tagged->priority < device->messages->priorities &&
-                  (!tagged->completion || tagged->completion->device == device) && put_at_once(endpoint, tagged)))
-        return CP_OK;
+    if (CP_LIKELY(device && tagged && tagged->struct_size == sizeof *tagged)) {
+        const cp_am am = as_message(tagged);
+        if (CP_LIKELY(!cp_message_flaw(device, &am, false) && put_at_once(endpoint, tagged)))
+            return CP_OK;
+    }
     return read_and_post(endpoint, tagged);
 }
 
