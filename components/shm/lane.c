@@ -155,7 +155,7 @@ static inline __attribute__((always_inline)) void publish(shm_link *link, size_t
     atomic_store_explicit(mark_at(lane, mask, link->lane_tail), (uint64_t)link->seen_of_peer << 32 | kind | size,
                           memory_order_release);
     link->lane_tail = end;
-    if ((++link->frames_since_seen > 2 || size > SMALL_FRAME) && size <= FETCHED_FRAME) {
+    if ((++link->frames_since_seen > 2 || SHM_UNLIKELY(size > SMALL_FRAME)) && size <= FETCHED_FRAME) {
         const uint64_t from = shm_round_up(end + (size > SMALL_FRAME ? LINE : CONSUMERS_LEAD), LINE);
         for (uint64_t at = from; at < shm_min(from + size, link->lane_limit); at += LINE)
             prefetch_to_write(mark_at(lane, mask, at));
@@ -223,7 +223,7 @@ bool shm_lanes_have_work(shm_transport *transport)
 /* Asks for all lines of a batch at once. What follows one is left alone, since its producer is about to write there. */
 static inline void read_ahead(const char *frame, size_t size, const void *next_mark, const void *later_mark)
 {
-    if (size > SMALL_FRAME && size <= FETCHED_FRAME) {
+    if (SHM_UNLIKELY(size > SMALL_FRAME) && size <= FETCHED_FRAME) {
         for (size_t at = LINE - MARK_SIZE; at < size; at += LINE)
             __builtin_prefetch(frame + at);
         return;
