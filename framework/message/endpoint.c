@@ -16,6 +16,7 @@ static cp_status open_endpoint(cp_messages *messages, unsigned index)
     endpoint->device = messages->device;
     endpoint->peers = messages->device->channel->peers;
     endpoint->index = index;
+    endpoint->plain_record = cp_message_record(endpoint, endpoint->index, 0, CP_LANE_USER);
     endpoint->short_limit = messages->has_progress_lane ? 0 : messages->unrequested_max + 1;
     endpoint->eager_max = messages->eager_max;
     messages->endpoints[index] = endpoint;

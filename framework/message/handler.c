@@ -46,26 +46,55 @@ cp_receipt cp_message_receive(cp_peer *peer, cp_record record, const char *body)
     return cp_stream_receive(peer, record, body);
 }
 
+/* These two stop at a handler of the other kind, since a handler may change its own registration. */
+CP_HOT_INLINE size_t run_in_frame(cp_messages *messages, const cp_handler *handler, cp_message *message,
+                                  cp_record record, const char *body, size_t count)
+{
+    size_t done = 0;
+    messages->delivery = (cp_delivery){message, record, true, NULL};
+    for (; done < count && handler->function && !handler->place; done++, body += cp_record_span(record)) {
+        message->header = body;
+        message->payload = body + cp_record_payload_offset(record);
+        cp_handler_run(messages, handler->function, handler->arg, message, record);
+    }
+    messages->delivery.message = NULL;
+    return done;
+}
+
+CP_HOT_INLINE size_t run_placed(cp_messages *messages, const cp_handler *registered, cp_message *message,
+                                cp_record record, const char *body, size_t count)
+{
+    const size_t size = cp_record_size(record);
+    size_t done = 0;
+    messages->delivery = (cp_delivery){NULL, record, true, NULL};
+    for (; done < count && registered->function && registered->place; done++, body += cp_record_span(record)) {
+        const cp_handler handler = *registered;
+        const char *payload = body + cp_record_payload_offset(record);
+        message->header = body;
+        message->payload = NULL;
+        void *buffer = CP_LIKELY(size) ? handler.place(message, handler.arg) : NULL;
+        if (CP_LIKELY(buffer))
+            cp_copy(buffer, payload, size);
+        message->payload = buffer ? buffer : payload;
+        messages->delivery.in_frame = !buffer;
+        messages->delivery.message = message;
+        cp_handler_run(messages, handler.function, handler.arg, message, record);
+        messages->delivery.message = NULL;
+    }
+    return done;
+}
+
 size_t cp_message_receive_run(cp_peer *peer, cp_record record, const char *body, size_t count)
 {
     cp_messages *messages = peer->device->messages;
     const cp_handler *handler = cp_handler_of(messages, record);
-    if (peer->streams.first || !handler)
+    if (peer->streams.first || !handler || !cp_is_counted(record))
         return 0;
-    const size_t span = cp_record_span(record);
-    const size_t payload_offset = cp_record_payload_offset(record);
     cp_message message = cp_message_of(messages, peer, record);
     message.header_size = cp_record_header_size(record);
     message.size = cp_record_size(record);
-    size_t done = 0;
-    messages->delivery = (cp_delivery){&message, record, true, NULL};
-    /* A handler may change its own registration. */
-    for (; done < count && handler->function && !handler->place; done++, body += span) {
-        message.header = body;
-        message.payload = body + payload_offset;
-        cp_handler_run(messages, handler->function, handler->arg, &message, record);
-    }
-    messages->delivery.message = NULL;
+    const size_t done = handler->place ? run_placed(messages, handler, &message, record, body, count)
+                                       : run_in_frame(messages, handler, &message, record, body, count);
     peer->stats.messages_handled += done;
     peer->stats.bytes_handled += done * cp_record_size(record);
     return done;

@@ -103,7 +103,7 @@ static CP_NOINLINE cp_status send_in_general(cp_endpoint *endpoint, int rank, un
 CP_HOT_INLINE bool put_at_once(cp_endpoint *endpoint, cp_peer *peer, unsigned handler, const void *payload, size_t size,
                                unsigned flags)
 {
-    const cp_record record = cp_message_record(endpoint, endpoint->index, handler, CP_LANE_USER);
+    const cp_record record = endpoint->plain_record | cp_record_with_id(0, handler);
     if (CP_UNLIKELY(!cp_channel_put(peer, CP_LANE_USER, record, NULL, 0, payload, size, flags)))
         return false;
     cp_count_sent(peer, size);
@@ -154,8 +154,8 @@ cp_status cp_am_send(cp_endpoint *endpoint, int rank, unsigned handler, const vo
     if (flags == CP_MORE && (size == 8 || size == 16)) {
         if (device->shared)
             return add_under_lock(endpoint, rank, handler, payload, size);
-        if (CP_LIKELY(size == 8 ? add_to_batch(endpoint, rank, handler, payload, 8)
-                                : add_to_batch(endpoint, rank, handler, payload, 16)))
+        if (CP_LIKELY(CP_LIKELY(size == 8) ? add_to_batch(endpoint, rank, handler, payload, 8)
+                                           : add_to_batch(endpoint, rank, handler, payload, 16)))
             return CP_OK;
     }
     return send_small(endpoint, rank, handler, payload, size, flags);
