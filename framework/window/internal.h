@@ -16,6 +16,7 @@
 typedef struct cp_signals {
     _Atomic uint64_t fences, posts, completes, knocks;
     atomic_bool is_visiting;
+    atomic_bool is_given_up; /* The owner has settled with that member, and serves it no more. */
 } cp_signals;
 
 typedef struct cp_control {

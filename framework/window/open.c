@@ -22,8 +22,11 @@ static void peer_settled(cp_peer *peer)
     CP_CHAIN_EACH (member, peer->device->windows) {
         cp_window *window = CP_CONTAINER(member, cp_window, chain);
         cp_proxies_forget_peer(window, peer);
-        if (window->control && !peer->device->memory->withdrawn && !peer->device->channel->closing)
-            cp_claims_settle(&window->control->lock, peer->rank, peer->device);
+        const int failed = cp_group_member(window->group, peer->rank);
+        if (failed < 0 || !window->control || peer->device->memory->withdrawn || peer->device->channel->closing)
+            continue;
+        atomic_store(&window->control->from[failed].is_given_up, true);
+        cp_claims_settle(&window->control->lock, peer->rank, peer->device);
     }
 }
 

@@ -78,13 +78,22 @@ static void leave_seat(cp_window *window, const cp_window_target *target)
     cp_claims_wake(target->lock, target->seat, window->device);
 }
 
+/* The owner settles with a rank once. Either it sees this seat then, or this rank sees that it has come too late. */
+static CP_NOINLINE void take_seat(const cp_window *window, cp_window_target *target)
+{
+    const cp_control *control = CP_CONTAINER(target->lock, cp_control, lock);
+    target->seat = cp_claims_take_seat(target->lock, window->device->rank, !target->mapped);
+    if (!target->seat)
+        target->lock = NULL;
+    else if (atomic_load(&control->from[window->group->member].is_given_up))
+        cp_claims_settle(target->lock, window->device->rank, window->device);
+}
+
 static cp_status acquire(cp_window *window, cp_window_target *target, cp_lock_mode mode, bool may_join)
 {
     cp_device *device = window->device;
-    if (CP_UNLIKELY(target->lock && !target->seat)) {
-        target->seat = cp_claims_take_seat(target->lock, device->rank, !target->mapped);
-        target->lock = target->seat ? target->lock : NULL;
-    }
+    if (CP_UNLIKELY(target->lock && !target->seat))
+        take_seat(window, target);
     lock_wait wait = {window, target, 0};
     target->lock_state = CP_LOCKING;
     target->grant = CP_RETRY;

@@ -21,6 +21,7 @@ check_PROGRAMS += %D%/moments
 check_PROGRAMS += %D%/remains
 %C%_remains_SOURCES = %D%/remains.c test/conformance/window/common.c
 %C%_remains_LDADD = $(FAULT_LIBS)
+%C%_remains_LDFLAGS = -export-dynamic
 check_PROGRAMS += %D%/silence
 %C%_silence_LDADD = $(FAULT_LIBS)
 check_PROGRAMS += %D%/streams

@@ -31,7 +31,7 @@ tap_case streams_end passive native_get native_put
 tap_case streams_end shm board board board new_board new_board new_board
 tap_case streams_end shm staged mapped
 tap_case streams_end staging staged
-for scene in half_written_slot unwanted_payload unserved_put_of_a_{writer,reader}; do
+for scene in half_written_slot unwanted_payload unserved_put_of_a_{writer,reader} lock_of_a_rank_given_up; do
     tap_case is_survived shm remains "$scene"
 done
 tap_done

@@ -3,9 +3,11 @@
 #include "../conformance/window/common.h"
 #include "death.h"
 
+#include <commparams/tag.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -123,11 +125,8 @@ static void unwanted_payload(void)
     await_despite_failure(&failures, 1);
 }
 
-/* The victim holds a lock on rank 0, which has yet to serve its put when rank 1 has heard of the death and asks for
- * the lock. The window lies in the board, where rank 1 sees what has been served. */
-static void unserved_put(cp_lock_mode mode)
+static cp_window *open_window_in_the_board(void)
 {
-    const uint64_t damage = 1, repair = 2;
     cp_window *window;
     open_board();
     open_connected_device(NULL);
@@ -135,6 +134,15 @@ static void unserved_put(cp_lock_mode mode)
     const cp_window_options options = {CP_STRUCT(cp_window_options), .flavor = CP_WINDOW_CREATE,
                                        .base = (void *)&board->step[here.rank], .size = WORD};
     CHECK_OK(cp_window_open(cp_device_group(here.device), &options, &window));
+    return window;
+}
+
+/* The victim holds a lock on rank 0, which has yet to serve its put when rank 1 has heard of the death and asks for
+ * the lock. The window lies in the board, where rank 1 sees what has been served. */
+static void unserved_put(cp_lock_mode mode)
+{
+    const uint64_t damage = 1, repair = 2;
+    cp_window *window = open_window_in_the_board();
     let_go_last(VICTIM);
     if (here.rank == VICTIM) {
         CHECK_STATUS(cp_window_lock(window, 0, mode, 0), CP_OK);
@@ -158,6 +166,42 @@ static void unserved_put(cp_lock_mode mode)
     CHECK_EQUAL(board->step[0], repair);
 }
 
+static bool refuses_memory_once;
+
+/* Stands in for the C library's function in all of the process. */
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+__attribute__((visibility("default"))) void *aligned_alloc(size_t alignment, size_t size)
+{
+    void *memory = NULL;
+    const bool refuses = refuses_memory_once;
+    refuses_memory_once = false;
+    return !refuses && posix_memalign(&memory, alignment, size) == 0 ? memory : NULL;
+}
+
+/* Rank 0 gives the victim up, having no memory for its message. Only then does that take its first lock there. */
+static void lock_of_a_rank_given_up(void)
+{
+    cp_window *window = open_window_in_the_board();
+    let_go_last(VICTIM);
+    if (here.rank == VICTIM) {
+        note_fault();
+        CHECK_OK(cp_tag_send(here.endpoint, 0, DATA, NULL, 0, 0));
+        compute_until(&board->turn, 1);
+        CHECK_STATUS(cp_window_lock(window, 0, CP_LOCK_EXCLUSIVE, 0), CP_OK);
+        die_now();
+    }
+    refuses_memory_once = here.rank == 0;
+    await_despite_failure(&failures, 1);
+    if (here.rank == 0) {
+        board->turn = 1;
+        await_board(&board->done, 1);
+    } else {
+        CHECK_STATUS(cp_window_lock(window, 0, CP_LOCK_EXCLUSIVE, 0), CP_ABANDONED);
+        CHECK_OK(cp_window_unlock(window, 0));
+        board->done = 1;
+    }
+}
+
 int main(int argc, char **argv)
 {
     CHECK_EQUAL(argc, 2);
@@ -170,6 +214,8 @@ int main(int argc, char **argv)
         unserved_put(CP_LOCK_EXCLUSIVE);
     } else if (strcmp(argv[1], "unserved_put_of_a_reader") == 0) {
         unserved_put(CP_LOCK_SHARED);
+    } else if (strcmp(argv[1], "lock_of_a_rank_given_up") == 0) {
+        lock_of_a_rank_given_up();
     } else {
         CHECK_TEXT(argv[1], "forked_child");
         forked_child();
