@@ -249,7 +249,8 @@ CP_HOT_INLINE bool cp_peer_holds(const cp_peer *peer, unsigned flags)
 
 CP_HOT_INLINE bool cp_peer_takes_bulk(const cp_peer *peer, size_t size)
 {
-    return size >= CP_FRAME_MIN && size >= peer->link->gather_min && peer->ops->reserve;
+    return size >= CP_FRAME_MIN && size >= peer->link->gather_min &&
+           (peer->port->transport->flags & CP_TRANSPORT_ADDRESSED);
 }
 
 /* Copies a record straight into a frame that the component lends, or returns false. */

@@ -269,9 +269,11 @@ bool cp_channel_put_bulk(cp_peer *peer, cp_record record, const void *header, co
     /* A copy is fastest between places that lie alike in a line. */
     const uintptr_t unfilled = (uintptr_t)peer->cursor + sizeof record + cp_record_payload_offset(record);
     const size_t gap = ((uintptr_t)payload - unfilled) & (LINE - 8);
+    /* Filler and padding keep their old bytes. The receiver can read those anyway, and each store waits for its core. */
     if (gap)
-        cp_filler_write(peer->cursor, gap);
-    cp_record_write(peer->cursor + gap, record, header, cp_record_header_size(record), payload, size);
+        cp_record_write(peer->cursor, cp_filler(gap), NULL, 0, NULL, 0);
+    cp_record_write(peer->cursor + gap, record, header, cp_record_header_size(record), NULL, 0);
+    memcpy(peer->cursor + gap + sizeof record + cp_record_payload_offset(record), payload, size);
     peer->cursor += gap + span;
     peer->credit[lane] -= (int64_t)(span + CP_RECORD_CHARGE);
     if (!hold || !cp_channel_has_room(peer, filled_span))

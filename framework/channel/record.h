@@ -149,14 +149,6 @@ static inline cp_record cp_filler(size_t span)
                            span - sizeof(cp_record));
 }
 
-static inline void cp_filler_write(char *at, size_t span)
-{
-    const cp_record filler = cp_filler(span);
-    /* Not memset, whose masked stores are slow on lines that another core holds. */
-    for (size_t done = 0; done < span; done += sizeof filler)
-        memcpy(at + done, &filler, sizeof filler);
-}
-
 typedef struct cp_envelope {
     uint32_t checksum; /* CRC32C of the rest of the frame. */
     uint32_t source;

@@ -122,7 +122,8 @@ enum {
     /* A rank's death can crash the target of its put or get, so only rma_mode=native uses them. */
     CP_TRANSPORT_FRAGILE_ACCESS = 1 << 6,
     /* put and get need no attachment and no progress at the target: `offset` is an address of the peer's. They finish
-     * within the call, or return an error. */
+     * within the call, or return an error. What `reserve` lends holds nothing that the peer may not see, and a payload
+     * from gather_min is copied straight into it. */
     CP_TRANSPORT_ADDRESSED = 1 << 7
 };
 
@@ -153,7 +154,7 @@ typedef struct cp_link {
     size_t fragment_max; /* If not 0, payloads are cut into pieces of at most this size, from 256 bytes. Fixed. */
     /* Advice, which may change at any time: */
     size_t batch_max;      /* Small messages are batched up to this many bytes a frame. */
-    size_t gather_min;     /* A piece from this size goes from the user's memory to `reserve`'s, or else to `send`. */
+    size_t gather_min;     /* A piece from this size is sent from the user's memory instead of being copied first. */
     size_t rendezvous_min; /* A payload from this size asks the receiver first, and may then use a transfer. */
     /* Zero, unless the component lets receivers grant buffers ahead. While `taken` is below `limit`, a payload of up to
      * `size` bytes need not ask, and the core adds 1 to `taken`; at the receiver it adds 1 to `freed` once that is
