@@ -183,7 +183,10 @@ static void send_in_blocks(size_t blocks, size_t size, size_t committed)
 static void strided_and_gathered_payloads_are_packed(void)
 {
     send_in_blocks(2, 1, 2);
-    send_in_blocks(100, 33, 3300);
+    for (size_t size = 16; size <= 64; size *= 2) {
+        send_in_blocks(100, size, 100 * size);
+        send_in_blocks(100, size + 1, 100 * (size + 1));
+    }
     send_in_blocks(100, 33, 1000);
     send_in_blocks(300, KIB, 300 * KIB);
     send_in_blocks(300, KIB, 200 * KIB + 1);

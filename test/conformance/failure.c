@@ -379,7 +379,8 @@ static bool has_served(void *unused)
 static void in_one_sided_operations(void)
 {
     static unsigned char result[KIB + MIB];
-    static uint64_t ended;
+    static uint64_t ended, unanswered[3];
+    const uint64_t one = 1;
     start(SETTINGS("backlog_max=1G", "shm_cross_memory=false"));
     exposed heap = expose(REGISTERED, MIB);
     const exposed allocated = expose(ALLOCATED, 8);
@@ -392,6 +393,8 @@ static void in_one_sided_operations(void)
     meet_aside();
     if (here.rank != victim) {
         CHECK_OK(cp_wait_until(here.device, has_served, NULL, PATIENCE));
+        for (size_t i = 0; i < LENGTH(unanswered); i++)
+            CHECK_STATUS(cp_fetch_op(heap.of[victim], 0, &one, &unanswered[i], CP_UINT64, CP_SUM, 0), CP_POSTED);
         post_every_kind(heap.of[victim], allocated.of[victim], result, callback);
     }
     kill_victim();
@@ -405,10 +408,10 @@ static void in_one_sided_operations(void)
                  cp_remote_pointer(allocated.of[victim]) ? CP_OK : CP_ERR_PEER);
     await_despite_failure(&failures, 1);
     CHECK_EQUAL(ended, OPERATION_KINDS);
+    CHECK_EQUAL(statistic("outstanding"), 0);
     CHECK_OK(cp_remote_close(allocated.of[victim]));
     free(heap.heap);
 
-    const uint64_t one = 1;
     int survivors[RANKS_MAX];
     for (int rank = 0; rank < victim; rank++) {
         survivors[rank] = rank;

@@ -29,6 +29,7 @@ done
 tap_case carries_past_4_gib shm
 tap_case passes shm message_tuning 2
 tap_case passes shm pools 2
+tap_case passes shm short_ways 2
 tap_case survives shm with_composed_messages_pending 3
 tap_case survives shm with_tags_pending 3
 tap_case accesses_past_4_gib shm 1
@@ -44,6 +45,7 @@ tap_case windows_outlive_a_rank emulated
 define mocknet mocknet COMMPARAMS_COMPONENTS=mocknet "$with_mocknet"
 tap_case passes mocknet network 2
 tap_case passes mocknet pools 2
+tap_case passes mocknet short_ways 2
 tap_case passes mocknet message_tuning 2
 tap_case survives mocknet with_composed_messages_pending 3
 tap_case survives mocknet with_tags_pending 3
@@ -60,6 +62,7 @@ for network in vmi_compat ucx ofi; do
     tap_case passes $network pools 2
 done
 tap_case passes_in_part vmi_compat network 3 stalled_ranks
+tap_case passes vmi_compat short_ways 2
 
 define mixed mocknet,shm COMMPARAMS_COMPONENTS=mocknet,shm "$with_mocknet" LAUNCHER=rank_zero_apart
 tap_case passes mixed collectives 5 board
@@ -77,4 +80,5 @@ tap_case passes star collectives 3 board
 define passive mocknet COMMPARAMS_COMPONENTS=mocknet "$with_mocknet" COMMPARAMS_MOCKNET_PASSIVE=true
 tap_case passes passive one_sided 3
 tap_case passes passive windows 4
+tap_case passes passive short_ways 2
 tap_done

@@ -7,7 +7,7 @@ export TSAN_OPTIONS="halt_on_error=1 atexit_sleep_ms=0 ${TSAN_OPTIONS:-}"
 
 for component in shm mocknet; do
     define $component $component COMMPARAMS_COMPONENTS=$component "$with_mocknet"
-    for program in threads waiting sizes batching tuning arguments; do
+    for program in threads waiting sizes batching tuning arguments short_ways; do
         tap_case passes $component $program 2
     done
     tap_case passes $component windows 4

@@ -90,6 +90,8 @@ static void play_survivor(void)
     const cp_status status = cp_window_fence(half_fenced.handle, 0);
     CHECK(status == CP_OK || status == CP_ERR_PEER);
     CHECK_BLAMES(cp_window_fence(half_fenced.handle, 0), VICTIM);
+    await_despite_failure(&failures, 1);
+    CHECK_BLAMES(cp_window_flush(read_from.handle, VICTIM), VICTIM);
     CHECK_BLAMES(cp_window_unlock_all(read_from.handle), VICTIM);
     CHECK_BLAMES(cp_window_lock(locked.handle, VICTIM, CP_LOCK_SHARED, 0), VICTIM);
     for (int i = 0; i < 2; i++) {
@@ -127,7 +129,6 @@ int main(void)
         play_victim();
     expect_failure_of(VICTIM);
     play_survivor();
-    await_despite_failure(&failures, 1);
     talk_without(VICTIM);
     CHECK_STATUS(cp_close(here.job), CP_ERR_PEER);
     puts("survived");
