@@ -1,5 +1,5 @@
 /* Payloads of some KiB: those copied straight into a lane, those from allocated memory, packed ones, and the credit
- * that goes along with them. */
+ * that goes along with them. Also runs of placed words. */
 #include "cases.h"
 
 #include <commparams/tag.h>
@@ -120,6 +120,42 @@ static void a_frame_that_is_held_in_a_lane_leaves_as_any_other(void)
     await_count(&others, here.rank == 1 ? 4 : 0);
 }
 
+enum { RUN = 60, PLACED_BEFORE = 40 };
+
+static uint64_t places[RUN];
+static const cp_message *kept[RUN];
+
+/* Leaves every other payload to the library. */
+static void *place_word(const cp_message *message, void *unused)
+{
+    (void)unused;
+    CHECK(!message->payload && message->size == WORD && handled < PLACED_BEFORE);
+    return handled % 2 ? NULL : &places[handled];
+}
+
+static void keep_word(const cp_message *message, void *unused)
+{
+    (void)unused;
+    CHECK_EQUAL(message->payload == &places[handled], handled < PLACED_BEFORE && handled % 2 == 0);
+    CHECK_OK(cp_message_keep(message, &kept[handled]));
+    if (++handled == PLACED_BEFORE)
+        CHECK_OK(cp_am_register(message->endpoint, NUMBERED, keep_word, NULL));
+}
+
+static void a_run_of_like_messages_is_placed_and_kept_until_its_handler_changes(void)
+{
+    start_numbering();
+    CHECK_OK(cp_am_register_placed(here.endpoint, NUMBERED, place_word, keep_word, NULL));
+    meet_aside();
+    for (uint64_t word = 0; word < RUN; word++)
+        CHECK_OK(cp_am_send(here.endpoint, here.next, NUMBERED, &word, WORD, CP_MORE));
+    await_count(&handled, RUN);
+    for (uint64_t word = 0; word < RUN; word++) {
+        CHECK_BYTES(kept[word]->payload, &word, WORD);
+        CHECK_OK(cp_message_release(kept[word]));
+    }
+}
+
 static void check_way(cp_am am, bool asks)
 {
     const uint64_t before = statistic("sends_rendezvous");
@@ -200,6 +236,7 @@ void payload_cases(void)
 {
     SHORT_CASE(a_payload_lies_in_a_lane_as_it_did_in_its_source);
     SHORT_CASE(held_payloads_of_any_size_and_alignment_keep_their_order);
+    SHORT_CASE(a_run_of_like_messages_is_placed_and_kept_until_its_handler_changes);
     SHORT_CASE(tags_and_collectives_take_allocated_payloads);
     if (reaches_by(here.next, "shm"))
         SHORT_CASE(allocated_payloads_ask_early_and_packed_ones_late);
