@@ -1,5 +1,5 @@
-/* A component for tests that treats the core as badly as a network may. It completes sends late, and delivers
- * frames out of order, unaligned and with no source. Underneath, each link is a one-way Unix socket.
+/* A component for tests that treats the core as badly as a network may. It completes sends late, delivers frames
+ * out of order, unaligned and with no source, and can damage them. Underneath, each link is a one-way Unix socket.
  * Unless mocknet_passive is set, it does only what a component must. */
 #include "mocknet.h"
 
@@ -75,6 +75,7 @@ static cp_status mock_open(const cp_context *context, cp_transport **transport)
     self->base = (cp_transport){
         .flags = CP_TRANSPORT_NETWORK, .score = SCORE, .fabric = "unix", .wait_fd = epoll_create1(EPOLL_CLOEXEC)};
     self->context = context;
+    self->damage_from = (size_t)context->services->param_number(context, "mocknet_damage_from");
     self->frame_max = context->services->param_number(context, "mocknet_small_frames") ? CP_FRAME_MIN : CP_FRAME_MAX;
     if (context->services->param_number(context, "mocknet_passive"))
         self->base.flags |= CP_TRANSPORT_PASSIVE_TARGET;
@@ -139,8 +140,11 @@ static void receive_backwards(mock_transport *self, mock_socket *inbound)
             break;
         sizes[count] = (size_t)size;
     }
-    while (count-- > 0)
+    while (count-- > 0) {
+        if (sizes[count] >= self->damage_from)
+            self->frames[count][sizes[count] / 2] ^= 1;
         self->context->services->deliver(self->context, CP_SOURCE_UNKNOWN, self->frames[count], sizes[count]);
+    }
 }
 
 /* What a rank sent before it died is delivered before its death is reported. */
@@ -215,6 +219,11 @@ static cp_status mock_send(cp_link *link, const struct iovec *pieces, int count,
 }
 
 static const cp_param_spec params[] = {
+    {.name = "mocknet_damage_from",
+     .type = CP_PARAM_SIZE,
+     .level = CP_LEVEL_DEVELOPER,
+     .default_value = "inf",
+     .help = "Frames of this size or more arrive with one bit wrong."},
     {.name = "mocknet_small_frames",
      .type = CP_PARAM_BOOLEAN,
      .level = CP_LEVEL_DEVELOPER,

@@ -26,7 +26,7 @@ typedef struct mock_transport {
     mock_socket *inbound;
     struct sockaddr_un address;
     socklen_t address_size;
-    size_t frame_max;
+    size_t damage_from, frame_max;
     cp_operation *sent; /* Linked through scratch[0], newest first. */
     char frames[FRAMES_AT_ONCE][CP_FRAME_MAX + 3];
 } mock_transport;
