@@ -269,7 +269,8 @@ bool cp_channel_put_bulk(cp_peer *peer, cp_record record, const void *header, co
     /* A copy is fastest between places that lie alike in a line. */
     const uintptr_t unfilled = (uintptr_t)peer->cursor + sizeof record + cp_record_payload_offset(record);
     const size_t gap = ((uintptr_t)payload - unfilled) & (LINE - 8);
-    /* Filler and padding keep their old bytes. The receiver can read those anyway, and each store waits for its core. */
+    /* Filler and padding keep their old bytes. The receiver can read those anyway, and each store waits for its core.
+     */
     if (gap)
         cp_record_write(peer->cursor, cp_filler(gap), NULL, 0, NULL, 0);
     cp_record_write(peer->cursor + gap, record, header, cp_record_header_size(record), NULL, 0);

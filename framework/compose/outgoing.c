@@ -252,14 +252,14 @@ static cp_status post_to(outgoing *message, cp_parcel *parcel, int index, unsign
     am.rank = peer->rank;
     am.flags = ((am.flags | parcel->endpoint->implied_flags) & CP_MORE) | CP_POST_ADMITTED |
                (message->buffer.bytes ? CP_POST_CHARGED : 0);
-    if (message->buffer.bytes && !am.destination && prefers_fragments(peer, am.size))
-        am.flags |= CP_POST_AT_ONCE;
     am.completion = message->composer->send_ended;
     am.context = message;
     if (strategy >= CP_STRATEGY_LONG_IMMEDIATE) {
         mark.region = am.destination->name;
         mark.offset = am.destination_offset;
         am.flags |= strategy >= CP_STRATEGY_RGET_IMMEDIATE ? CP_POST_RENDEZVOUS : CP_POST_AT_ONCE;
+    } else if (message->buffer.bytes && prefers_fragments(peer, am.size)) {
+        am.flags |= CP_POST_AT_ONCE;
     }
     if (strategy == CP_STRATEGY_PUT_IMMEDIATE || strategy == CP_STRATEGY_PUT_PBUF) {
         status = put_ahead(message, parcel, peer, lane);

@@ -50,7 +50,7 @@ struct cp_endpoint {
     unsigned implied_flags;
     size_t short_limit; /* Payloads under this size may take cp_am_send's short way. */
     size_t eager_max;
-    cp_record plain_record; /* cp_am_send's, for handler 0. */
+    cp_record plain_record;           /* cp_am_send's, for handler 0. */
     cp_handler handlers[CP_HANDLERS]; /* Pages that hold no handler are never touched. */
 };
 
