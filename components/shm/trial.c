@@ -58,6 +58,8 @@ void shm_trial_record(shm_link *link, size_t size, bool staged, int64_t began, i
     for (size_t i = 0; i < TRIAL_LENGTH; i++)
         if (way->recent[i] > 0 && way->recent[i] < way->cost)
             way->cost = way->recent[i];
+    /* A way's first trials meet cold buffers, and so are repeated sooner. */
+    const size_t rest = way->count < REST ? shm_min((size_t)way->count * way->count / 2, REST) : REST;
     if (way->count >= TRIAL_LENGTH)
-        way->due = now + (int64_t)(REST * way->cost * (float)size);
+        way->due = now + (int64_t)((float)rest * way->cost * (float)size);
 }

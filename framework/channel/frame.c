@@ -16,7 +16,8 @@ enum { FRAMES_KEPT = 2 };
 
 enum { PAGE = 4096 };
 
-/* Each frame has a fixed cost, so a held one has room for several records like its first even past batch_max. */
+/* Each frame has a fixed cost, so a held one has room for several records like its first even past batch_max, and for a
+ * smaller one that ends them, such as a flush. */
 enum { BATCH_RECORDS_MIN = 32 };
 
 /* A record up to this size is worth building where the component wants it, even if it is held. */
@@ -234,7 +235,8 @@ bool cp_channel_open_frame(cp_peer *peer, size_t span, bool hold)
     size_t size = envelope_size + span;
     bool may_borrow = true;
     if (hold) {
-        size = cp_max(cp_min(envelope_size + BATCH_RECORDS_MIN * span, peer->link->frame_max), peer->link->batch_max);
+        size = cp_max(cp_min(envelope_size + (BATCH_RECORDS_MIN + 1) * span - 8, peer->link->frame_max),
+                      peer->link->batch_max);
         hold_frame(peer);
         /* Each write to memory that another core has read waits for that core, so a batch is built apart and goes in
          * one copy. But what a handler sends is more often one small answer, and a put is often alone with its flush.

@@ -200,10 +200,16 @@ static bool is_plain_put(cp_record record)
 
 size_t cp_access_receive_run(cp_peer *peer, cp_record record, const char *body, size_t count)
 {
+    const uint64_t name = is_plain_put(record) ? word_at(body, offsetof(cp_access_header, region)) : 0;
+    const cp_region *region = cp_region_named(peer->device->memory, name);
     size_t done = 0;
-    if (is_plain_put(record))
-        while (done < count && put_plainly(peer, body + done * cp_record_span(record), cp_record_size(record)))
-            done++;
+    for (; region && done < count && word_at(body, offsetof(cp_access_header, region)) == name; done++) {
+        char *there = cp_region_at(region, word_at(body, offsetof(cp_access_header, offset)), cp_record_size(record));
+        if (CP_UNLIKELY(!there))
+            break;
+        cp_copy(there, body + CP_ACCESS_SHORT, cp_record_size(record));
+        body += cp_record_span(record);
+    }
     peer->device->stats.rma_served += done;
     return done;
 }
