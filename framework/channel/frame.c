@@ -235,8 +235,9 @@ bool cp_channel_open_frame(cp_peer *peer, size_t span, bool hold)
     size_t size = envelope_size + span;
     bool may_borrow = true;
     if (hold) {
-        size = cp_max(cp_min(envelope_size + (BATCH_RECORDS_MIN + 1) * span - 8, peer->link->frame_max),
-                      peer->link->batch_max);
+        /* Taking the device's lock waits for the last frame's stores, so there frames are fewer and larger. */
+        const size_t records = peer->device->shared ? 2 * BATCH_RECORDS_MIN : BATCH_RECORDS_MIN;
+        size = cp_max(cp_min(envelope_size + (records + 1) * span - 8, peer->link->frame_max), peer->link->batch_max);
         hold_frame(peer);
         /* Each write to memory that another core has read waits for that core, so a batch is built apart and goes in
          * one copy. But what a handler sends is more often one small answer, and a put is often alone with its flush.
