@@ -116,6 +116,12 @@ CP_HOT_INLINE bool add_to_batch(cp_endpoint *endpoint, int rank, unsigned handle
     return peer && cp_channel_can_append(peer, 0, size) && put_at_once(endpoint, peer, handler, payload, size, CP_MORE);
 }
 
+CP_HOT_INLINE bool add_words(cp_endpoint *endpoint, int rank, unsigned handler, const void *payload, size_t size)
+{
+    return CP_LIKELY(size == 8) ? add_to_batch(endpoint, rank, handler, payload, 8)
+                                : add_to_batch(endpoint, rank, handler, payload, 16);
+}
+
 static CP_NOINLINE cp_status send_small(cp_endpoint *endpoint, int rank, unsigned handler, const void *payload,
                                         size_t size, unsigned flags)
 {
@@ -134,8 +140,8 @@ static CP_NOINLINE cp_status send_small(cp_endpoint *endpoint, int rank, unsigne
 static CP_NOINLINE cp_status add_under_lock(cp_endpoint *endpoint, int rank, unsigned handler, const void *payload,
                                             size_t size)
 {
-    if (CP_LIKELY((size == 8 || size == 16) && cp_lock_try(&endpoint->device->lock))) {
-        const bool added = add_to_batch(endpoint, rank, handler, payload, size);
+    if (CP_LIKELY(cp_lock_try(&endpoint->device->lock))) {
+        const bool added = add_words(endpoint, rank, handler, payload, size);
         cp_lock_release(&endpoint->device->lock);
         if (CP_LIKELY(added))
             return CP_OK;
@@ -154,8 +160,7 @@ cp_status cp_am_send(cp_endpoint *endpoint, int rank, unsigned handler, const vo
     if (flags == CP_MORE && (size == 8 || size == 16)) {
         if (device->shared)
             return add_under_lock(endpoint, rank, handler, payload, size);
-        if (CP_LIKELY(CP_LIKELY(size == 8) ? add_to_batch(endpoint, rank, handler, payload, 8)
-                                           : add_to_batch(endpoint, rank, handler, payload, 16)))
+        if (CP_LIKELY(add_words(endpoint, rank, handler, payload, size)))
             return CP_OK;
     }
     return send_small(endpoint, rank, handler, payload, size, flags);

@@ -33,7 +33,9 @@ void cp_copy_blocks(void *to, size_t to_stride, const void *from, size_t from_st
 /* memcpy that takes NULL with size 0, and copies up to 16 bytes without a call. */
 CP_HOT_INLINE void cp_copy(void *to, const void *from, size_t size)
 {
-    if (CP_LIKELY(size - 8 <= 8)) {
+    if (__builtin_constant_p(size) && size == 8) {
+        memcpy(to, from, 8);
+    } else if (CP_LIKELY(size - 8 <= 8)) {
         memcpy(to, from, 8);
         memcpy((char *)to + size - 8, (const char *)from + size - 8, 8);
     } else if (size > 16) {
