@@ -7,7 +7,8 @@
 
 enum { DEVICES_TEXT_MAX = 2048, SYN_RETRIES_MAX = 6 };
 
-/* Holds the largest frame and UCX's headers, so that a frame is one system call and is never reassembled. */
+/* Holds the largest frame and UCX's headers, so that a frame is one system call and is never reassembled.
+ * Twice that halves the system calls of a large payload. */
 #define TCP_SEND_SEGMENT "132K"
 /* Holds several, so that a stream is read in few system calls. */
 #define TCP_RECEIVE_SEGMENT "264K"
