@@ -179,20 +179,6 @@ CP_HOT_INLINE uint64_t word_at(const char *body, size_t offset)
     return word;
 }
 
-CP_HOT_INLINE char *locate_named(const cp_peer *peer, const char *body, size_t size, size_t alignment)
-{
-    return locate(peer->device, word_at(body, offsetof(cp_access_header, region)),
-                  word_at(body, offsetof(cp_access_header, offset)), size, alignment);
-}
-
-CP_HOT_INLINE bool put_plainly(cp_peer *peer, const char *body, size_t size)
-{
-    char *there = locate_named(peer, body, size, 1);
-    if (CP_LIKELY(there))
-        cp_copy(there, body + CP_ACCESS_SHORT, size);
-    return there != NULL;
-}
-
 static bool is_plain_put(cp_record record)
 {
     return cp_record_size(record) && has_head(record, CP_ACCESS_PUT, CP_ACCESS_SHORT, cp_record_size(record));
@@ -216,7 +202,9 @@ size_t cp_access_receive_run(cp_peer *peer, cp_record record, const char *body, 
 
 static CP_NOINLINE cp_receipt serve_word_fetch(cp_peer *peer, cp_record record, const char *body, bool adds)
 {
-    char *there = locate_named(peer, body, sizeof(uint64_t), adds ? sizeof(uint64_t) : 1);
+    char *there =
+        locate(peer->device, word_at(body, offsetof(cp_access_header, region)),
+               word_at(body, offsetof(cp_access_header, offset)), sizeof(uint64_t), adds ? sizeof(uint64_t) : 1);
     if (CP_UNLIKELY(!there || peer->obstacles))
         return serve(peer, record, body);
     uint64_t word;
@@ -230,10 +218,8 @@ static CP_NOINLINE cp_receipt serve_word_fetch(cp_peer *peer, cp_record record, 
 
 cp_receipt cp_access_receive(cp_peer *peer, cp_record record, const char *body)
 {
-    if (is_plain_put(record) && CP_LIKELY(put_plainly(peer, body, cp_record_size(record)))) {
-        peer->device->stats.rma_served++;
+    if (is_plain_put(record) && CP_LIKELY(cp_access_receive_run(peer, record, body, 1)))
         return CP_CONSUMED;
-    }
     const bool adds = has_head(record, CP_ACCESS_FETCH_ADD, CP_ACCESS_MEDIUM, sizeof(uint64_t));
     if (adds || (has_head(record, CP_ACCESS_GET | CP_ACCESS_FETCH, CP_ACCESS_MEDIUM, 0) &&
                  word_at(body, offsetof(cp_access_header, extra)) == sizeof(uint64_t)))
