@@ -177,12 +177,12 @@ static void start(send_request *request, cp_record record, const cp_am *am)
 {
     cp_peer *peer = request->peer;
     cp_stats *stats = &peer->device->stats;
-    const cp_record_kind way = choose_way(peer, request->copy ? request->copy : am->payload, am->size, am->flags);
+    request->payload = request->copy ? memcpy(request->copy, am->payload, am->size) : am->payload;
+    const cp_record_kind way = choose_way(peer, request->payload, am->size, am->flags);
     request->source = (cp_source){.emit = emit, .retire = retire};
     request->loan = (cp_loan){.returned.run = loan_returned, .holders = 2};
     request->charge = sizeof *request + (request->copy || (am->flags & CP_POST_CHARGED) ? am->size : 0);
     request->record = cp_record_as(record, way);
-    request->payload = request->copy ? memcpy(request->copy, am->payload, am->size) : am->payload;
     request->emitted = 0;
     request->context = am->context;
     request->header_size = am->header_size;

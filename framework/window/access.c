@@ -219,6 +219,7 @@ static CP_NOINLINE cp_status add(cp_window *window, int member, uint64_t displac
     return cp_window_accumulate(window, member, displacement, operand, result, 1, type, CP_SUM);
 }
 
+/* Has the arguments of cp_window_fetch_op, which can so jump here and needs no stack frame. */
 static CP_NOINLINE cp_status fetch_op_in_general(cp_window *window, int member, uint64_t displacement,
                                                  const void *operand, void *result, cp_type type, cp_op op)
 {
