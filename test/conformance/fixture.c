@@ -4,7 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { SETTINGS_MAX = 32, ROUTES_MAX = 4, SAMPLE_VARIANTS = 65521, GREETING = 60000 };
 
@@ -276,4 +278,17 @@ void pause_for(int64_t nanoseconds)
 {
     const int64_t second = 1000 * MILLISECOND;
     nanosleep(&(struct timespec){.tv_sec = nanoseconds / second, .tv_nsec = nanoseconds % second}, NULL);
+}
+
+void check_in_child(void (*body)(void *arg), void *arg)
+{
+    const pid_t child = fork();
+    CHECK_COMPARE(child, >=, 0);
+    if (child == 0) {
+        body(arg);
+        _exit(0);
+    }
+    int status;
+    CHECK_EQUAL(waitpid(child, &status, 0), child);
+    CHECK_EQUAL(status, 0);
 }

@@ -94,4 +94,7 @@ void *allocate(size_t size); /* Zeroed, and never NULL. */
 int64_t now(void);
 void pause_for(int64_t nanoseconds);
 
+/* Runs the body in a forked child, whose checks must hold. */
+void check_in_child(void (*body)(void *arg), void *arg);
+
 #endif

@@ -13,7 +13,7 @@ enum { DATA, JOBS_MAX = 3, DESCRIPTORS_MAX = 1024 };
 static bool inherited[DESCRIPTORS_MAX];
 static struct sigaction original_actions[NSIG];
 
-static void check_child_is_refused(cp_completion *counter)
+static void check_child_is_refused(void *counter)
 {
     cp_device *device;
     cp_endpoint *endpoint;
@@ -41,15 +41,7 @@ static void a_forked_child_is_refused_and_harms_nobody(void)
     CHECK_OK(cp_am_register(here.endpoint, DATA, count_message, &handled));
     CHECK_OK(cp_am_send(here.endpoint, here.next, DATA, NULL, 0, CP_MORE));
 
-    const pid_t child = fork();
-    CHECK_COMPARE(child, >=, 0);
-    if (child == 0) {
-        check_child_is_refused(counter);
-        _exit(0);
-    }
-    int status;
-    CHECK_EQUAL(waitpid(child, &status, 0), child);
-    CHECK_EQUAL(status, 0);
+    check_in_child(check_child_is_refused, counter);
 
     CHECK_OK(cp_am_send(here.endpoint, here.next, DATA, sample_bytes(0), MIB, 0));
     close_device();

@@ -9,9 +9,6 @@
 #define SHORT_CASE(function) short_case(#function, function)
 void short_case(const char *name, void (*body)(void));
 
-/* Runs the body in a forked child, whose checks must hold. */
-void check_in_child(void (*body)(void *arg), void *arg);
-
 /* For a new device with default bounds. */
 void lane_cases(void);
 void fetch_cases(void);

@@ -3,8 +3,6 @@
 #include "cases.h"
 
 #include <stdio.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 void short_case(const char *name, void (*body)(void))
 {
@@ -12,19 +10,6 @@ void short_case(const char *name, void (*body)(void))
     snprintf(full_name, sizeof full_name, "%s, %s", name, round_name);
     barrier();
     tap_case(full_name, body);
-}
-
-void check_in_child(void (*body)(void *arg), void *arg)
-{
-    const pid_t child = fork();
-    CHECK_COMPARE(child, >=, 0);
-    if (child == 0) {
-        body(arg);
-        _exit(0);
-    }
-    int status;
-    CHECK_EQUAL(waitpid(child, &status, 0), child);
-    CHECK_EQUAL(status, 0);
 }
 
 static void with_default_bounds(const char *name, unsigned flags)
