@@ -183,11 +183,11 @@ static cp_status end_step(cp_status status)
     return status;
 }
 
-static cp_status fence_store(const cp_exchange *exchange, bool publishes)
+static cp_status fence_store(const cp_exchange *exchange)
 {
     const cp_status status = exchange->store->fence_blocks_get ? cp_addresses_fetch_all(&exchange->patience) : CP_OK;
     /* An address for which there is no room now is fetched on first use. */
-    return status < 0 && status != CP_ERR_MEMORY ? status : exchange->store->fence(publishes, &exchange->patience);
+    return status < 0 && status != CP_ERR_MEMORY ? status : exchange->store->fence(&exchange->patience);
 }
 
 /* A rank that has failed publishes an empty value in the place of `value`. */
@@ -234,7 +234,7 @@ static cp_status share_columns(cp_exchange *exchange, int count, cp_column *colu
         status = publish(exchange, key, &digest, own);
     }
     if (status == CP_OK)
-        status = fence_store(exchange, true);
+        status = fence_store(exchange);
     if (status == CP_OK && exchange->rank != 0 && cp_outcome_note(own, fetch(exchange, 0, key, &digest))) {
         cp_reader reader = {.rest = cp_written(&digest)};
         for (int i = 0; i < count && own->status == CP_OK; i++)
@@ -254,7 +254,7 @@ static cp_status gather_by_store(cp_exchange *exchange, const cp_writer *record,
     if (status == CP_OK)
         status = publish(exchange, key, record, &own);
     if (status == CP_OK)
-        status = fence_store(exchange, true);
+        status = fence_store(exchange);
     if (status == CP_OK && (direct || exchange->rank == 0))
         status = fetch_records(exchange, key, cp_written(record), count, columns, &own);
     if (status == CP_OK && !direct)
@@ -270,7 +270,7 @@ static cp_status vote_under_one_key(cp_exchange *exchange, char objection[CP_OBJ
     const uint64_t key = cp_exchange_new_key(exchange);
     cp_status status = *objection ? exchange->store->object(key, objection, exchange->patience.timeout) : CP_OK;
     if (status == CP_OK)
-        status = fence_store(exchange, true);
+        status = fence_store(exchange);
     return status < 0 ? status : exchange->store->hear(key, objection, exchange->patience.timeout);
 }
 
@@ -282,7 +282,7 @@ static cp_status poll_ranks(cp_exchange *exchange, int speakers, bool listens, c
     const cp_bytes own = {objection, strlen(objection) + 1};
     cp_status status = exchange->rank < speakers ? exchange->store->put(key, own, timeout) : CP_OK;
     if (status == CP_OK)
-        status = fence_store(exchange, true);
+        status = fence_store(exchange);
     cp_writer vote = {0};
     for (int rank = 0; listens && rank < speakers && status == CP_OK && !*objection; rank++) {
         vote.size = 0;
@@ -360,5 +360,5 @@ cp_status cp_exchange_fence(cp_exchange *exchange)
     if (!exchange->store)
         return vote_by_caller(exchange, CP_OK);
     const cp_status status = begin_step();
-    return end_step(status < 0 ? status : fence_store(exchange, false));
+    return end_step(status < 0 ? status : fence_store(exchange));
 }

@@ -286,9 +286,8 @@ static cp_status hear(uint64_t key, char text[CP_OBJECTION_MAX], int64_t timeout
     return status;
 }
 
-static cp_status fence(bool publishes, const cp_patience *patience)
+static cp_status fence(const cp_patience *patience)
 {
-    (void)publishes;
     const int64_t start = cp_now(), deadline = cp_deadline(start, patience->timeout);
     pthread_mutex_lock(&server.lock);
     cp_status status = request(NULL, patience->timeout, "cmd=barrier_in\n");

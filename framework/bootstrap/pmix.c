@@ -180,9 +180,9 @@ static cp_status get(int rank, uint64_t key, cp_writer *value, int64_t timeout)
     return cp_writer_status(value);
 }
 
-static cp_status fence(bool publishes, const cp_patience *patience)
+static cp_status fence(const cp_patience *patience)
 {
-    const cp_status status = perform(pmix->fence, "PMIx_Fence", &(cp_pmix_call){.collect = publishes}, patience);
+    const cp_status status = perform(pmix->fence, "PMIx_Fence", &(cp_pmix_call){0}, patience);
     if (status == CP_ERR_BOOTSTRAP)
         return cp_fail(CP_ERR_PEER, "not all ranks can meet in the bootstrap: %s", cp_last_error());
     return status == CP_ERR_TIMEOUT ? cp_fail_late_fence(job_size, patience->timeout) : status;

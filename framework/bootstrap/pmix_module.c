@@ -69,10 +69,12 @@ static const char *get(cp_pmix_call *call)
     return NULL;
 }
 
+/* Always with data: Slurm 22.05 with PMIx 4.2 ends a fence without it as soon as one host's ranks have come. */
 static const char *fence(cp_pmix_call *call)
 {
+    (void)call;
     const pmix_proc_t everyone = member(PMIX_RANK_WILDCARD);
-    const pmix_info_t collect = {.key = PMIX_COLLECT_DATA, .value = {.type = PMIX_BOOL, .data.flag = call->collect}};
+    const pmix_info_t collect = {.key = PMIX_COLLECT_DATA, .value = {.type = PMIX_BOOL, .data.flag = true}};
     return outcome(PMIx_Fence(&everyone, 1, &collect, 1));
 }
 

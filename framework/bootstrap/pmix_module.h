@@ -2,16 +2,14 @@
 #ifndef CP_BOOTSTRAP_PMIX_MODULE_H
 #define CP_BOOTSTRAP_PMIX_MODULE_H
 
-#include <stdbool.h>
 #include <stddef.h>
 
 #define CP_PMIX_MODULE_FILE "bootstrap/commparams_pmix.so"
-#define CP_PMIX_MODULE_ABI 1
+#define CP_PMIX_MODULE_ABI 2
 
 /* The arguments and results of any one call. */
 typedef struct cp_pmix_call {
     int rank, ranks;
-    bool collect;
     char key[32];
     void *value; /* From malloc, and freed by the core. */
     size_t size;
@@ -26,7 +24,7 @@ typedef struct cp_pmix_module {
     cp_pmix_fn *init;  /* Gives rank and ranks. */
     cp_pmix_fn *put;   /* Takes key, value and size. */
     cp_pmix_fn *get;   /* Takes rank and key, and gives value and size. */
-    cp_pmix_fn *fence; /* Takes collect. */
+    cp_pmix_fn *fence;
     cp_pmix_fn *finalize;
 } cp_pmix_module;
 

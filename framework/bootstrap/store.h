@@ -17,11 +17,10 @@ typedef struct cp_store {
     /* From an exit handler, after a successful connect. Other threads may still be inside the store. */
     void (*finalize)(int exit_status);
 
-    /* A rank puts each key at most once, and the next fence that `publishes` makes it visible. All ranks give a fence
-     * the same `publishes`. `get` appends to `value`. */
+    /* A rank puts each key at most once, and the next fence makes it visible. `get` appends to `value`. */
     cp_status (*put)(uint64_t key, cp_bytes value, int64_t timeout);
     cp_status (*get)(int rank, uint64_t key, cp_writer *value, int64_t timeout);
-    cp_status (*fence)(bool publishes, const cp_patience *patience);
+    cp_status (*fence)(const cp_patience *patience);
 
     /* As put and get, but under a key that belongs to no rank, and without allocating. Any ranks may object, or none.
      * `hear` gives one of the texts, perhaps cut short, or an empty one. NULL if the protocol has no such keys. */

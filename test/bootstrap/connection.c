@@ -174,6 +174,20 @@ static void await_flag(const char *flag)
         usleep(2000);
 }
 
+/* The pause only gives a wrong fence the time to end. */
+static void fence_waits_for_the_last_rank(void)
+{
+    member self;
+    join(&self, "components=slow", NULL, NULL);
+    if (self.session.rank == 1) {
+        usleep(100000);
+        raise_flag("late");
+    }
+    CHECK_OK(cp_session_fence(&self.session));
+    CHECK_EQUAL(access("late", F_OK), 0);
+    member_close(&self);
+}
+
 typedef struct errand {
     member *connector; /* NULL when there is nothing to do. */
     bool in_thread;
@@ -270,6 +284,7 @@ int main(int argc, char **argv)
     TAP_CASE(first_join_leaves_the_process_as_it_was);
     TAP_CASE(jobs_in_turn_and_at_once_keep_apart);
     TAP_CASE(error_after_an_exchange_reaches_every_rank);
+    TAP_CASE(fence_waits_for_the_last_rank);
     if (!over_pmix) {
         TAP_CASE(start_takes_few_requests);
         TAP_CASE(network_addresses_are_fetched_on_first_use);

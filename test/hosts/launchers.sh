@@ -49,6 +49,13 @@ connection_is_shared() {
     "$1" -n "$2" "$connection" "${@:3}"
 }
 
+fence_waits_for_the_other_host() {
+    require_bootstrap "$1"
+    TEST_CASE=fence_waits_for_the_last_rank run "$1" -n 4 "$connection"
+    check_status 0
+    check test -e late
+}
+
 library_is_a_polite_guest() {
     require_bootstrap "$1"
     COMMPARAMS_COMPONENTS=shm "$1" -n 2 "$TEST_BUILD_DIR/test/conformance/process"
@@ -123,6 +130,7 @@ nearer_launcher_counts() {
 for launcher in hydra mpirun slurm_pmix slurm_pmi2; do
     tap_case ranks_meet $launcher 2
     tap_case ranks_meet $launcher 6
+    tap_case fence_waits_for_the_other_host $launcher
     tap_case words_are_counted $launcher
     tap_case on_one_host library_is_a_polite_guest $launcher
 done
