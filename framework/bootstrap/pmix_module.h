@@ -21,9 +21,9 @@ typedef const char *cp_pmix_fn(cp_pmix_call *call);
 /* The module exports one, as cp_pmix_entries. */
 typedef struct cp_pmix_module {
     int abi;
-    cp_pmix_fn *init;  /* Gives rank and ranks. */
-    cp_pmix_fn *put;   /* Takes key, value and size. */
-    cp_pmix_fn *get;   /* Takes rank and key, and gives value and size. */
+    cp_pmix_fn *init; /* Gives rank and ranks. */
+    cp_pmix_fn *put;  /* Takes key, value and size. */
+    cp_pmix_fn *get;  /* Takes rank and key, and gives value and size. */
     cp_pmix_fn *fence;
     cp_pmix_fn *finalize;
 } cp_pmix_module;

@@ -142,6 +142,7 @@ struct cp_channel {
     size_t backlog_max, handler_backlog_max;
     int64_t credit_initial, credit_max, credit_budget;
     bool closing;       /* All is handled, so a rank that goes now has not failed the user. */
+    bool all_have_met;  /* Another rank has passed the last fence. */
     unsigned farewells; /* Ranks that have given up closing together. */
     int32_t blamed;     /* The rank for whose failure this one has. */
     int port_count;
@@ -161,6 +162,9 @@ void cp_channel_attach(cp_device *device);
 
 /* Sends all that is queued and flushes the links. Returns false if the deadline came first. */
 bool cp_channel_drain(cp_device *device, int64_t deadline);
+
+/* Tells the linked ranks that this one has passed the last fence, as far as it can without waiting. */
+void cp_channel_report_meeting(cp_device *device);
 
 /* For closing after a failure: the first tells every rank that this rank is leaving, as far as it can without
  * waiting. The second finishes that, and serves the peer until it says the same or the deadline comes. */

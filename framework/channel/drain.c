@@ -3,6 +3,9 @@
 
 #include <stdlib.h>
 
+/* The id of a farewell. */
+enum { AFTER_FAILURE, AFTER_MEETING };
+
 typedef struct cp_link_flush {
     cp_operation operation;
     enum { FLUSH_WANTED, FLUSH_PENDING, FLUSH_DONE } state;
@@ -59,8 +62,21 @@ bool cp_channel_drain(cp_device *device, int64_t deadline)
     return cp_device_wait(device, all_drained, device->channel, deadline, CP_AWAIT("its last frames to leave"));
 }
 
+void cp_channel_report_meeting(cp_device *device)
+{
+    CP_LIST_EACH (node, &device->channel->touched) {
+        cp_peer *peer = CP_CONTAINER(node, cp_peer, node);
+        if (peer->link && !peer->failed && peer->rank != device->rank)
+            cp_channel_control(peer, CP_RECORD_FAREWELL, AFTER_MEETING, NULL, 0);
+    }
+}
+
 cp_receipt cp_farewell_receive(cp_peer *peer, cp_record record, const char *body)
 {
+    if (cp_record_id(record) == AFTER_MEETING) {
+        peer->port->channel->all_have_met = true;
+        return CP_CONSUMED;
+    }
     if (cp_record_header_size(record) != sizeof peer->blamed)
         return CP_MALFORMED;
     memcpy(&peer->blamed, body, sizeof peer->blamed);
@@ -79,7 +95,7 @@ static bool all_parted(void *arg)
             continue;
         if (!peer->said_farewell && is_empty(peer) && !peer->announced.first) {
             peer->said_farewell = true;
-            cp_channel_control(peer, CP_RECORD_FAREWELL, 0, &channel->blamed, sizeof channel->blamed);
+            cp_channel_control(peer, CP_RECORD_FAREWELL, AFTER_FAILURE, &channel->blamed, sizeof channel->blamed);
         }
         if (!peer->said_farewell || !peer->heard_farewell)
             parted = false;

@@ -16,7 +16,8 @@
 #define SERVING_GAP (200 * CP_MICROSECOND)
 #define SERVING_MAX (20 * CP_MILLISECOND)
 
-/* A rank that has passed the last fence and exited looks dead to one whose answer is still on its way. */
+/* A rank that has passed the last fence looks dead to one whose answer is still on its way, until its word of that
+ * comes. */
 #define FENCE_GRACE CP_SECOND
 
 /* For how long nothing must have moved, in a job whose ranks are all closing, before a missing handler is given up. */
@@ -81,6 +82,8 @@ bool cp_job_idle(void *arg)
     CP_LIST_EACH (node, &job->closing) {
         cp_device *device = device_at(node);
         cp_device_poll(device);
+        if (device->channel->all_have_met)
+            return true;
         if (!job->trouble_since && (device->failures || device->channel->farewells))
             job->trouble_since = cp_now();
     }
@@ -161,7 +164,11 @@ static cp_status leave_together(cp_job *job, uint64_t *dropped)
         cp_channel_drain(device_at(node), deadline);
     CP_LIST_EACH (node, &job->closing)
         cp_selection_retire(device_at(node)->selection);
-    return cp_session_fence(&job->session);
+    const cp_status met = cp_session_fence(&job->session);
+    if (met == CP_OK)
+        CP_LIST_EACH (node, &job->closing)
+            cp_channel_report_meeting(device_at(node));
+    return met;
 }
 
 static cp_status fail_dropped(const cp_job *job, uint64_t dropped)
