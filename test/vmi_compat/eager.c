@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { DATA, LATE, LONG = 200 << 10 };
+enum { DATA, LATE, LONG = 300 << 10 };
 
 /* The payload that takes so much, with the head of its record and the charge for keeping it. */
 #define KIB_OF_CREDIT (KIB - 8 - 128)
@@ -253,7 +253,7 @@ static void promotion_lends_up_to_half_the_budget(void)
 /* A loan is 232 KiB. */
 #define SMALL_LOANS                                                                                                    \
     "vmi_eager_short_slots=2", "vmi_medium_message_boundary=16K", "vmi_eager_long_buffers=1",                          \
-        "vmi_eager_long_buffer_size=200K", "credit_initial=4K", "credit_max=0", "vmi_eager_interval=20",               \
+        "vmi_eager_long_buffer_size=300K", "credit_initial=4K", "credit_max=0", "vmi_eager_interval=20",               \
         "vmi_eager_threshold=10"
 
 static void promotion_again_and_again_adds_no_credit(void)
@@ -312,7 +312,7 @@ static void long_buffers_are_for_priority_zero(void)
 static void long_buffers_spare_the_handshake(void)
 {
     enum { BUFFERS = 5 };
-    start(SETTINGS("vmi_eager_long_buffers=5", "vmi_eager_long_buffer_size=200K"));
+    start(SETTINGS("vmi_eager_long_buffers=5", "vmi_eager_long_buffer_size=300K"));
     send_from(1, LONG, 1);
     promote(1, "long_out_count", BUFFERS);
     send_from(1, LONG + 1, 1);

@@ -9,7 +9,7 @@ static cp_link advice_for(const ofi_transport *self)
 {
     /* Measured on tcp and shm. Over TCP, asking first costs about as much as copying a few hundred KiB. */
     static const size_t rendezvous_min[] = {[OFI_FAMILY_OTHER] = 128 << 10,
-                                            [OFI_FAMILY_TCP] = 512 << 10,
+                                            [OFI_FAMILY_TCP] = 384 << 10,
                                             [OFI_FAMILY_SHM] = 16 << 10,
                                             [OFI_FAMILY_RDMA] = 128 << 10};
     const bool gathers = self->frame_max > self->inject_max && self->info->tx_attr->iov_limit >= CP_GATHER_MAX;
