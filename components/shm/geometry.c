@@ -3,9 +3,6 @@
 
 #include <unistd.h>
 
-/* A copy into the other core's memory has a fixed cost, which a larger batch no longer makes smaller. */
-enum { FRAME_MAX = 32 << 10 };
-
 /* A stream gains from a lane of up to 1 MiB, but a rank must not cost that for each of its senders. */
 enum { ALL_LANES = 1 << 20, LANE_MIN = 4 << 10 };
 
@@ -30,7 +27,7 @@ shm_geometry shm_geometry_for(const cp_context *context)
     geometry.lane_size = power_of_two_within(lane_size < LANE_MIN ? LANE_MIN : lane_size);
     geometry.slot_count = power_of_two_within((size_t)number(context, "shm_ring_size") / geometry.slot_size);
     const size_t ring_size = geometry.slot_count * geometry.slot_size;
-    geometry.frame_max = shm_min(FRAME_MAX, shm_min(ring_size, geometry.lane_size) / 2);
+    geometry.frame_max = shm_min(CP_FRAME_MAX, shm_min(ring_size, geometry.lane_size) / 2);
 
     const size_t cut_size = ((size_t)context->neighbour_count + 63) / 64 * sizeof(uint64_t);
     geometry.claims_offset = shm_round_up(sizeof(shm_mailbox) + cut_size, 128);

@@ -17,6 +17,8 @@ enum { SHM_SCORE = 100 };
 /* Each copy into a lane waits once for the consumer's core. Below these sizes, building a batch apart costs less. */
 enum { SHM_GATHER_MIN_NEAR = 3 << 10, SHM_GATHER_MIN_FAR = 8 << 10 };
 
+enum { SHM_RENDEZVOUS_MIN = 128 << 10 };
+
 /* clang-format off */
 #define SHM_STATS(X) \
     X(ring_frames) X(lane_frames) X(ring_slots) X(lanes) X(full) X(claims_lost) X(claims_given_up) \
@@ -105,6 +107,7 @@ typedef struct shm_link {
     bool cannot_read, cannot_write;
     struct shm_view *views;   /* Of the peer's listed allocations, by entry. Made on first use, as is the next. */
     struct shm_trial *trials; /* How fast payloads from the peer have come. */
+    bool exchanges;           /* The last large payload from the peer came while one went to it. */
 } shm_link;
 
 static inline size_t shm_min(size_t a, size_t b)

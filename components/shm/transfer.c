@@ -11,8 +11,9 @@ enum { UNIT_INDEX_BITS = 20, UNITS_MAX = (1 << UNIT_INDEX_BITS) - 1, PAGE = 4096
 enum { CROSSING_MAX = 1 << 20, MAPPED_COPY_MAX = 256 << 10, PIECE_UNITS = 4, PIECES_AT_ONCE = 16 };
 enum { TICKET_SLOT, TICKET_GENERATION, TICKET_STAGED };
 
-/* For how many nanoseconds a receiver waits for the next piece, before it reads for itself. */
-enum { PATIENCE = 3000 };
+/* For how many nanoseconds a receiver waits for the next piece, before it reads for itself. In an exchange the
+ * sender is also busy with this side's pieces. */
+enum { PATIENCE = 3000, PATIENCE_IN_EXCHANGE = 40000 };
 
 /* One side's state. It lives in the operation's scratch space. */
 typedef struct shm_copy {
@@ -26,7 +27,7 @@ typedef struct shm_copy {
     unsigned units; /* Lowered by those that nobody will copy. */
     unsigned units_at_once;
     unsigned mine;
-    bool receiving, staged, failed;
+    bool receiving, staged, failed, in_exchange;
 } shm_copy;
 
 _Static_assert(sizeof(shm_copy) <= sizeof(((cp_operation *)0)->scratch), "a copy fits an operation's scratch space");
@@ -116,6 +117,9 @@ static shm_copy *start(shm_link *link, cp_transfer *transfer, shm_mailbox *recei
         .receiving = receiver == transport->mailbox,
     };
     copy->view = view;
+    for (shm_copy *other = transport->copies; other; other = other->next)
+        if (other->link == link && other->receiving != copy->receiving)
+            other->in_exchange = copy->in_exchange = true;
     transport->copies = copy;
     return copy;
 }
@@ -134,9 +138,12 @@ static void choose_way(shm_copy *copy)
     const shm_transport *transport = copy->link->transport;
     if (transport->staging == SHM_STAGING_NEVER || !may_stage(copy))
         return;
+    /* Timing one half of an exchange misleads: the direct way ends it sooner, and the other half later. */
+    copy->staged = transport->staging == SHM_STAGING_ALWAYS || copy->link->exchanges;
+    if (copy->staged)
+        return;
     copy->began = transport->context->services->now();
-    copy->staged =
-        transport->staging == SHM_STAGING_ALWAYS || shm_trial_choose(copy->link, transfer_of(copy)->size, copy->began);
+    copy->staged = shm_trial_choose(copy->link, transfer_of(copy)->size, copy->began);
 }
 
 cp_status shm_transfer_in(cp_link *base, cp_transfer *transfer)
@@ -266,7 +273,7 @@ static bool awaits_piece(const shm_transport *transport, shm_copy *copy)
     const int64_t now = transport->context->services->now();
     if (copy->quiet_since < 0)
         copy->quiet_since = now;
-    return now - copy->quiet_since < PATIENCE;
+    return now - copy->quiet_since < (copy->in_exchange ? PATIENCE_IN_EXCHANGE : PATIENCE);
 }
 
 /* Copies some units if it is this side's turn. Returns whether nobody touches the buffer any more. */
@@ -288,7 +295,9 @@ static bool receive(shm_transport *transport, shm_copy *copy, int *work)
          !copy_directly(copy, front_of(given_up), back_of(given_up) - front_of(given_up))) ||
         sender_has_let_go(transport, copy))
         stop_receiving(copy);
-    if (copy->began && !copy->failed)
+    if (!copy->failed)
+        copy->link->exchanges = copy->in_exchange;
+    if (copy->began && !copy->failed && !copy->in_exchange)
         shm_trial_record(copy->link, transfer_of(copy)->size, copy->staged, copy->began,
                          transport->context->services->now());
     transport->busy_transfer_slots &= ~(1U << transfer_of(copy)->ticket[TICKET_SLOT]);

@@ -91,9 +91,13 @@ struct cp_peer {
     bool receives_late;           /* Its last offer had to wait for a receive. */
     struct cp_receive *receiving; /* The tagged receive whose buffer has been handed out. */
     uint64_t last_token;
+    uint64_t next_frame_after_medium;   /* The number of its first frame since a medium payload left for it. */
+    size_t medium_kept;                 /* Bytes of its unmatched tagged payloads that came whole in place of offers. */
+    bool must_offer, was_told_to_offer; /* For such payloads: this rank to the peer, and the peer to this rank. */
 
     cp_list flows;       /* Highest lane first. */
-    size_t fragment_max; /* The largest payload of one record. */
+    size_t fragment_max; /* The largest payload of one record, unless it is part of a stream. */
+    size_t record_max;   /* The same in a stream. */
     size_t in_flight;
     uint32_t next_sequence_out, next_sequence_in;
     cp_list early_frames;
@@ -358,6 +362,10 @@ void cp_channel_return_credit(cp_peer *peer, unsigned lane);
 
 /* Just before a submit. Credit that will soon be due goes in the same frame, and needs no system call of its own. */
 void cp_channel_send_credit_along(cp_peer *peer, unsigned lane);
+
+/* For a payload that took the long way, perhaps for lack of credit, and so used none: lets the sender's window grow
+ * towards one that always has room for two like it. */
+void cp_channel_widen_for(cp_peer *peer, unsigned lane, size_t size);
 
 /* Memory that is kept for the user, after its record has been consumed. Past held_max it is charged to its sender,
  * until it is given up or the total is within held_max again. */

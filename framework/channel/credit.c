@@ -25,12 +25,17 @@ void cp_credit_start(cp_peer *peer)
     }
 }
 
+static int64_t next_growth(const cp_channel *channel, uint32_t window)
+{
+    const size_t headroom = channel->credit_max > window ? (size_t)(channel->credit_max - window) : 0;
+    return (int64_t)cp_min(cp_min(window, headroom), (size_t)channel->credit_budget);
+}
+
 static void return_credit(cp_peer *peer, unsigned lane, unsigned flags)
 {
     cp_channel *channel = peer->port->channel;
     const uint32_t window = peer->window[lane];
-    const size_t headroom = channel->credit_max > window ? (size_t)(channel->credit_max - window) : 0;
-    const int64_t growth = (int64_t)cp_min(cp_min(window, headroom), (size_t)channel->credit_budget);
+    const int64_t growth = next_growth(channel, window);
     const int64_t amount = return_threshold(window) - peer->until_return[lane] + growth;
     channel->credit_budget -= growth;
     peer->window[lane] += (uint32_t)growth;
@@ -56,6 +61,14 @@ void cp_channel_send_credit_along(cp_peer *peer, unsigned lane)
 static int64_t debt_of(const cp_peer *peer, unsigned lane)
 {
     return peer->until_return[lane] - peer->withheld[lane] - return_threshold(peer->window[lane]);
+}
+
+void cp_channel_widen_for(cp_peer *peer, unsigned lane, size_t size)
+{
+    const uint32_t window = peer->window[lane];
+    if (needs_credit(lane) && (size_t)return_threshold(window) <= 2 * size && !peer->withheld[lane] &&
+        debt_of(peer, lane) <= 0 && next_growth(peer->port->channel, window))
+        return_credit(peer, lane, 0);
 }
 
 static int64_t within(int64_t value, int64_t most)

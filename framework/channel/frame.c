@@ -20,6 +20,9 @@ enum { PAGE = 4096 };
  * smaller one that ends them, such as a flush. */
 enum { BATCH_RECORDS_MIN = 32 };
 
+/* Past this size a batch of them no longer makes that cost smaller. */
+enum { BATCH_BYTES_MAX = 32 << 10 };
+
 /* A record up to this size is worth building where the component wants it, even if it is held. */
 enum { SMALL_RECORD = 128 };
 
@@ -237,7 +240,8 @@ bool cp_channel_open_frame(cp_peer *peer, size_t span, bool hold)
     if (hold) {
         /* Taking the device's lock waits for the last frame's stores, so there frames are fewer and larger. */
         const size_t records = peer->device->shared ? 2 * BATCH_RECORDS_MIN : BATCH_RECORDS_MIN;
-        size = cp_max(cp_min(envelope_size + (records + 1) * span - 8, peer->link->frame_max), peer->link->batch_max);
+        const size_t most = cp_min(cp_max(BATCH_BYTES_MAX, size), peer->link->frame_max);
+        size = cp_max(cp_min(envelope_size + (records + 1) * span - 8, most), peer->link->batch_max);
         hold_frame(peer);
         /* Each write to memory that another core has read waits for that core, so a batch is built apart and goes in
          * one copy. But what a handler sends is more often one small answer, and a put is often alone with its flush.

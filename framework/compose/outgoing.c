@@ -5,6 +5,7 @@
 #include "compose/internal.h"
 
 #include "device/completion.h"
+#include "message/sizes.h"
 
 #include <stdlib.h>
 
@@ -163,12 +164,6 @@ static cp_strategy way_to_destination(const cp_am *am, const cp_peer *peer, size
                                                                 : CP_STRATEGY_LONG_IMMEDIATE;
 }
 
-/* A buffer that goes to a neighbour in fragments is free again for the next message while it is still in cache. */
-static bool prefers_fragments(const cp_peer *peer, size_t size)
-{
-    return !peer->device->messages->rendezvous_min && size < cp_reluctant_rendezvous_min(peer);
-}
-
 /* pbuf_malloc changes where buffers come from, and not the strategy. */
 static bool is_built_on_heap(const cp_parcel *parcel, size_t size)
 {
@@ -258,7 +253,7 @@ static cp_status post_to(outgoing *message, cp_parcel *parcel, int index, unsign
         mark.region = am.destination->name;
         mark.offset = am.destination_offset;
         am.flags |= strategy >= CP_STRATEGY_RGET_IMMEDIATE ? CP_POST_RENDEZVOUS : CP_POST_AT_ONCE;
-    } else if (message->buffer.bytes && prefers_fragments(peer, am.size)) {
+    } else if (message->buffer.bytes && cp_prefers_fragments(peer, am.size)) {
         am.flags |= CP_POST_AT_ONCE;
     }
     if (strategy == CP_STRATEGY_PUT_IMMEDIATE || strategy == CP_STRATEGY_PUT_PBUF) {
@@ -376,16 +371,23 @@ cp_status cp_parcel_post(cp_parcel *parcel)
 {
     cp_am *am = &parcel->am;
     cp_endpoint *endpoint = parcel->endpoint;
-    if (parcel->count != 1 || am->remote_completion || (am->destination && am->size) ||
-        (parcel->buffer.bytes && am->size > endpoint->eager_max))
+    if (parcel->count != 1 || am->remote_completion || (am->destination && am->size))
         return post_in_general(parcel);
     am->rank = parcel->ranks[0];
     cp_peer *peer = cp_channel_peer(endpoint->device->channel, am->rank);
     cp_status status = cp_peer_ready(peer);
     if (status != CP_OK)
         return status;
-    parcel->strategy = cp_strategy_for(parcel, peer, am->size, cp_message_lane(endpoint->device->messages, am));
-    status = cp_message_post_for_user(endpoint, am);
+    const unsigned lane = cp_message_lane(endpoint->device->messages, am);
+    parcel->strategy = cp_strategy_for(parcel, peer, am->size, lane);
+    /* A buffer of the library's that is not copied has to outlast the post. */
+    if (!parcel->buffer.bytes || am->size <= endpoint->eager_max)
+        status = cp_message_post_for_user(endpoint, am);
+    else if (am->flags > (CP_MORE | CP_TRY) ||
+             !cp_message_put_medium(peer, cp_message_record(endpoint, (unsigned)am->endpoint, am->handler, lane), am,
+                                    am->flags | endpoint->implied_flags |
+                                        (cp_prefers_fragments(peer, am->size) ? CP_POST_AT_ONCE : 0)))
+        return post_in_general(parcel);
     peer->stats.strategies[parcel->strategy] += status >= 0;
     return status;
 }

@@ -42,6 +42,7 @@ cp_status cp_messages_create(cp_device *device)
     *messages = (cp_messages){
         .device = device,
         .eager_max = (size_t)cp_param_number(device->params, "eager_max"),
+        .fp_max = (size_t)cp_param_number(device->params, "fp_max"),
         .rendezvous_min = (size_t)cp_param_number(device->params, "rendezvous_min"),
         .priorities = (unsigned)cp_param_number(device->params, "num_priorities"),
         .buffered_max = (size_t)cp_param_number(device->params, "rendezvous_buffer_max"),
@@ -53,7 +54,7 @@ cp_status cp_messages_create(cp_device *device)
         .resume.run = cp_streams_resume,
         .watcher.failed = peer_failed,
     };
-    messages->unrequested_max = cp_min(messages->eager_max, (size_t)cp_param_number(device->params, "fp_max"));
+    messages->unrequested_max = cp_min(messages->eager_max, messages->fp_max);
     device->messages = messages;
     device->explain_stall = cp_messages_explain_stall;
     cp_receiver_fn **receivers = device->channel->receivers;

@@ -7,7 +7,7 @@
 #ifndef CP_MESSAGE_INTERNAL_H
 #define CP_MESSAGE_INTERNAL_H
 
-#include "message/message.h"
+#include "message/sizes.h"
 
 /* Stands before the user's header in a FIRST or ANNOUNCE record. */
 typedef struct cp_announcement {

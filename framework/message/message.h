@@ -67,7 +67,7 @@ typedef struct cp_messages {
     const cp_message *answerable; /* The message whose handler is running and may still reply. */
     cp_delivery delivery;
     cp_endpoint *_Atomic endpoints[CP_INTERNAL_ENDPOINT + 1]; /* Atomic, so that a look-up takes no lock. */
-    size_t eager_max, rendezvous_min, unrequested_max, priority_size_max;
+    size_t eager_max, rendezvous_min, fp_max, unrequested_max, priority_size_max;
     bool has_progress_lane;
     unsigned priorities;
     cp_list spare_requests;
@@ -103,22 +103,12 @@ static inline cp_status cp_endpoint_check_index(int index)
     return CP_OK;
 }
 
-/* A link's rendezvous_min where a transfer between neighbours gains little, as when they take turns on a core. */
-static inline size_t cp_reluctant_rendezvous_min(const cp_peer *peer)
-{
-    return peer->link->rendezvous_min * (peer->port->transport->flags & CP_TRANSPORT_ADDRESSED ? 4 : 1);
-}
+/* Sends a payload of up to fp_max in one record if that can leave now, and else does nothing. The peer is ready. */
+bool cp_put_medium(cp_peer *peer, cp_record record, const void *header, size_t header_size, const void *payload,
+                   size_t size, unsigned flags);
 
-/* From this size a payload is worth asking for first. */
-static inline size_t cp_large_min(const cp_peer *peer)
-{
-    const cp_messages *messages = peer->device->messages;
-    const size_t advised = peer->device->crowded ? cp_reluctant_rendezvous_min(peer) : peer->link->rendezvous_min;
-    return cp_max(messages->rendezvous_min ? messages->rendezvous_min : advised, messages->eager_max + 1);
-}
-
-/* The same for one payload. A neighbour takes allocated memory in one copy, which beats even a few fragments. */
-bool cp_is_large(const cp_peer *peer, const void *payload, size_t size);
+/* The same for a message, which is counted. */
+bool cp_message_put_medium(cp_peer *peer, cp_record record, const cp_am *am, unsigned flags);
 
 /* The service of that name. */
 cp_census cp_message_census(const void *frame, size_t size);

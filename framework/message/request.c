@@ -20,7 +20,7 @@ typedef struct send_request {
     size_t charge;
     cp_record record; /* Its kind is that of the next record to emit. */
     const char *payload;
-    size_t emitted;
+    size_t emitted, piece_max;
     char *copy; /* The payload, if the caller could not wait for it to leave. */
     cp_completion *completion;
     void *context;
@@ -116,11 +116,12 @@ static bool emit_next(send_request *request, size_t size)
 
 static bool emit(cp_source *source, cp_peer *peer)
 {
+    (void)peer;
     send_request *request = CP_CONTAINER(source, send_request, source);
     if (cp_record_kind_of(request->record) == CP_RECORD_ANNOUNCE)
         return emit_next(request, 0);
     while (request->emitted < request->header.announcement.size) {
-        const size_t size = cp_min(request->header.announcement.size - request->emitted, peer->fragment_max);
+        const size_t size = cp_min(request->header.announcement.size - request->emitted, request->piece_max);
         if (!emit_next(request, size))
             return false;
         request->emitted += size;
@@ -139,20 +140,16 @@ static void retire(cp_source *source, cp_peer *peer, cp_status status)
         release(request, status);
 }
 
-bool cp_is_large(const cp_peer *peer, const void *payload, size_t size)
+static cp_record_kind choose_way(const send_request *request, size_t size, unsigned flags)
 {
-    const cp_messages *messages = peer->device->messages;
-    return size >= cp_large_min(peer) ||
-           ((peer->port->transport->flags & CP_TRANSPORT_ADDRESSED) && !messages->rendezvous_min &&
-            size > cp_max(messages->eager_max, peer->fragment_max) &&
-            cp_memory_is_shared(peer->device->memory, payload, size));
-}
-
-static cp_record_kind choose_way(const cp_peer *peer, const void *payload, size_t size, unsigned flags)
-{
-    if ((flags & CP_POST_RENDEZVOUS) || (!(flags & CP_POST_AT_ONCE) && cp_is_large(peer, payload, size)))
+    const cp_peer *peer = request->peer;
+    if ((flags & CP_POST_RENDEZVOUS) ||
+        (!(flags & CP_POST_AT_ONCE) &&
+         (cp_is_large(peer, request->payload, size, flags) ||
+          cp_is_better_fetched(peer, request->flow->lane, size,
+                               request->completion && request->flow->lane != CP_LANE_COLLECTIVE))))
         return CP_RECORD_ANNOUNCE;
-    return size > peer->fragment_max ? CP_RECORD_FIRST : CP_RECORD_MESSAGE;
+    return size > cp_piece_max(peer, flags) ? CP_RECORD_FIRST : CP_RECORD_MESSAGE;
 }
 
 /* Spares a rendezvous its handshake, if the receiver has granted a buffer ahead. Only one lane has credit for it. */
@@ -178,12 +175,14 @@ static void start(send_request *request, cp_record record, const cp_am *am)
     cp_peer *peer = request->peer;
     cp_stats *stats = &peer->device->stats;
     request->payload = request->copy ? memcpy(request->copy, am->payload, am->size) : am->payload;
-    const cp_record_kind way = choose_way(peer, request->payload, am->size, am->flags);
+    const cp_record_kind way = choose_way(request, am->size, am->flags);
     request->source = (cp_source){.emit = emit, .retire = retire};
     request->loan = (cp_loan){.returned.run = loan_returned, .holders = 2};
     request->charge = sizeof *request + (request->copy || (am->flags & CP_POST_CHARGED) ? am->size : 0);
     request->record = cp_record_as(record, way);
     request->emitted = 0;
+    request->piece_max = cp_piece_max(peer, am->flags);
+    cp_note_medium(peer);
     request->context = am->context;
     request->header_size = am->header_size;
     request->header.announcement = (cp_announcement){am->size, ++peer->last_token, (uintptr_t)request->payload};

@@ -3,6 +3,33 @@
 
 #include "device/completion.h"
 
+bool cp_put_medium(cp_peer *peer, cp_record record, const void *header, size_t header_size, const void *payload,
+                   size_t size, unsigned flags)
+{
+    if (peer->obstacles || size > cp_min(peer->device->messages->fp_max, cp_whole_max(peer, flags)) ||
+        (!(flags & CP_POST_AT_ONCE) && cp_is_large(peer, payload, size, flags)))
+        return false;
+    const bool is_put =
+        cp_peer_takes_bulk(peer, size)
+            ? cp_channel_put_bulk(peer, cp_record_sized(record, header_size, size), header, payload,
+                                  cp_peer_holds(peer, flags))
+            : cp_channel_put(peer, cp_record_lane(record), record, header, header_size, payload, size, flags);
+    if (is_put)
+        cp_note_medium(peer);
+    return is_put;
+}
+
+/* A network sends a piece from gather_min without a copy, which takes a request. */
+bool cp_message_put_medium(cp_peer *peer, cp_record record, const cp_am *am, unsigned flags)
+{
+    if ((am->size >= peer->link->gather_min && !cp_peer_takes_bulk(peer, am->size)) ||
+        !cp_put_medium(peer, record, am->header, am->header_size, am->payload, am->size, flags))
+        return false;
+    if (cp_is_counted(record))
+        cp_count_sent(peer, am->size);
+    return true;
+}
+
 cp_status cp_message_post(cp_endpoint *endpoint, const cp_am *am, unsigned lane)
 {
     cp_device *device = endpoint->device;
@@ -13,7 +40,9 @@ cp_status cp_message_post(cp_endpoint *endpoint, const cp_am *am, unsigned lane)
     const cp_record record = cp_message_record(endpoint, (unsigned)am->endpoint, am->handler, lane);
     if (am->size > device->messages->unrequested_max || am->size > peer->fragment_max ||
         (am->flags & CP_POST_RENDEZVOUS))
-        return cp_request_post(device->messages, peer, record, am);
+        return !(am->flags & CP_POST_RENDEZVOUS) && cp_message_put_medium(peer, record, am, am->flags)
+                   ? CP_OK
+                   : cp_request_post(device->messages, peer, record, am);
     const cp_status posted =
         cp_channel_post(peer, record, am->header, am->header_size, am->payload, am->size, am->flags);
     if (posted == CP_OK && cp_is_counted(record))

@@ -194,10 +194,11 @@ const cp_param_spec cp_core_params[] = {
     {.name = "fp_max",
      .type = CP_PARAM_SIZE,
      .level = CP_LEVEL_TUNER,
-     .default_value = "8K",
+     .default_value = "64K",
      .min = "64",
      .max = "64K",
-     .help = "Up to this size, and eager_max, a send first tries the path that needs no request object."},
+     .help = "Up to this size a send first tries the path that needs no request object. A tagged one then needs no "
+             "receive."},
     {.name = "outstanding_reqs_limit",
      .type = CP_PARAM_INTEGER,
      .level = CP_LEVEL_TUNER,

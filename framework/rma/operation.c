@@ -2,6 +2,7 @@
 #include "rma/internal.h"
 
 #include "device/completion.h"
+#include "message/sizes.h"
 
 #include <stdlib.h>
 

@@ -2,6 +2,7 @@
 #include "rma/internal.h"
 
 #include "device/completion.h"
+#include "message/sizes.h"
 #include "util/options.h"
 #include "util/reduce.h"
 
@@ -191,6 +192,22 @@ static cp_status post_one_record(const cp_rma *rma)
     return status;
 }
 
+/* A neighbour's put above eager_max, unless it would have to wait. */
+static bool put_medium(const cp_rma *rma)
+{
+    cp_target *target = rma->remote->target;
+    const cp_access_header header = cp_access_header_of(rma);
+    if (rma->kind != CP_PUT || rma->blocks != 1 || rma->remote_completion || rma->signal.remote ||
+        rma->size >= rma->remote->native_min || target->peer->obstacles ||
+        !cp_peer_takes_bulk(target->peer, rma->size) ||
+        !cp_put_medium(target->peer, cp_access_record(CP_ACCESS_PUT), &header, CP_ACCESS_SHORT, rma->source, rma->size,
+                       rma->flags))
+        return false;
+    cp_target_note_write(target);
+    rma->remote->device->stats.rma_emulated++;
+    return true;
+}
+
 static void signal_directly(const cp_remote *remote, uint64_t offset, uint64_t value, cp_op op)
 {
     cp_atomic_signal(remote->mapped + offset, value, op);
@@ -234,7 +251,7 @@ static cp_status post_unmapped(const cp_rma *rma, size_t event_size)
         return post_one_record(rma);
     if (fits && rma->result && !rma->local_completion && !rma->remote_completion && cp_brief_fetch_post(rma))
         return CP_POSTED;
-    return cp_operation_start(rma, event_size);
+    return put_medium(rma) ? CP_OK : cp_operation_start(rma, event_size);
 }
 
 static cp_status post_mapped(const cp_rma *rma)

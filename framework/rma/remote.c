@@ -1,6 +1,7 @@
 /* The layer's life cycle, its targets, and the remotes that keys open. */
 #include "rma/internal.h"
 
+#include "message/sizes.h"
 #include "param/registry.h"
 #include "util/pages.h"
 

@@ -9,20 +9,35 @@
  * While a peer's receives are posted in time, an offer of medium size brings its payload ahead, as one such message. A
  * receive that matches takes it and says so. Otherwise the payload is thrown away, and the offer waits like any other.
  *
+ * Up to fp_max, a payload that would be offered goes whole instead, as MEDIUM, if it can leave at once. Unmatched, it
+ * must hold up later messages no more than its offer would, so it is not charged. Its receiver asks for only offers
+ * once it keeps a frame's worth, ahead of any credit, and so keeps at most that and the sender's window.
+ *
  * A receive waits in the one queue of its source and tag, either of which may be a wildcard. A message waits in all
  * four that could name it. So an arrival looks at the heads of four queues, and a receive at the head of one. */
 #ifndef CP_TAG_INTERNAL_H
 #define CP_TAG_INTERNAL_H
 
 #include "memory/pool.h"
-#include "message/message.h"
+#include "message/sizes.h"
 #include "tag/bins.h"
 #include "tag/tag.h"
 
 #include <commparams/tag.h>
 
-/* The id of a TAG record. The header of WHOLE is the tag alone. */
-enum { CP_TAG_WHOLE, CP_TAG_OFFER, CP_TAG_OFFER_ANNOUNCED, CP_TAG_ASK, CP_TAG_ASK_LATE, CP_TAG_TAKEN, CP_TAG_DECLINE };
+/* The id of a TAG record. The header of WHOLE and MEDIUM is the tag alone. */
+enum {
+    CP_TAG_WHOLE,
+    CP_TAG_MEDIUM,
+    CP_TAG_OFFER,
+    CP_TAG_OFFER_ANNOUNCED,
+    CP_TAG_ASK,
+    CP_TAG_ASK_LATE,
+    CP_TAG_TAKEN,
+    CP_TAG_DECLINE,
+    CP_TAG_ONLY_OFFERS,
+    CP_TAG_NOT_ONLY_OFFERS
+};
 
 typedef struct cp_tag_header {
     uint64_t tag, token, size;
@@ -58,6 +73,7 @@ typedef struct cp_unexpected {
     cp_tag_header header; /* The token is 0 unless it is an offer. */
     cp_hold hold;
     int source_endpoint;
+    uint32_t medium_size; /* 0 unless it came as MEDIUM. */
     char payload[];
 } cp_unexpected;
 

@@ -154,6 +154,17 @@ static void drop(cp_peer *peer, unsigned endpoint, const cp_tag_header *header)
         cp_channel_control(peer, CP_RECORD_TAG, CP_TAG_DECLINE, header, sizeof *header);
 }
 
+static void set_medium_kept(cp_peer *peer, size_t bytes)
+{
+    peer->medium_kept = bytes;
+    const bool must_offer = bytes > (peer->was_told_to_offer ? 0 : CP_FRAME_MAX);
+    if (must_offer == peer->was_told_to_offer || peer->failed)
+        return;
+    peer->was_told_to_offer = must_offer;
+    cp_channel_control(peer, CP_RECORD_TAG, must_offer ? CP_TAG_ONLY_OFFERS : CP_TAG_NOT_ONLY_OFFERS,
+                       &(cp_tag_header){0}, sizeof(cp_tag_header));
+}
+
 static CP_NOINLINE void keep(cp_peer *peer, cp_record record, const cp_tag_header *header, const char *payload)
 {
     cp_device *device = peer->device;
@@ -170,7 +181,10 @@ static CP_NOINLINE void keep(cp_peer *peer, cp_record record, const cp_tag_heade
     }
     message->peer = peer;
     message->header = *header;
-    message->hold = cp_channel_hold(peer, cp_record_lane(record), sizeof *message + size + TABLE_CHARGE);
+    message->medium_size = cp_record_id(record) == CP_TAG_MEDIUM ? (uint32_t)size : 0;
+    message->hold =
+        cp_channel_hold(peer, cp_record_lane(record), sizeof *message + size - message->medium_size + TABLE_CHARGE);
+    set_medium_kept(peer, peer->medium_kept + message->medium_size);
     message->source_endpoint = (int)cp_record_source(record);
     cp_copy(message->payload, payload, size);
     for (unsigned pattern = 0; pattern < CP_PATTERNS; pattern++)
@@ -196,7 +210,7 @@ CP_HOT_INLINE void receive_whole(cp_peer *peer, cp_mailbox *mailbox, cp_record r
 
 static inline bool is_whole(cp_record record)
 {
-    return cp_record_id(record) == CP_TAG_WHOLE && cp_record_header_size(record) == sizeof(uint64_t) &&
+    return cp_record_id(record) <= CP_TAG_MEDIUM && cp_record_header_size(record) == sizeof(uint64_t) &&
            cp_record_target(record) < CP_ENDPOINTS_MAX;
 }
 
@@ -226,11 +240,13 @@ cp_receipt cp_tag_record_receive(cp_peer *peer, cp_record record, const char *bo
         return CP_MALFORMED;
     cp_receive *receive =
         take_oldest_receive(&peer->device->tags->mailboxes[cp_record_target(record)], peer->rank, header.tag);
-    if (receive)
-        ask_for_payload(peer, receive, (int)cp_record_source(record), header,
-                        is_announced && header.size <= receive->capacity ? CP_TAG_TAKEN : CP_TAG_ASK);
-    else
+    if (!receive) {
         keep(peer, record, &header, NULL);
+        return CP_CONSUMED;
+    }
+    cp_widen_unless_large(peer, record, header.size);
+    ask_for_payload(peer, receive, (int)cp_record_source(record), header,
+                    is_announced && header.size <= receive->capacity ? CP_TAG_TAKEN : CP_TAG_ASK);
     return CP_CONSUMED;
 }
 
@@ -300,6 +316,7 @@ static void forget(cp_mailbox *mailbox, cp_unexpected *message)
                        &message->places[pattern]);
     message->peer->device->stats.tags_unexpected--;
     cp_channel_unhold(message->peer, message->hold);
+    set_medium_kept(message->peer, message->peer->medium_kept - message->medium_size);
     free(message);
 }
 

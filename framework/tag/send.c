@@ -15,7 +15,8 @@ typedef struct offer {
     cp_completion *completion;
     void *context;
     size_t copy_charge;
-    bool is_awaited;  /* By its post, which then frees it. */
+    bool is_awaited; /* By its post, which then frees it. */
+    bool is_large;
     unsigned holders; /* The wait for an answer, or the payload that was asked for; and a payload sent ahead. */
     cp_status status; /* The first error. */
     char copy[];
@@ -85,16 +86,20 @@ static void post_payload(offer *offered, size_t size, unsigned flags)
 
 cp_receipt cp_tag_answer_receive(cp_peer *peer, cp_record record, const cp_tag_header *header)
 {
+    const unsigned answer = cp_record_id(record);
+    if (answer == CP_TAG_ONLY_OFFERS || answer == CP_TAG_NOT_ONLY_OFFERS) {
+        peer->must_offer = answer == CP_TAG_ONLY_OFFERS;
+        return CP_CONSUMED;
+    }
     cp_device *device = peer->device;
     const cp_bin *bin = cp_bins_find(&device->tags->offers, peer->rank, header->token);
     offer *offered = bin ? CP_CONTAINER(bin->first, offer, place) : NULL;
     if (!offered || header->size > offered->header.size)
         return CP_MALFORMED;
     withdraw(device->tags, offered);
-    const unsigned answer = cp_record_id(record);
     peer->receives_late = answer == CP_TAG_ASK_LATE;
     if (answer == CP_TAG_ASK || answer == CP_TAG_ASK_LATE)
-        post_payload(offered, header->size, 0);
+        post_payload(offered, header->size, offered->is_large ? 0 : CP_POST_AT_ONCE);
     else
         release(offered, answer == CP_TAG_TAKEN ? CP_OK : CP_ERR_UNDELIVERED);
     return CP_CONSUMED;
@@ -119,21 +124,22 @@ static cp_status await(offer *offered)
 }
 
 /* Not if it would take the credit that later messages need. */
-static bool may_go_ahead(const cp_peer *peer, unsigned lane, size_t size)
+static bool may_go_ahead(const offer *offered, unsigned lane)
 {
-    return !peer->receives_late && size < cp_large_min(peer) && peer->credit[lane] > 2 * (int64_t)size;
+    const cp_peer *peer = offered->peer;
+    return !peer->receives_late && !offered->is_large && peer->credit[lane] > 2 * (int64_t)offered->header.size;
 }
 
 /* The announcement needs no credit, and so must not pass an offer that waits for some. */
 static bool offer_and_announce(offer *offered, cp_record record, unsigned flags)
 {
     cp_peer *peer = offered->peer;
-    if (!cp_is_large(peer, offered->payload, offered->header.size) || peer->obstacles ||
+    if (!offered->is_large || peer->obstacles ||
         !cp_channel_put(peer, cp_record_lane(record), cp_record_with_id(record, CP_TAG_OFFER_ANNOUNCED),
                         &offered->header, sizeof offered->header, NULL, 0, CP_MORE))
         return false;
     offered->holders++;
-    post_payload(offered, offered->header.size, flags);
+    post_payload(offered, offered->header.size, flags | CP_POST_RENDEZVOUS);
     return true;
 }
 
@@ -141,9 +147,13 @@ static cp_status post_offer(cp_endpoint *endpoint, offer *offered, cp_record rec
 {
     cp_peer *peer = offered->peer;
     flags = (flags & CP_MORE) | CP_POST_ADMITTED;
+    const unsigned lane = cp_record_lane(record);
+    offered->is_large = cp_is_large(peer, offered->payload, offered->header.size, flags);
+    if (cp_is_worth_fetching(peer, offered->header.size) && !may_go_ahead(offered, lane))
+        offered->is_large = true;
     if (offer_and_announce(offered, record, flags))
         return CP_OK;
-    if (!may_go_ahead(peer, cp_record_lane(record), offered->header.size))
+    if (!may_go_ahead(offered, lane))
         return cp_channel_post(peer, record, &offered->header, sizeof offered->header, NULL, 0, flags);
     const cp_ahead_header header = {offered->header, record};
     const cp_am am = {.rank = peer->rank,
@@ -156,7 +166,7 @@ static cp_status post_offer(cp_endpoint *endpoint, offer *offered, cp_record rec
                       .size = offered->header.size,
                       .completion = peer->device->tags->payload_sent,
                       .context = offered};
-    const cp_status status = cp_message_post(endpoint, &am, cp_record_lane(record));
+    const cp_status status = cp_message_post(endpoint, &am, lane);
     peer->device->stats.tags_ahead += status >= 0;
     offered->holders += status == CP_POSTED;
     return status == CP_POSTED ? CP_OK : status;
@@ -220,11 +230,13 @@ static cp_status post_checked(cp_endpoint *endpoint, const cp_tagged *tagged)
         return status;
     const unsigned target = (unsigned)tagged->endpoint;
     const bool is_eager = tagged->size <= endpoint->eager_max;
-    if (!is_eager || tagged->size > peer->fragment_max)
-        return make_offer(endpoint, peer, tag_record(endpoint, target, CP_TAG_OFFER, tagged->priority), tagged,
-                          is_eager);
-    status = cp_channel_post(peer, tag_record(endpoint, target, CP_TAG_WHOLE, tagged->priority), &tagged->tag,
-                             sizeof tagged->tag, tagged->payload, tagged->size, tagged->flags);
+    const cp_record whole = tag_record(endpoint, target, CP_TAG_WHOLE, tagged->priority);
+    if (is_eager && tagged->size <= peer->fragment_max)
+        status = cp_channel_post(peer, whole, &tagged->tag, sizeof tagged->tag, tagged->payload, tagged->size,
+                                 tagged->flags);
+    else if (peer->must_offer || !cp_put_medium(peer, cp_record_with_id(whole, CP_TAG_MEDIUM), &tagged->tag,
+                                                sizeof tagged->tag, tagged->payload, tagged->size, tagged->flags))
+        return make_offer(endpoint, peer, cp_record_with_id(whole, CP_TAG_OFFER), tagged, is_eager);
     if (status == CP_OK)
         cp_count_sent(peer, tagged->size);
     return status;
@@ -260,7 +272,8 @@ static CP_NOINLINE cp_status post(cp_endpoint *endpoint, cp_tagged *tagged)
     cp_status status = cp_device_enter(device);
     if (status != CP_OK)
         return status;
-    const bool promises = tagged->flags & CP_SIGNAL;
+    /* Whether or not a payload above eager_max can go whole, the caller sees it posted. */
+    const bool promises = (tagged->flags & CP_SIGNAL) || (tagged->completion && tagged->size > endpoint->eager_max);
     status = check(device, tagged);
     tagged->flags |= endpoint->implied_flags;
     if (status == CP_OK && promises)

@@ -111,7 +111,7 @@ tuning_writes_a_parameter_file() {
     run commparams_run -n 2 --param "components=$1" --param eager_max=32K commparams_bench --tune "${briefly[@]}" tuned.conf
     check_status 0
     check_equal "$(<tuned.conf)" "$stdout"
-    check_equal "$(grep -o '^\w\+' tuned.conf | paste -sd' ')" "$2 rendezvous_min eager_max fp_max"
+    check_equal "$(grep -o '^\w\+' tuned.conf | paste -sd' ')" "$2 rendezvous_min eager_max"
     check_equal "$(commparams_info --check tuned.conf)" 'no problems'
     check test "$(commparams_info --param-file tuned.conf --get eager_max)" -ge 32768
     # The earlier file was replaced and never written to, and no draft is left.

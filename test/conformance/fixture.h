@@ -18,9 +18,10 @@
 
 /* Every queue and every bound at the least that is legal. */
 #define SMALLEST_QUEUES                                                                                                \
-    "eager_max=64", "unhandled_max=0", "rendezvous_buffer_max=0", "backlog_max=1", "handler_backlog_max=0",            \
-        "credit_initial=256", "credit_max=0", "credit_budget=0", "prog_itr_max=1", "net_max_sends=2",                  \
-        "shm_ring_size=4K", "shm_slot_size=64", "shm_lane_size=4K", "shm_max_polls=1", "shm_producer_cas_attempts=1"
+    "eager_max=64", "fp_max=64", "unhandled_max=0", "rendezvous_buffer_max=0", "backlog_max=1",                        \
+        "handler_backlog_max=0", "credit_initial=256", "credit_max=0", "credit_budget=0", "prog_itr_max=1",            \
+        "net_max_sends=2", "shm_ring_size=4K", "shm_slot_size=64", "shm_lane_size=4K", "shm_max_polls=1",              \
+        "shm_producer_cas_attempts=1"
 
 typedef struct fixture {
     cp_job *job;

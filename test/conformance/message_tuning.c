@@ -311,7 +311,7 @@ static void close_signals_the_receipts_of_messages_that_it_drops(void)
 
 static void a_random_mix_passes_the_smallest_queues(void)
 {
-    start(SETTINGS(SMALLEST_QUEUES, "outstanding_reqs_limit=16", "fp_max=64", "pbuf_max_count=1", "am_wra_mode=put",
+    start(SETTINGS(SMALLEST_QUEUES, "outstanding_reqs_limit=16", "pbuf_max_count=1", "am_wra_mode=put",
                    "num_priorities=4"));
     letters_mix(300);
     letters_close();

@@ -113,7 +113,7 @@ static void send_plan(bool expected)
     if (expected)
         post_receives(checker);
     CHECK_OK(cp_barrier(here.device));
-    uint64_t posted = 0;
+    uint64_t posted = 0, medium = 0;
     for (size_t index = 0; index < plan_length; index++) {
         const cp_tagged tagged = {CP_STRUCT(cp_tagged),
                                   .rank = here.next,
@@ -129,11 +129,12 @@ static void send_plan(bool expected)
         else
             CHECK_STATUS(cp_tag_post(here.endpoint, &tagged), is_eager ? CP_OK : CP_POSTED);
         posted += !is_eager;
+        medium += !is_eager && tagged.size <= parameter("fp_max");
     }
     if (!expected) {
         await_unexpected(plan_length - 1);
         CHECK_EQUAL(statistic("tags_unexpected"), plan_length);
-        CHECK_EQUAL(cp_counter_value(sent), 0);
+        CHECK_COMPARE(cp_counter_value(sent), <=, medium);
         CHECK_OK(cp_barrier(here.device));
         post_receives(checker);
     }
@@ -276,6 +277,7 @@ int main(int argc, char **argv)
     if (argc == 2 && strcmp(argv[1], "killed") == 0)
         return outlive_payloads_sent_ahead();
     ahead_cases();
+    medium_cases();
     cp_endpoint *second;
     open_device(SETTINGS(ROOM));
     CHECK_OK(cp_endpoint_open(here.device, SECOND_ENDPOINT, &second));

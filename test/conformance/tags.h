@@ -12,4 +12,7 @@ void matching_follows_the_model(void);
 void ahead_cases(void);
 int outlive_payloads_sent_ahead(void); /* On two ranks. Returns the exit status. */
 
+/* tags_medium.c, which opens its own too. */
+void medium_cases(void);
+
 #endif

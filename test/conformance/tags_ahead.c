@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define ROOMY "eager_max=256", "backlog_max=8M", "outstanding_reqs_limit=1024", "num_priorities=2"
+#define ROOMY "eager_max=256", "fp_max=256", "backlog_max=8M", "outstanding_reqs_limit=1024", "num_priorities=2"
 #define MEDIUM (70 * KIB)
 #define LARGE (128 * KIB)
 
@@ -206,8 +206,21 @@ static void a_matched_payload_needs_no_more_credit(void)
     CHECK_STATUS(cp_device_close(here.device), CP_ERR_UNDELIVERED);
 }
 
+/* Asked-for payloads use no credit, and so would never make it grow. */
+static void the_credit_grows_until_they_go_ahead(void)
+{
+    start(SETTINGS(ROOMY, "rendezvous_min=128K", "credit_initial=16K", "credit_max=1M", "credit_budget=16M"));
+    CHECK(!exchange_in_time());
+    for (int doubling = 0; doubling < 5; doubling++)
+        exchange_in_time();
+    for (int round = 0; round < 10; round++)
+        CHECK(exchange_in_time());
+    close_device();
+}
+
 void ahead_cases(void)
 {
+    TAP_CASE(the_credit_grows_until_they_go_ahead);
     start(SETTINGS(ROOMY, "rendezvous_min=128K", "credit_initial=8M"));
     TAP_CASE(they_match_in_order_among_small_and_large);
     TAP_CASE(a_short_buffer_gets_the_first_bytes);

@@ -151,7 +151,7 @@ typedef struct cp_transport {
 /* The first member of a component's state for one peer, filled in by connect. */
 typedef struct cp_link {
     size_t frame_max;    /* CP_FRAME_MIN to CP_FRAME_MAX. Fixed. */
-    size_t fragment_max; /* If not 0, payloads are cut into pieces of at most this size, from 256 bytes. Fixed. */
+    size_t fragment_max; /* If not 0, the size from 256 bytes at which to cut a payload outside a stream. Fixed. */
     /* Advice, which may change at any time: */
     size_t batch_max;      /* Small messages are batched up to this many bytes a frame. */
     size_t gather_min;     /* A piece from this size is sent from the user's memory instead of being copied first. */

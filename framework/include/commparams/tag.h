@@ -17,9 +17,9 @@ extern "C" {
 #define CP_ANY_SOURCE (-1)
 #define CP_ANY_TAG UINT64_MAX /* Not a tag to send. */
 
-/* To the endpoint of the same index on `rank`. As cp_am_send, but a payload above eager_max is taken only once a
- * receive has matched it. Where it is copied instead, the result is CP_RETRY past held_max bytes of such copies for
- * that rank. The flags are CP_MORE, CP_TRY and CP_SIGNAL. */
+/* To the endpoint of the same index on `rank`. As cp_am_send, but a payload above eager_max may be taken only once a
+ * receive has matched it, and one above fp_max too always is. Where it is copied instead, the result is CP_RETRY past
+ * held_max bytes of such copies for that rank. The flags are CP_MORE, CP_TRY and CP_SIGNAL. */
 CP_API cp_status cp_tag_send(cp_endpoint *endpoint, int rank, uint64_t tag, const void *payload, size_t size,
                              unsigned flags);
 

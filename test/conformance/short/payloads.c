@@ -172,22 +172,48 @@ static unsigned char *allocate_samples(size_t size, cp_region **region)
 static void allocated_payloads_ask_early_and_packed_ones_late(void)
 {
     cp_region *region;
-    const unsigned char *allocated = allocate_samples(FRAGMENT + 1, &region);
+    const unsigned char *allocated = allocate_samples(24 * KIB, &region);
     start_numbering();
-    check_way((cp_am){.payload = allocated, .size = FRAGMENT}, false);
-    check_way((cp_am){.payload = allocated, .size = FRAGMENT + 1}, true);
+    check_way((cp_am){.payload = allocated, .size = 8 * KIB}, false);
+    check_way((cp_am){.payload = allocated, .size = 8 * KIB + 1}, true);
+    check_way((cp_am){.payload = allocated, .size = 24 * KIB - 1, .flags = CP_MORE}, false);
+    check_way((cp_am){.payload = allocated, .size = 24 * KIB, .flags = CP_MORE}, true);
     check_way((cp_am){.size = FRAGMENT + 1}, false);
     check_way((cp_am){.size = KIB, .stride = KIB, .blocks = 511}, false);
-    check_way((cp_am){.size = KIB, .stride = KIB, .blocks = 512}, true);
+    check_way((cp_am){.size = KIB, .stride = KIB, .blocks = 2048}, true);
     barrier();
     CHECK_OK(cp_region_free(region));
     check_way((cp_am){.size = FRAGMENT + 1}, false);
 }
 
+static void check_cut(cp_am am, bool is_cut)
+{
+    const uint64_t before = statistic("sends_fragmented");
+    exchange(0, am);
+    CHECK_EQUAL(statistic("sends_fragmented") - before, is_cut);
+}
+
+static void a_lone_payload_is_cut_and_one_in_a_stream_is_not(void)
+{
+    start_numbering();
+    await_standstill();
+    check_cut((cp_am){.size = 24 * KIB}, false);
+    check_cut((cp_am){.size = 24 * KIB + 1}, true);
+    check_cut((cp_am){.size = 64 * KIB, .flags = CP_MORE}, false);
+    /* Nothing comes from the peer between these two. */
+    await_standstill();
+    const uint64_t before = statistic("sends_fragmented");
+    for (int i = 0; here.rank == 0 && i < 2; i++)
+        send_numbered(0, (cp_am){.size = 24 * KIB + 1});
+    CHECK_EQUAL(statistic("sends_fragmented") - before, here.rank == 0);
+    meet_aside();
+    await_count(&handled, here.rank == 1 ? sent + 2 : 0);
+}
+
 /* A receive comes in time, late, and in time but too short. */
 static void tags_and_collectives_take_allocated_payloads(void)
 {
-    enum { SIZE = FRAGMENT + 4 * KIB };
+    enum { SIZE = 70 * KIB };
     cp_region *region;
     cp_completion *ended;
     unsigned char *allocated = allocate_samples(SIZE, &region);
@@ -238,8 +264,10 @@ void payload_cases(void)
     SHORT_CASE(held_payloads_of_any_size_and_alignment_keep_their_order);
     SHORT_CASE(a_run_of_like_messages_is_placed_and_kept_until_its_handler_changes);
     SHORT_CASE(tags_and_collectives_take_allocated_payloads);
-    if (reaches_by(here.next, "shm"))
-        SHORT_CASE(allocated_payloads_ask_early_and_packed_ones_late);
+    if (!reaches_by(here.next, "shm"))
+        return;
+    SHORT_CASE(allocated_payloads_ask_early_and_packed_ones_late);
+    SHORT_CASE(a_lone_payload_is_cut_and_one_in_a_stream_is_not);
 }
 
 void lane_cases(void)

@@ -9,30 +9,29 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define NAMES_MAX 2
 #define VALUES_MAX 10
 #define SETTING_MAX 128
 #define GAIN_MIN 0.02 /* Of the time, over all points of a knob. */
 
 typedef struct knob {
-    const char *names[NAMES_MAX]; /* They get the same value. */
-    const char *component;        /* NULL for any. */
-    const char *sizes;            /* Those that it decides. */
+    const char *name;
+    const char *component; /* NULL for any. */
+    const char *sizes;     /* Those that it decides. */
     const char *values[VALUES_MAX];
     bool only_rises;
 } knob;
 
 static const knob knobs[] = {
-    {.names = {"shm_staging"}, .component = "shm", .sizes = "256K,1M,4M", .values = {"auto", "never", "always"}},
-    {.names = {"vmi_small_message_boundary"},
+    {.name = "shm_staging", .component = "shm", .sizes = "256K,1M,4M", .values = {"auto", "never", "always"}},
+    {.name = "vmi_small_message_boundary",
      .component = "vmi_compat",
      .sizes = "12K,24K,48K,96K",
      .values = {"8KiB", "16KiB", "32KiB", "64KiB", "128KiB"}},
-    {.names = {"rendezvous_min"},
+    {.name = "rendezvous_min",
      .sizes = "24K,48K,96K,192K,384K,768K,1536K,3M",
      .values = {"0", "16KiB", "32KiB", "64KiB", "128KiB", "256KiB", "512KiB", "1MiB", "2MiB", "4MiB"}},
     /* A lower eager_max would refuse replies that programs send today. */
-    {.names = {"eager_max", "fp_max"},
+    {.name = "eager_max",
      .sizes = "3K,6K,12K,24K,48K",
      .values = {"4KiB", "8KiB", "16KiB", "32KiB", "64KiB"},
      .only_rises = true},
@@ -41,7 +40,7 @@ static const knob knobs[] = {
 static const char *const judged_curves[] = {"am_latency", "am_bandwidth", "tag_latency", "tag_bandwidth"};
 
 /* The winners so far, and after them the value on trial. */
-static char settings[SWEEP_COUNT(knobs) * NAMES_MAX][SETTING_MAX];
+static char settings[SWEEP_COUNT(knobs)][SETTING_MAX];
 static const char *setting_list[SWEEP_COUNT(settings) + 1];
 static size_t settled;
 
@@ -60,24 +59,12 @@ static const cp_param_info *present(const char *name)
     return info;
 }
 
-static size_t name_count(const knob *tuned)
-{
-    size_t count = 0;
-    while (count < NAMES_MAX && tuned->names[count])
-        count++;
-    return count;
-}
-
-/* NULL stands for the values that the job has now. */
+/* NULL stands for the value that the job has now. */
 static void put_on_trial(const knob *tuned, const char *value)
 {
-    size_t next = settled;
-    for (size_t index = 0; index < name_count(tuned); index++, next++) {
-        const char *name = tuned->names[index];
-        snprintf(settings[next], SETTING_MAX, "%s=%s", name, value ? value : present(name)->value);
-        setting_list[next] = settings[next];
-    }
-    setting_list[next] = NULL;
+    snprintf(settings[settled], SETTING_MAX, "%s=%s", tuned->name, value ? value : present(tuned->name)->value);
+    setting_list[settled] = settings[settled];
+    setting_list[settled + 1] = NULL;
     curve.settings = setting_list;
 }
 
@@ -109,7 +96,7 @@ static double try_value(const knob *tuned, const char *value, const sweep_option
 
 static bool is_candidate(const knob *tuned, const char *value)
 {
-    const char *name = tuned->names[0];
+    const char *name = tuned->name;
     if (!value || strcmp(value, present(name)->value) == 0)
         return false;
     if (!tuned->only_rises)
@@ -146,7 +133,7 @@ static void tune_knob(const knob *tuned, const sweep_options *options, FILE *tex
         if (!agree(is_candidate(tuned, value)))
             continue;
         char trial[SETTING_MAX];
-        snprintf(trial, sizeof trial, "%s = %s", tuned->names[0], value);
+        snprintf(trial, sizeof trial, "%s = %s", tuned->name, value);
         sweep_progress(trial, (size_t)(tuned - knobs), SWEEP_COUNT(knobs));
         const double gain = gain_of(tuned, value, options);
         if (gain > best_gain) {
@@ -156,14 +143,13 @@ static void tune_knob(const knob *tuned, const sweep_options *options, FILE *tex
     }
     sweep_progress_clear();
     if (winner)
-        fprintf(text, "\n# %.0f%% less time than with %s, at %s.\n", best_gain * 100, present(tuned->names[0])->value,
+        fprintf(text, "\n# %.0f%% less time than with %s, at %s.\n", best_gain * 100, present(tuned->name)->value,
                 tuned->sizes);
     else
         fprintf(text, "\n# No other value was reliably faster at %s.\n", tuned->sizes);
-    for (size_t index = 0; index < name_count(tuned); index++)
-        fprintf(text, "%s = %s\n", tuned->names[index], winner ? winner : present(tuned->names[index])->value);
+    fprintf(text, "%s = %s\n", tuned->name, winner ? winner : present(tuned->name)->value);
     put_on_trial(tuned, winner);
-    settled += name_count(tuned);
+    settled++;
 }
 
 static char *search(const sweep_options *options, const sweep_results *job, const char *component)
@@ -177,8 +163,8 @@ static char *search(const sweep_options *options, const sweep_results *job, cons
     for (const knob *tuned = knobs; tuned < knobs + SWEEP_COUNT(knobs); tuned++) {
         if (tuned->component && strcmp(tuned->component, component) != 0)
             continue;
-        if (agree(present(tuned->names[0])->source->layer == CP_LAYER_OVERRIDE))
-            fprintf(text, "\n# The administrator has locked %s.\n", tuned->names[0]);
+        if (agree(present(tuned->name)->source->layer == CP_LAYER_OVERRIDE))
+            fprintf(text, "\n# The administrator has locked %s.\n", tuned->name);
         else
             tune_knob(tuned, options, text);
     }
