@@ -26,6 +26,7 @@ static void receive(uint64_t wanted, uint64_t tag, size_t size)
 
 static uint64_t ended_unreceived(void)
 {
+    CHECK_OK(cp_barrier(here.device));
     await_standstill();
     const uint64_t count = cp_counter_value(ended);
     meet_aside();

@@ -253,7 +253,7 @@ static void promotion_lends_up_to_half_the_budget(void)
 /* A loan is 232 KiB. */
 #define SMALL_LOANS                                                                                                    \
     "vmi_eager_short_slots=2", "vmi_medium_message_boundary=16K", "vmi_eager_long_buffers=1",                          \
-        "vmi_eager_long_buffer_size=300K", "credit_initial=4K", "credit_max=0", "vmi_eager_interval=20",               \
+        "vmi_eager_long_buffer_size=200K", "credit_initial=4K", "credit_max=0", "vmi_eager_interval=20",               \
         "vmi_eager_threshold=10"
 
 static void promotion_again_and_again_adds_no_credit(void)
