@@ -17,8 +17,7 @@ enum {
     FETCHED_FRAME = 1100,
     CONSUMERS_LEAD = 192,
     /* A line takes longer than this to come only from a core that shares no cache with this one. */
-    FAR_NANOSECONDS = 70,
-    RENDEZVOUS_MIN_NEAR = 512 << 10
+    FAR_NANOSECONDS = 70
 };
 
 /* A frame that needs most of a line ends on one, so that the next like it takes one line and not two. */
@@ -71,16 +70,6 @@ void shm_lane_forget(shm_link *link)
     find_ways_back(link->transport);
 }
 
-/* Between cores that share a cache, fragments beat a transfer. They must fit the lane, or a sender that goes off to
- * compute would hold them up. */
-static void advise(shm_link *link, bool is_far)
-{
-    const size_t half_lane = (link->lane_mask + 1) / 2;
-    link->base.gather_min = is_far ? SHM_GATHER_MIN_FAR : SHM_GATHER_MIN_NEAR;
-    link->base.rendezvous_min =
-        is_far || half_lane < SHM_RENDEZVOUS_MIN ? SHM_RENDEZVOUS_MIN : shm_min(half_lane, RENDEZVOUS_MIN_NEAR);
-}
-
 void shm_lane_offer(shm_transport *transport, unsigned member)
 {
     const unsigned index = transport->offered_lanes;
@@ -107,7 +96,7 @@ static __attribute__((noinline)) bool accept_offer(shm_link *link)
         link->lane_mask = geometry->lane_size - 1;
         link->lane_limit = geometry->lane_size;
         link->lane_cleared = ALIGNMENT;
-        advise(link, false);
+        link->base.gather_min = SHM_GATHER_MIN_NEAR;
         atomic_store_explicit(&link->lane->opens_at, link->ring_end + 1, memory_order_release);
         link->next_laned = link->transport->laned;
         link->transport->laned = link;
@@ -128,7 +117,7 @@ static __attribute__((noinline)) void renew_limit(shm_link *link)
     link->lane_limit = limit;
     const int64_t took = now() - start - (start - before);
     link->far_readings = (uint8_t)(link->far_readings << 1 | (took > FAR_NANOSECONDS));
-    advise(link, __builtin_popcount(link->far_readings) > 4);
+    link->base.gather_min = __builtin_popcount(link->far_readings) > 4 ? SHM_GATHER_MIN_FAR : SHM_GATHER_MIN_NEAR;
 }
 
 static inline bool has_room(shm_link *link, size_t size)

@@ -17,8 +17,6 @@ enum { SHM_SCORE = 100 };
 /* Each copy into a lane waits once for the consumer's core. Below these sizes, building a batch apart costs less. */
 enum { SHM_GATHER_MIN_NEAR = 3 << 10, SHM_GATHER_MIN_FAR = 8 << 10 };
 
-enum { SHM_RENDEZVOUS_MIN = 128 << 10 };
-
 /* clang-format off */
 #define SHM_STATS(X) \
     X(ring_frames) X(lane_frames) X(ring_slots) X(lanes) X(full) X(claims_lost) X(claims_given_up) \

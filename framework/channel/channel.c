@@ -107,9 +107,9 @@ cp_status cp_peer_connect(cp_peer *peer)
         return cp_peer_error(peer);
     }
     peer->link = link;
-    peer->record_max = (link->frame_max - CP_RECORD_OVERHEAD) & ~(size_t)63;
-    peer->fragment_max =
-        link->fragment_max ? cp_min(peer->record_max, link->fragment_max & ~(size_t)63) : peer->record_max;
+    const size_t fitting = (link->frame_max - CP_RECORD_OVERHEAD) & ~(size_t)63;
+    peer->fragment_max = link->fragment_max ? cp_min(fitting, link->fragment_max & ~(size_t)63) : fitting;
+    peer->record_max = peer->port->transport->flags & CP_TRANSPORT_ADDRESSED ? fitting : peer->fragment_max;
     peer->obstacles--;
     return peer->failed ? cp_peer_error(peer) : CP_OK;
 }

@@ -146,7 +146,7 @@ struct cp_channel {
     size_t backlog_max, handler_backlog_max;
     int64_t credit_initial, credit_max, credit_budget;
     bool closing;       /* All is handled, so a rank that goes now has not failed the user. */
-    bool all_have_met;  /* Another rank has passed the last fence. */
+    bool all_have_met;  /* Some rank has passed the last fence. */
     unsigned farewells; /* Ranks that have given up closing together. */
     int32_t blamed;     /* The rank for whose failure this one has. */
     int port_count;
@@ -167,7 +167,7 @@ void cp_channel_attach(cp_device *device);
 /* Sends all that is queued and flushes the links. Returns false if the deadline came first. */
 bool cp_channel_drain(cp_device *device, int64_t deadline);
 
-/* Tells the linked ranks that this one has passed the last fence, as far as it can without waiting. */
+/* Tells the linked ranks that a rank has passed the last fence, as far as it can without waiting. */
 void cp_channel_report_meeting(cp_device *device);
 
 /* For closing after a failure: the first tells every rank that this rank is leaving, as far as it can without
@@ -334,6 +334,10 @@ void cp_channel_submit(cp_peer *peer, cp_flow *flow, cp_source *source, unsigned
 /* For a source: emits one record, whose payload may be read until the loan is returned. */
 bool cp_channel_emit(cp_peer *peer, cp_record record, const void *header, size_t header_size, const void *payload,
                      size_t size, cp_loan *loan);
+
+/* Has the open frame hold the loan until it has left, unless the component lent it. A frame holds one loan, so the
+ * caller takes over the hold on an earlier one, which is returned. */
+cp_loan *cp_channel_watch_frame(cp_peer *peer, cp_loan *loan);
 
 /* A frame in which one record is built at leisure: its header and payload go at `*body`. NULL if the link gains nothing
  * by that. It goes back by the second call, or by the third, which returns false if it cannot leave now. */

@@ -64,6 +64,7 @@ bool cp_channel_drain(cp_device *device, int64_t deadline)
 
 void cp_channel_report_meeting(cp_device *device)
 {
+    device->channel->all_have_met = true;
     CP_LIST_EACH (node, &device->channel->touched) {
         cp_peer *peer = CP_CONTAINER(node, cp_peer, node);
         if (peer->link && !peer->failed && peer->rank != device->rank)
@@ -74,7 +75,9 @@ void cp_channel_report_meeting(cp_device *device)
 cp_receipt cp_farewell_receive(cp_peer *peer, cp_record record, const char *body)
 {
     if (cp_record_id(record) == AFTER_MEETING) {
-        peer->port->channel->all_have_met = true;
+        /* A rank may notice the exit of one to which it has no link. */
+        if (!peer->port->channel->all_have_met)
+            cp_channel_report_meeting(peer->device);
         return CP_CONSUMED;
     }
     if (cp_record_header_size(record) != sizeof peer->blamed)

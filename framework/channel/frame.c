@@ -446,7 +446,8 @@ static bool emit_gathered(cp_peer *peer, cp_record record, const void *header, c
     const size_t span = cp_record_span(record);
     if (peer->credit[lane] <= 0)
         return false;
-    if (peer->cursor && (!peer->staged || (size_t)(peer->cursor - peer->frame_start) + span > peer->link->frame_max))
+    if (peer->cursor && (!peer->staged || peer->staged->loan ||
+                         (size_t)(peer->cursor - peer->frame_start) + span > peer->link->frame_max))
         cp_channel_send_frame(peer);
     if (peer->refused || peer->failed || (!peer->cursor && !stage_frame(peer, peer->link->frame_max)))
         return false;
@@ -471,6 +472,16 @@ bool cp_channel_emit(cp_peer *peer, cp_record record, const void *header, size_t
         return (cp_peer_takes_bulk(peer, size) && cp_channel_put_bulk(peer, sized, header, payload, true)) ||
                emit_gathered(peer, sized, header, payload, loan);
     return cp_channel_put(peer, cp_record_lane(record), record, header, header_size, payload, size, CP_MORE);
+}
+
+cp_loan *cp_channel_watch_frame(cp_peer *peer, cp_loan *loan)
+{
+    if (!peer->staged)
+        return NULL;
+    cp_loan *earlier = peer->staged->loan;
+    peer->staged->loan = loan;
+    loan->holders++;
+    return earlier;
 }
 
 cp_frame *cp_channel_lend_frame(cp_peer *peer, char **body)

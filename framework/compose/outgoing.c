@@ -253,8 +253,6 @@ static cp_status post_to(outgoing *message, cp_parcel *parcel, int index, unsign
         mark.region = am.destination->name;
         mark.offset = am.destination_offset;
         am.flags |= strategy >= CP_STRATEGY_RGET_IMMEDIATE ? CP_POST_RENDEZVOUS : CP_POST_AT_ONCE;
-    } else if (message->buffer.bytes && cp_prefers_fragments(peer, am.size)) {
-        am.flags |= CP_POST_AT_ONCE;
     }
     if (strategy == CP_STRATEGY_PUT_IMMEDIATE || strategy == CP_STRATEGY_PUT_PBUF) {
         status = put_ahead(message, parcel, peer, lane);
@@ -385,8 +383,7 @@ cp_status cp_parcel_post(cp_parcel *parcel)
         status = cp_message_post_for_user(endpoint, am);
     else if (am->flags > (CP_MORE | CP_TRY) ||
              !cp_message_put_medium(peer, cp_message_record(endpoint, (unsigned)am->endpoint, am->handler, lane), am,
-                                    am->flags | endpoint->implied_flags |
-                                        (cp_prefers_fragments(peer, am->size) ? CP_POST_AT_ONCE : 0)))
+                                    am->flags | endpoint->implied_flags))
         return post_in_general(parcel);
     peer->stats.strategies[parcel->strategy] += status >= 0;
     return status;

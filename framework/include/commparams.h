@@ -321,8 +321,8 @@ CP_API cp_status cp_peer_sent(cp_device *device, int rank);
  * once, for all. A rank that has failed makes the result an error, and the others still get the message. */
 CP_API cp_status cp_am_multicast(cp_endpoint *endpoint, const cp_am *am, const int *ranks, int count);
 
-/* The largest payload with which this message would now leave with no waiting and no fragments; with a destination,
- * a size that is efficient. 0 while the backlog is full or the device is at outstanding_reqs_limit. */
+/* The largest payload with which this message is now sure to leave with no waiting and no fragments; with a
+ * destination, a size that is efficient. 0 while the backlog is full or the device is at outstanding_reqs_limit. */
 CP_API cp_status cp_am_size_hint(cp_endpoint *endpoint, const cp_am *am, size_t *size);
 
 /* The device's eager_max: the largest reply, and the largest payload that a send never waits for. */

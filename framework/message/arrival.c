@@ -265,8 +265,6 @@ cp_receipt cp_arrival_begin(cp_stream *in, cp_record record, const char *body)
         in->handler.function = NULL;
     }
     if (is_rendezvous(in)) {
-        if (in->buffer && cp_is_worth_fetching(in->peer, in->message.size))
-            cp_widen_unless_large(in->peer, record, in->message.size);
         cp_arrival_begin_rendezvous(in);
         return CP_CONSUMED;
     }

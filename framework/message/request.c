@@ -140,14 +140,9 @@ static void retire(cp_source *source, cp_peer *peer, cp_status status)
         release(request, status);
 }
 
-static cp_record_kind choose_way(const send_request *request, size_t size, unsigned flags)
+static cp_record_kind choose_way(const cp_peer *peer, const void *payload, size_t size, unsigned flags)
 {
-    const cp_peer *peer = request->peer;
-    if ((flags & CP_POST_RENDEZVOUS) ||
-        (!(flags & CP_POST_AT_ONCE) &&
-         (cp_is_large(peer, request->payload, size, flags) ||
-          cp_is_better_fetched(peer, request->flow->lane, size,
-                               request->completion && request->flow->lane != CP_LANE_COLLECTIVE))))
+    if ((flags & CP_POST_RENDEZVOUS) || (!(flags & CP_POST_AT_ONCE) && cp_is_large(peer, payload, size, flags)))
         return CP_RECORD_ANNOUNCE;
     return size > cp_piece_max(peer, flags) ? CP_RECORD_FIRST : CP_RECORD_MESSAGE;
 }
@@ -175,7 +170,7 @@ static void start(send_request *request, cp_record record, const cp_am *am)
     cp_peer *peer = request->peer;
     cp_stats *stats = &peer->device->stats;
     request->payload = request->copy ? memcpy(request->copy, am->payload, am->size) : am->payload;
-    const cp_record_kind way = choose_way(request, am->size, am->flags);
+    const cp_record_kind way = choose_way(peer, request->payload, am->size, am->flags);
     request->source = (cp_source){.emit = emit, .retire = retire};
     request->loan = (cp_loan){.returned.run = loan_returned, .holders = 2};
     request->charge = sizeof *request + (request->copy || (am->flags & CP_POST_CHARGED) ? am->size : 0);

@@ -10,6 +10,7 @@ bool cp_put_medium(cp_peer *peer, cp_record record, const void *header, size_t h
         (!(flags & CP_POST_AT_ONCE) && cp_is_large(peer, payload, size, flags)))
         return false;
     cp_channel_send_credit_along(peer, cp_record_lane(record));
+    flags |= flags & CP_POST_HELD ? CP_MORE : 0;
     const bool is_put =
         cp_peer_takes_bulk(peer, size)
             ? cp_channel_put_bulk(peer, cp_record_sized(record, header_size, size), header, payload,

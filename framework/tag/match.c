@@ -244,7 +244,8 @@ cp_receipt cp_tag_record_receive(cp_peer *peer, cp_record record, const char *bo
         keep(peer, record, &header, NULL);
         return CP_CONSUMED;
     }
-    cp_widen_unless_large(peer, record, header.size);
+    if (!is_announced && cp_peer_ready(peer) == CP_OK && header.size < cp_large_min(peer))
+        cp_channel_widen_for(peer, cp_record_lane(record), header.size);
     ask_for_payload(peer, receive, (int)cp_record_source(record), header,
                     is_announced && header.size <= receive->capacity ? CP_TAG_TAKEN : CP_TAG_ASK);
     return CP_CONSUMED;

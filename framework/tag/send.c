@@ -17,6 +17,8 @@ typedef struct offer {
     size_t copy_charge;
     bool is_awaited; /* By its post, which then frees it. */
     bool is_large;
+    /* If it went whole after all: its frame, and that of an earlier one in the same frame. */
+    cp_loan frame, *earlier;
     unsigned holders; /* The wait for an answer, or the payload that was asked for; and a payload sent ahead. */
     cp_status status; /* The first error. */
     char copy[];
@@ -143,14 +145,42 @@ static bool offer_and_announce(offer *offered, cp_record record, unsigned flags)
     return true;
 }
 
+static void frame_has_left(cp_task *task)
+{
+    offer *offered = CP_CONTAINER(task, offer, frame.returned);
+    if (offered->earlier)
+        cp_loan_release(offered->peer->device, offered->earlier, offered->frame.status);
+    offered->peer->operations--;
+    release(offered, offered->frame.status);
+}
+
+static bool put_medium(cp_peer *peer, cp_record record, uint64_t tag, const void *payload, size_t size, unsigned flags)
+{
+    return !peer->must_offer &&
+           cp_put_medium(peer, cp_record_with_id(record, CP_TAG_MEDIUM), &tag, sizeof tag, payload, size, flags);
+}
+
+/* The send ends only once its frame has left, since its sender may then stop making progress. */
+static bool send_whole(offer *offered, cp_record record, unsigned flags)
+{
+    cp_peer *peer = offered->peer;
+    if (!put_medium(peer, record, offered->header.tag, offered->payload, offered->header.size, flags | CP_POST_HELD))
+        return false;
+    peer->operations++;
+    offered->frame = (cp_loan){.returned.run = frame_has_left, .holders = 1};
+    offered->earlier = cp_channel_watch_frame(peer, &offered->frame);
+    if (!cp_peer_holds(peer, flags))
+        cp_channel_send_frame(peer);
+    cp_loan_release(peer->device, &offered->frame, CP_OK);
+    return true;
+}
+
 static cp_status post_offer(cp_endpoint *endpoint, offer *offered, cp_record record, unsigned flags)
 {
     cp_peer *peer = offered->peer;
     flags = (flags & CP_MORE) | CP_POST_ADMITTED;
     const unsigned lane = cp_record_lane(record);
     offered->is_large = cp_is_large(peer, offered->payload, offered->header.size, flags);
-    if (cp_is_worth_fetching(peer, offered->header.size) && !may_go_ahead(offered, lane))
-        offered->is_large = true;
     if (offer_and_announce(offered, record, flags))
         return CP_OK;
     if (!may_go_ahead(offered, lane))
@@ -200,7 +230,8 @@ static cp_status make_offer(cp_endpoint *endpoint, cp_peer *peer, cp_record reco
                        .is_awaited = !is_copied && !completion};
     offered->payload = is_copied ? memcpy(offered->copy, tagged->payload, tagged->size) : tagged->payload;
     status = cp_completions_expect(completion, NULL);
-    if (status == CP_OK) {
+    const bool is_whole = status == CP_OK && send_whole(offered, record, tagged->flags);
+    if (status == CP_OK && !is_whole) {
         status = post_offer(endpoint, offered, record, tagged->flags);
         if (status != CP_OK && completion)
             cp_completion_forget(completion);
@@ -212,8 +243,10 @@ static cp_status make_offer(cp_endpoint *endpoint, cp_peer *peer, cp_record reco
     cp_count_sent(peer, tagged->size);
     cp_device_count_outstanding(peer->device);
     peer->tagged_copies += offered->copy_charge;
-    cp_chain_add(&peer->tagged_sends, &offered->chain);
-    cp_bins_append(&tags->offers, peer->rank, offered->header.token, &offered->place);
+    if (!is_whole) {
+        cp_chain_add(&peer->tagged_sends, &offered->chain);
+        cp_bins_append(&tags->offers, peer->rank, offered->header.token, &offered->place);
+    }
     return offered->is_awaited ? await(offered) : completion ? CP_POSTED : CP_OK;
 }
 
@@ -234,8 +267,8 @@ static cp_status post_checked(cp_endpoint *endpoint, const cp_tagged *tagged)
     if (is_eager && tagged->size <= peer->fragment_max)
         status = cp_channel_post(peer, whole, &tagged->tag, sizeof tagged->tag, tagged->payload, tagged->size,
                                  tagged->flags);
-    else if (peer->must_offer || !cp_put_medium(peer, cp_record_with_id(whole, CP_TAG_MEDIUM), &tagged->tag,
-                                                sizeof tagged->tag, tagged->payload, tagged->size, tagged->flags))
+    else if (!cp_peer_takes_bulk(peer, tagged->size) ||
+             !put_medium(peer, whole, tagged->tag, tagged->payload, tagged->size, tagged->flags))
         return make_offer(endpoint, peer, cp_record_with_id(whole, CP_TAG_OFFER), tagged, is_eager);
     if (status == CP_OK)
         cp_count_sent(peer, tagged->size);

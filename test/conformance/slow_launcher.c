@@ -1,4 +1,4 @@
-/* A launcher may let one rank out of close's last barrier long after the others have left. None of them has failed. */
+/* A launcher may let ranks out of close's last barrier long after one has left, to which not all have a link. */
 #include "fixture.h"
 
 #include <poll.h>
@@ -47,8 +47,8 @@ static void stand_between_library_and_launcher(const char *descriptor)
 
 static void close_waits_for_an_answer_that_others_have_had(void)
 {
-    open_connected_device(NULL);
-    delays_next_barrier = here.rank == 0;
+    open_device(NULL);
+    delays_next_barrier = here.rank != here.ranks - 1;
     close_device();
     CHECK(!delays_next_barrier);
     meet_aside();

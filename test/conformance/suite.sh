@@ -132,7 +132,7 @@ conform() {
     # What follows runs the same code of a component on more ranks. To save time, a sanitizer sees it on two components.
     [[ $TEST_CC != *-fsanitize* || $name == shm || $name == mocknet ]] || return 0
     tap_case passes "$name" stalls 2
-    tap_case passes "$name" slow_launcher 3
+    tap_case passes "$name" slow_launcher 4
     tap_case passes_but_for_one "$name" tags 2 killed
     for program in flood closing waiting; do
         tap_case passes_on_two_cores "$name" $program 8

@@ -68,8 +68,29 @@ static void unmatched_ones_are_bounded_and_hold_up_no_other(void)
     receive(0, 0, SIZE);
 }
 
+/* The first sends over a new link, after which the sender makes no progress. */
+static void a_send_that_has_ended_needs_no_more_progress(void)
+{
+    open_device(SETTINGS("eager_max=256", "fp_max=1500"));
+    CHECK_OK(cp_counter_create(here.device, &ended));
+    if (here.rank == 0)
+        CHECK_OK(cp_tag_send(here.endpoint, 1, 0, sample_bytes(0), SIZE, 0));
+    else if (here.rank == 1)
+        receive(0, 0, SIZE);
+    meet_aside();
+    if (here.rank == 1) {
+        post(1, SIZE);
+        CHECK_OK(cp_counter_wait(ended, 1, PATIENCE));
+    } else if (here.previous == 1) {
+        receive(1, 1, SIZE);
+    }
+    meet_aside();
+    close_device();
+}
+
 void medium_cases(void)
 {
+    TAP_CASE(a_send_that_has_ended_needs_no_more_progress);
     open_connected_device(SETTINGS("eager_max=256", "fp_max=1500", "rendezvous_min=0", "held_max=500K",
                                    "credit_initial=32K", "credit_max=0", "backlog_max=8M",
                                    "outstanding_reqs_limit=2000"));

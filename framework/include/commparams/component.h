@@ -123,7 +123,7 @@ enum {
     CP_TRANSPORT_FRAGILE_ACCESS = 1 << 6,
     /* put and get need no attachment and no progress at the target: `offset` is an address of the peer's. They finish
      * within the call, or return an error. What `reserve` lends holds nothing that the peer may not see, and a payload
-     * from gather_min is copied straight into it. */
+     * from gather_min is copied straight into it. A piece may exceed fragment_max where that is faster. */
     CP_TRANSPORT_ADDRESSED = 1 << 7
 };
 
@@ -151,7 +151,7 @@ typedef struct cp_transport {
 /* The first member of a component's state for one peer, filled in by connect. */
 typedef struct cp_link {
     size_t frame_max;    /* CP_FRAME_MIN to CP_FRAME_MAX. Fixed. */
-    size_t fragment_max; /* If not 0, the size from 256 bytes at which to cut a payload outside a stream. Fixed. */
+    size_t fragment_max; /* If not 0, payloads are cut into pieces of at most this size, from 256 bytes. Fixed. */
     /* Advice, which may change at any time: */
     size_t batch_max;      /* Small messages are batched up to this many bytes a frame. */
     size_t gather_min;     /* A piece from this size is sent from the user's memory instead of being copied first. */

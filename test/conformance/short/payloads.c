@@ -169,7 +169,7 @@ static unsigned char *allocate_samples(size_t size, cp_region **region)
     return memcpy(cp_region_base(*region), sample_bytes(0), size);
 }
 
-static void allocated_payloads_ask_early_and_packed_ones_late(void)
+static void allocated_payloads_ask_early(void)
 {
     cp_region *region;
     const unsigned char *allocated = allocate_samples(24 * KIB, &region);
@@ -179,8 +179,8 @@ static void allocated_payloads_ask_early_and_packed_ones_late(void)
     check_way((cp_am){.payload = allocated, .size = 24 * KIB - 1, .flags = CP_MORE}, false);
     check_way((cp_am){.payload = allocated, .size = 24 * KIB, .flags = CP_MORE}, true);
     check_way((cp_am){.size = FRAGMENT + 1}, false);
-    check_way((cp_am){.size = KIB, .stride = KIB, .blocks = 511}, false);
-    check_way((cp_am){.size = KIB, .stride = KIB, .blocks = 2048}, true);
+    check_way((cp_am){.size = KIB, .stride = KIB, .blocks = 223}, false);
+    check_way((cp_am){.size = KIB, .stride = KIB, .blocks = 224}, true);
     barrier();
     CHECK_OK(cp_region_free(region));
     check_way((cp_am){.size = FRAGMENT + 1}, false);
@@ -266,7 +266,7 @@ void payload_cases(void)
     SHORT_CASE(tags_and_collectives_take_allocated_payloads);
     if (!reaches_by(here.next, "shm"))
         return;
-    SHORT_CASE(allocated_payloads_ask_early_and_packed_ones_late);
+    SHORT_CASE(allocated_payloads_ask_early);
     SHORT_CASE(a_lone_payload_is_cut_and_one_in_a_stream_is_not);
 }
 
