@@ -2,7 +2,7 @@ ACLOCAL_AMFLAGS = -I m4
 
 # Components, utilities and examples see only the installed headers.
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/framework/include
-AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla \
+AM_CFLAGS = -std=gnu23 -pthread -fvisibility=hidden -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla \
 	-Wstrict-prototypes -Wmissing-prototypes -Wwrite-strings $(TUNING_CFLAGS)
 
 componentdir = $(libdir)/commparams

@@ -8,6 +8,12 @@ AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall -Werror])
 AM_SILENT_RULES([yes])
 
 AC_PROG_CC
+AC_CACHE_CHECK([whether $CC is GCC 16, Clang 22 or later], [cp_cv_compiler],
+               [AC_COMPILE_IFELSE([AC_LANG_SOURCE([[#if __GNUC__ < 16 && __clang_major__ < 22
+                                                    #error too old
+                                                    #endif]])], [cp_cv_compiler=yes], [cp_cv_compiler=no])])
+AS_IF([test "$cp_cv_compiler" = no],
+      [AC_MSG_ERROR([$CC is too old: commparams is C23, and needs GCC 16 or Clang 22. Name one in CC.])])
 AC_PROG_AWK
 AM_PROG_AR
 LT_INIT([disable-static dlopen])

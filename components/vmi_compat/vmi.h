@@ -13,7 +13,7 @@
 
 #define VMI_MILLISECOND INT64_C(1000000)
 #define VMI_SECOND (1000 * VMI_MILLISECOND)
-#define VMI_CONTAINER(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+#define VMI_CONTAINER(pointer, type, member) ((type *)(void *)((char *)(pointer) - offsetof(type, member)))
 
 /* Above the TCP of the other networks even between clusters, and below all that is not TCP. */
 enum { VMI_SCORE = 35, VMI_WAN_PENALTY = 3 };

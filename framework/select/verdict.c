@@ -156,7 +156,7 @@ static cp_status examine_distant_pairs(surveyor *self, const seat *seats, size_t
     if (!elsewhere)
         return cp_fail_memory("the ranks' classes");
     for (const seat *own = seats; own < seats + count; own++) {
-        for (uint32_t class = 0; class < classes->count && classes->distinct[class].first_rank < own->rank; class ++) {
+        for (uint32_t class = 0; class < classes->count && classes->distinct[class].first_rank < own->rank; class++) {
             const int lowest = classes->distinct[class].first_rank;
             if (!shared(cp_table_standing(self->table, lowest).place.network, own->place.network)) {
                 examine(self, lowest, own->rank);

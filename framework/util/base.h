@@ -10,7 +10,7 @@
 #define CP_HOT_INLINE static inline __attribute__((always_inline))
 #define CP_NOINLINE __attribute__((noinline))
 #define CP_COUNT(array) (sizeof(array) / sizeof((array)[0]))
-#define CP_CONTAINER(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+#define CP_CONTAINER(pointer, type, member) ((type *)(void *)((char *)(pointer) - offsetof(type, member)))
 
 static inline size_t cp_min(size_t a, size_t b)
 {

@@ -32,7 +32,7 @@ enum { VECTOR_SIZE = 16 };
         case CP_SUM:                                                                                                   \
             EACH(type, (wide)a + (wide)b);                                                                             \
         case CP_PROD:                                                                                                  \
-            EACH(type, (wide)a *(wide)b);                                                                              \
+            EACH(type, (wide)a * (wide)b);                                                                             \
         case CP_MIN:                                                                                                   \
             EACH(type, b < a ? b : a);                                                                                 \
         default:                                                                                                       \
@@ -71,7 +71,7 @@ static void reduce_bits(char *out, const char *left, const char *right, size_t c
 {
     switch (op) {
     case CP_AND:
-        EACH(uint8_t, a & b);
+        EACH(uint8_t, a &b);
     case CP_OR:
         EACH(uint8_t, a | b);
     default:

@@ -32,10 +32,10 @@ static uint64_t operand(int rank, size_t index, cp_type type)
 static uint64_t combine(uint64_t left, uint64_t right, cp_type type, cp_op op)
 {
     const bool less = is_unsigned(type) ? left < right : (int64_t)left < (int64_t)right;
-    const uint64_t results[] = {
-        [CP_SUM] = left + right,        [CP_PROD] = left * right, [CP_MIN] = less ? left : right,
-        [CP_MAX] = less ? right : left, [CP_AND] = left & right,  [CP_OR] = left | right,
-        [CP_XOR] = left ^ right};
+    const uint64_t results[] = {[CP_SUM] = left + right,        [CP_PROD] = left * right,
+                                [CP_MIN] = less ? left : right, [CP_MAX] = less ? right : left,
+                                [CP_AND] = left & right,        [CP_OR] = left | right,
+                                [CP_XOR] = left ^ right};
     return results[op];
 }
 

@@ -44,7 +44,7 @@ static struct {
     pthread_barrier_t barrier;
     unsigned char notes[RANKS_MAX][NOTE_MAX];
     size_t count, chosen[SHIM_CALLS_MAX];
-} * aside;
+} *aside;
 
 static cp_job_options job_options = {CP_STRUCT(cp_job_options)};
 static cp_job *job; /* For the whole run, unless init is what fails. */

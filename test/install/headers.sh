@@ -41,9 +41,13 @@ every_structure_has_a_rule_for_growing() {
 }
 
 tap_case every_public_header_is_installed
-tap_case headers_compile_alone gcc c99
-tap_case headers_compile_alone clang c99
-tap_case headers_compile_alone g++ c++17
-tap_case headers_compile_alone clang++ c++17
+for standard in c99 c23; do
+    tap_case headers_compile_alone gcc $standard
+    tap_case headers_compile_alone clang-22 $standard
+done
+for standard in c++17 c++23; do
+    tap_case headers_compile_alone g++ $standard
+    tap_case headers_compile_alone clang++-22 $standard
+done
 tap_case every_structure_has_a_rule_for_growing
 tap_done

@@ -17,7 +17,8 @@ if [[ -z ${PACKAGE_SCRATCH:-} ]]; then
         chown -hR 65534:65534 "$scratch"
         as_user=(setpriv --reuid=65534 --regid=65534 --clear-groups)
     fi
-    "${as_user[@]}" env --ignore-environment -C "$scratch" PATH=/usr/bin:/bin LC_ALL=C HOME="$scratch/home" \
+    tools=$(dirname "$(command -v cc)"):$(dirname "$(command -v cmake)"):/usr/bin:/bin
+    "${as_user[@]}" env --ignore-environment -C "$scratch" PATH="$tools" LC_ALL=C HOME="$scratch/home" \
         TMPDIR="$scratch/tmp" MAKEFLAGS="${MAKEFLAGS:-}" CFLAGS=-O0 PACKAGE_SCRATCH="$scratch" \
         TEST_SOURCE_DIR="$scratch/origin" bash origin/test/package/package.sh
     exit
@@ -53,7 +54,7 @@ check_usable() {
     check_hello "$1/bin/commparams_run" ./hello
 
     cat >CMakeLists.txt <<END
-cmake_minimum_required(VERSION 3.13)
+cmake_minimum_required(VERSION 4.4)
 project(hello C)
 find_package(commparams \${wanted} REQUIRED)
 find_package(commparams REQUIRED)
@@ -101,7 +102,7 @@ tarball_builds_with_clang_without_warnings() {
     unpack "$unpacked"
     mkdir "$unpacked/build"
     cd "$unpacked/build"
-    ../configure --prefix="$HOME/from-tarball" CC=clang
+    ../configure --prefix="$HOME/from-tarball" CC=clang-22
     make CFLAGS='-O0 -Werror' install install-conformance
 }
 
@@ -147,7 +148,7 @@ tarball_cross_compiles_for_aarch64() {
     mkdir build
     env -C build PKG_CONFIG_SYSROOT_DIR="$sysroot" PKG_CONFIG_LIBDIR="$libraries/pkgconfig" ../source/configure \
         --build="$(source/build-aux/config.guess)" --host=aarch64-linux-gnu --prefix=/usr --with-{ucx,ofi,pmix} \
-        CC="aarch64-linux-gnu-gcc --sysroot=$sysroot"
+        CC="clang-22 --target=aarch64-linux-gnu --sysroot=$sysroot"
     make -C build CFLAGS='-O0 -Werror' install DESTDIR="$PWD/root"
     for file in root/usr/{bin/*,lib/*.so,lib/commparams/{.,backends,bootstrap}/*.so}; do
         check_contains "$(readelf --file-header "$file")" AArch64

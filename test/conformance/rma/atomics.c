@@ -85,7 +85,7 @@ static void compare_swap_swaps_only_on_a_match(void)
     unsigned char values[TYPES][3][8] = {{{0}}};
     unsigned char results[TYPES][3][8] = {{{0}}};
     for (cp_type type = CP_INT8; type <= CP_DOUBLE; type++) {
-        unsigned char(*value)[8] = values[type];
+        unsigned char (*value)[8] = values[type];
         const uint64_t offset = type * sizeof(uint64_t);
         store(value[1], type, -5);
         store(value[2], type, 9);

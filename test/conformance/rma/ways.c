@@ -23,7 +23,7 @@ static void mapped_memory_needs_no_progress_at_the_target(void)
     exposed memory = expose(now_playing.kind, sizeof(uint64_t[RANKS_MAX][2]));
     meet_aside();
     for (int rank = 0; rank < here.ranks; rank++) {
-        uint64_t(*words)[2] = cp_remote_pointer(memory.of[rank]);
+        uint64_t (*words)[2] = cp_remote_pointer(memory.of[rank]);
         CHECK_EQUAL(words != NULL, is_mapped(rank));
         CHECK_EQUAL(cp_remote_needs_progress(memory.of[rank]), !words);
         if (!words)
@@ -38,7 +38,7 @@ static void mapped_memory_needs_no_progress_at_the_target(void)
         CHECK_EQUAL(statistic("polls"), polls);
     }
     meet_aside();
-    uint64_t(*words)[2] = (void *)memory.base;
+    uint64_t (*words)[2] = (void *)memory.base;
     for (int rank = 0; rank < here.ranks; rank++)
         CHECK_EQUAL(words[rank][1], is_mapped(rank) ? 7 : 0);
     conceal(&memory);
