@@ -29,7 +29,7 @@ typedef struct transport {
     struct sockaddr_un name;
     socklen_t name_size;
     bool refused;
-    _Alignas(8) char frame[CP_FRAME_MAX];
+    alignas(8) char frame[CP_FRAME_MAX];
 } transport;
 
 static int new_socket(void)
@@ -40,12 +40,12 @@ static int new_socket(void)
 /* Takes over the socket. Nothing comes in on a link, so its only event is the hang-up. NULL leaves errno. */
 static line *add_line(transport *self, int socket, int rank)
 {
-    line *added = socket < 0 ? NULL : malloc(sizeof *added);
+    line *added = socket < 0 ? nullptr : malloc(sizeof *added);
     if (!added || epoll_ctl(self->base.wait_fd, EPOLL_CTL_ADD, socket, &(struct epoll_event){EPOLLIN, {added}}) != 0) {
         free(added);
         if (socket >= 0)
             close(socket);
-        return NULL;
+        return nullptr;
     }
     *added = (line){
         .link = {.frame_max = CP_FRAME_MAX, .batch_max = 16 << 10, .gather_min = 8 << 10, .rendezvous_min = 256 << 10},
@@ -60,7 +60,7 @@ static line *add_line(transport *self, int socket, int rank)
 static void disconnect(cp_link *link)
 {
     line *gone = (line *)link;
-    epoll_ctl(gone->owner->base.wait_fd, EPOLL_CTL_DEL, gone->socket, NULL);
+    epoll_ctl(gone->owner->base.wait_fd, EPOLL_CTL_DEL, gone->socket, nullptr);
     shutdown(gone->socket, SHUT_RDWR);
     close(gone->socket);
     LIST_REMOVE(gone, node);
@@ -93,7 +93,7 @@ static cp_status open_transport(const cp_context *context, cp_transport **opened
     self->name_size = sizeof self->name;
     /* Bound to a family alone, a socket gets a name from the kernel. */
     struct sockaddr *name = (struct sockaddr *)&self->name;
-    const line *listener = self->base.wait_fd < 0 ? NULL : add_line(self, new_socket(), LISTENING);
+    const line *listener = self->base.wait_fd < 0 ? nullptr : add_line(self, new_socket(), LISTENING);
     if (!listener || bind(listener->socket, name, sizeof(sa_family_t)) != 0 ||
         listen(listener->socket, SOMAXCONN) != 0 || getsockname(listener->socket, name, &self->name_size) != 0) {
         const cp_status status = context->services->fail(CP_ERR_SYSTEM, "cannot listen on a Unix socket: %m");
@@ -126,9 +126,8 @@ static cp_status connect_to(cp_transport *base, int rank, const void *address, s
 }
 
 /* The kernel takes a frame whole or not at all, so no operation outlasts the call. A hang-up is progress's to tell. */
-static cp_status send_frame(cp_link *link, const struct iovec *pieces, int count, cp_operation *operation)
+static cp_status send_frame(cp_link *link, const struct iovec *pieces, int count, cp_operation *)
 {
-    (void)operation;
     const line *to = (line *)link;
     const struct msghdr message = {.msg_iov = (struct iovec *)pieces, .msg_iovlen = (size_t)count};
     if (sendmsg(to->socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0)
@@ -142,7 +141,7 @@ static cp_status send_frame(cp_link *link, const struct iovec *pieces, int count
 /* Any user can connect to an abstract socket. */
 static void admit(transport *self, int listener)
 {
-    const int socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    const int socket = accept4(listener, nullptr, nullptr, SOCK_CLOEXEC);
     struct ucred peer;
     if (socket >= 0 &&
         (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) != 0 || peer.uid != geteuid()))

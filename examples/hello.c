@@ -15,7 +15,7 @@ int main(void)
 {
     cp_job *job;
     cp_device *device;
-    if (cp_init(NULL, &job) < 0 || cp_device_open(job, NULL, &device) < 0)
+    if (cp_init(nullptr, &job) < 0 || cp_device_open(job, nullptr, &device) < 0)
         errx(1, "%s", cp_last_error());
 
     cp_endpoint *endpoint = cp_device_endpoint(device, 0);

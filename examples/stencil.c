@@ -100,7 +100,7 @@ static void relax(const band *own, size_t grid)
 static void report(const band *own, size_t grid, cp_device *device)
 {
     enum { MICRODEGREES, CHECKSUM, SUMS };
-    uint64_t sums[SUMS] = {0};
+    uint64_t sums[SUMS] = {};
     uint64_t position = first_row(own, own->rank) * own->side;
     for (size_t row = 1; row <= rows_of(own, own->rank); row++) {
         const double *cells = own_row(own, grid, row);
@@ -125,14 +125,14 @@ int main(int argc, char **argv)
     const size_t steps = argc > 2 ? number(argv[2], STEPS_MAX) : 1000;
 
     cp_job *job;
-    check(cp_init(NULL, &job));
+    check(cp_init(nullptr, &job));
     band own = {.rank = cp_rank(job), .ranks = cp_size(job), .side = side};
     if (side < (size_t)own.ranks) {
         check(cp_close(job));
         errx(2, "%d ranks need a side of at least %d", own.ranks, own.ranks);
     }
     cp_device *device;
-    check(cp_device_open(job, NULL, &device));
+    check(cp_device_open(job, nullptr, &device));
     open_band(&own, device);
     for (size_t step = 0; step < steps; step++) {
         exchange_halos(&own, step % 2);

@@ -36,7 +36,7 @@ static void check(int status)
 
 static phase begin_phase(cp_job *job, cp_handler_fn *on_text, word_table *counts)
 {
-    static const char *const settings[] = {"alloc_default_endpoint=true", NULL};
+    static const char *const settings[] = {"alloc_default_endpoint=true", nullptr};
     const cp_device_options options = {CP_STRUCT(cp_device_options), .flags = CP_DEVICE_SINGLE_THREADED,
                                        .settings = settings};
     phase begun = {.rank = cp_rank(job), .ranks = cp_size(job), .counts = counts};
@@ -86,9 +86,8 @@ static bool count_words(cp_job *job, char *const *paths, size_t files, word_tabl
     return readable;
 }
 
-static void on_lines(const cp_message *message, void *unused)
+static void on_lines(const cp_message *message, void *)
 {
-    (void)unused;
     if (fwrite(message->payload, 1, message->size, stdout) != message->size)
         err(EXIT_FAILURE, "standard output");
 }
@@ -96,7 +95,7 @@ static void on_lines(const cp_message *message, void *unused)
 static void print_counts(cp_job *job, word_table *counts)
 {
     const phase printing = begin_phase(job, on_lines, counts);
-    char *block = NULL;
+    char *block = nullptr;
     size_t block_size = 0;
     FILE *lines = open_memstream(&block, &block_size);
     if (!lines)
@@ -105,7 +104,8 @@ static void print_counts(cp_job *job, word_table *counts)
     size_t cursor = 0;
     const word_count *entry = word_table_next(counts, &cursor);
     while (entry) {
-        rewind(lines);
+        if (fseek(lines, 0, SEEK_SET) != 0)
+            err(EXIT_FAILURE, "cannot format the counts");
         for (size_t bytes = 0; entry && bytes < LINES_BLOCK_BYTES; entry = word_table_next(counts, &cursor)) {
             const int prefix = fprintf(lines, "%" PRIu64 " ", entry->count);
             if (prefix < 0 || fwrite(entry->word, entry->size, 1, lines) != 1 || putc('\n', lines) == EOF)
@@ -136,7 +136,7 @@ int main(int argc, char **argv)
     cp_job *job;
     check(cp_init(&(cp_job_options){CP_STRUCT(cp_job_options), .argc = &argc, .argv = argv}, &job));
 
-    word_table counts = {0};
+    word_table counts = {};
     int exit_status = EXIT_SUCCESS;
     if (argc < 2)
         exit_status = print_usage(job, stderr, EXIT_USAGE);

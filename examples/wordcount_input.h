@@ -2,7 +2,6 @@
 #ifndef WORDCOUNT_INPUT_H
 #define WORDCOUNT_INPUT_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

@@ -82,7 +82,7 @@ const word_count *word_table_next(const word_table *table, size_t *cursor)
         if (entry)
             return entry;
     }
-    return NULL;
+    return nullptr;
 }
 
 void word_table_clear(word_table *table)
@@ -90,5 +90,5 @@ void word_table_clear(word_table *table)
     for (size_t index = 0; index < table->capacity; index++)
         free(table->slots[index].entry);
     free(table->slots);
-    *table = (word_table){0};
+    *table = (word_table){};
 }

@@ -42,7 +42,7 @@ static const cp_param_spec params[] = {
      .default_value = "false",
      .help = "Treats the provider as an RDMA one: local buffers are registered and bound to the endpoint, keys are the "
              "provider's, targets are virtual addresses, and no order is assumed."},
-    {.name = NULL},
+    {.name = nullptr},
 };
 
 static const char *const environment[] = {
@@ -61,7 +61,7 @@ static const char *const environment[] = {
     "FI_OFI_RXM_MSG_RX_SIZE=128",
     /* Microseconds. The default adds 10 ms to each step of making a connection. */
     "FI_OFI_RXM_CM_PROGRESS_INTERVAL=500",
-    NULL,
+    nullptr,
 };
 
 const cp_component cp_component_descriptor = {

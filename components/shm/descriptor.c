@@ -85,7 +85,7 @@ static const cp_param_spec params[] = {
      .choices = "auto,never,always",
      .help = "Whether a sender that has a lane passes large payloads through it, instead of both sides copying "
              "directly. auto times both ways and takes the faster."},
-    {.name = NULL},
+    {.name = nullptr},
 };
 
 static const cp_component_ops ops = {

@@ -58,7 +58,7 @@ static bool send_greeting(const shm_transport *transport, unsigned member, greet
          nap += nap < 4000000 ? nap / 2 : 0) {
         if (!may_pass(transport, member) || is_late(transport, start))
             return false;
-        nanosleep(&(struct timespec){.tv_nsec = nap}, NULL);
+        nanosleep(&(struct timespec){.tv_nsec = nap}, nullptr);
     }
     return true;
 }
@@ -191,7 +191,8 @@ cp_status shm_domain_join(shm_transport *transport)
         status = transport->me == LEADER ? lead(transport) : follow(transport);
     if (status != CP_OK)
         return status;
-    void *segment = mmap(NULL, transport->segment_size, PROT_READ | PROT_WRITE, MAP_SHARED, transport->segment_fd, 0);
+    void *segment =
+        mmap(nullptr, transport->segment_size, PROT_READ | PROT_WRITE, MAP_SHARED, transport->segment_fd, 0);
     if (segment == MAP_FAILED)
         return services->fail(CP_ERR_MEMORY, "cannot map a segment of %zu bytes: %m", transport->segment_size);
     transport->segment = segment;

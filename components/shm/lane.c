@@ -137,7 +137,7 @@ void *shm_reserve(cp_link *base, size_t size)
 {
     shm_link *link = (shm_link *)base;
     if ((SHM_UNLIKELY(!link->lane) && !accept_offer(link)) || !has_room(link, size))
-        return NULL;
+        return nullptr;
     link->lane_is_lent = true;
     return link->lane->bytes + (link->lane_tail & link->lane_mask) + MARK_SIZE;
 }
@@ -185,7 +185,7 @@ void shm_commit(cp_link *base, size_t size)
 char *shm_lane_room_for_piece(shm_link *link, size_t size)
 {
     if (link->lane_is_lent || link->refused_size)
-        return NULL;
+        return nullptr;
     char *room = shm_reserve(&link->base, size);
     link->lane_is_lent = false;
     return room;

@@ -14,7 +14,7 @@
 
 /* Two cache lines, since processors fetch them in pairs. */
 #define SHM_LINE_PAIR 128
-#define SHM_APART _Alignas(SHM_LINE_PAIR)
+#define SHM_APART alignas(SHM_LINE_PAIR)
 
 enum { SHM_MEMBERS_MAX = 1 << 15, SHM_LANES_MAX = 64, SHM_TRANSFERS_MAX = 16, SHM_LISTED_MAX = 64 };
 

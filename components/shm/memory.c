@@ -22,7 +22,8 @@ typedef struct mapping {
 static cp_status map(const shm_transport *transport, file_range range, int flags, void **base, void **handle)
 {
     mapping *made = malloc(sizeof *made);
-    void *mapped = made ? mmap(NULL, range.size, PROT_READ | PROT_WRITE, MAP_SHARED | flags, transport->segment_fd,
+    /* NOLINTNEXTLINE(clang-analyzer-unix.StdCLibraryFunctions): an empty range fails as any other. */
+    void *mapped = made ? mmap(nullptr, range.size, PROT_READ | PROT_WRITE, MAP_SHARED | flags, transport->segment_fd,
                                (off_t)range.offset)
                         : MAP_FAILED;
     if (mapped == MAP_FAILED) {
@@ -79,9 +80,8 @@ cp_status shm_allocate(cp_transport *base, size_t size, void **memory, void **re
     return status;
 }
 
-void shm_detach(cp_link *link, void *remote)
+void shm_detach(cp_link *, void *remote)
 {
-    (void)link;
     mapping *made = remote;
     munmap(made->base, made->range.size);
     free(made);
@@ -91,12 +91,11 @@ void shm_deregister(cp_transport *base, void *registration)
 {
     shm_directory_remove((shm_transport *)base, ((const mapping *)registration)->base);
     give_back((shm_transport *)base, ((const mapping *)registration)->range);
-    shm_detach(NULL, registration);
+    shm_detach(nullptr, registration);
 }
 
-cp_status shm_pack_key(cp_transport *base, void *registration, void *key, size_t *size)
+cp_status shm_pack_key(cp_transport *, void *registration, void *key, size_t *size)
 {
-    (void)base;
     *size = sizeof(file_range);
     memcpy(key, &((const mapping *)registration)->range, *size);
     return CP_OK;
@@ -105,7 +104,7 @@ cp_status shm_pack_key(cp_transport *base, void *registration, void *key, size_t
 cp_status shm_attach(cp_link *base, const void *key, size_t size, void **remote, void **mapped)
 {
     const shm_transport *transport = ((const shm_link *)base)->transport;
-    file_range range = {0};
+    file_range range = {};
     struct stat file;
     if (size == sizeof range)
         memcpy(&range, key, size);

@@ -68,29 +68,30 @@ static void unmap(shm_view *view)
 {
     if (view->base)
         munmap(view->base, view->size);
-    *view = (shm_view){.base = NULL};
+    *view = (shm_view){.base = nullptr};
 }
 
 char *shm_view_of(shm_link *link, uint64_t address, size_t size)
 {
     found_listing found;
     if (!find(link->mailbox, address, size, &found))
-        return NULL;
+        return nullptr;
     if (!link->views)
         link->views = calloc(SHM_LISTED_MAX, sizeof *link->views);
     if (!link->views)
-        return NULL;
+        return nullptr;
     shm_view *view = &link->views[found.index];
     if (view->offset != found.offset) {
         unmap(view);
-        void *base = mmap(NULL, found.size, PROT_READ | PROT_WRITE, MAP_SHARED, link->transport->segment_fd,
+        void *base = mmap(nullptr, found.size, PROT_READ | PROT_WRITE, MAP_SHARED, link->transport->segment_fd,
                           (off_t)found.offset);
         if (base == MAP_FAILED)
-            return NULL;
+            return nullptr;
         (void)madvise(base, found.size, MADV_DONTFORK);
         (void)madvise(base, found.size, MADV_DONTDUMP);
         *view = (shm_view){found.offset, found.size, base};
     }
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullPointerArithm): a listed offset is never 0, as an unused view's is. */
     return view->base + (address - found.address);
 }
 

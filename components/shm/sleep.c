@@ -95,7 +95,7 @@ bool shm_disarm(shm_transport *transport, bool found_work)
         atomic_store_explicit(&transport->mailbox->sleep, SHM_AWAKE, memory_order_relaxed);
     transport->armed = false;
     int doorbells = 0;
-    while (doorbells < DOORBELLS_DRAINED_MAX && recv(transport->base.wait_fd, NULL, 0, 0) >= 0)
+    while (doorbells < DOORBELLS_DRAINED_MAX && recv(transport->base.wait_fd, nullptr, 0, 0) >= 0)
         doorbells++;
     return doorbells > 0;
 }

@@ -38,7 +38,7 @@ bool shm_socket_send(const shm_transport *transport, unsigned member, const shm_
 {
     struct sockaddr_un name;
     struct iovec data = {datagram->bytes, datagram->size};
-    control_buffer control = {.bytes = {0}};
+    control_buffer control = {.bytes = {}};
     struct msghdr message = {
         .msg_name = &name, .msg_namelen = name_of(transport, member, &name), .msg_iov = &data, .msg_iovlen = 1};
     if (datagram->fd >= 0) {

@@ -30,7 +30,7 @@ typedef struct shm_copy {
     bool receiving, staged, failed, in_exchange;
 } shm_copy;
 
-_Static_assert(sizeof(shm_copy) <= sizeof(((cp_operation *)0)->scratch), "a copy fits an operation's scratch space");
+static_assert(sizeof(shm_copy) <= sizeof(((cp_operation *)0)->scratch), "a copy fits an operation's scratch space");
 
 /* Starts a frame of a lane. The bytes end it, and lie in their cache lines as those of the sender's buffer do. */
 typedef struct piece_head {
@@ -173,7 +173,7 @@ cp_status shm_transfer_out(cp_link *base, cp_transfer *transfer)
 {
     shm_link *link = (shm_link *)base;
     const bool staged = transfer->ticket[TICKET_STAGED];
-    char *view = staged ? NULL : shm_view_of(link, transfer->remote_address, transfer->size);
+    char *view = staged ? nullptr : shm_view_of(link, transfer->remote_address, transfer->size);
     if (!staged && !view && !shm_may_cross(link, false))
         return CP_OK;
     start(link, transfer, link->mailbox, view)->staged = staged;
@@ -268,8 +268,10 @@ static bool awaits_piece(const shm_transport *transport, shm_copy *copy)
     if (!copy->staged)
         return false;
     /* The clock is left alone while pieces keep coming. */
-    if (copy->quiet_since <= 0 && --copy->quiet_since > -2)
+    if (copy->quiet_since == 0) {
+        copy->quiet_since = -1;
         return true;
+    }
     const int64_t now = transport->context->services->now();
     if (copy->quiet_since < 0)
         copy->quiet_since = now;
@@ -314,7 +316,7 @@ static bool advance(shm_transport *transport, shm_copy *copy, int *work)
 int shm_transfers_advance(shm_transport *transport)
 {
     int work = 0;
-    shm_copy *ended = NULL;
+    shm_copy *ended = nullptr;
     for (shm_copy **link = &transport->copies, *copy; (copy = *link);) {
         if (advance(transport, copy, &work)) {
             *link = copy->next;
@@ -352,7 +354,7 @@ void shm_transfers_cut(shm_link *link)
             continue;
         if (copy->receiving)
             stop_receiving(copy);
-        copy->link = NULL;
+        copy->link = nullptr;
     }
 }
 
@@ -364,7 +366,7 @@ void shm_transfers_finish(shm_transport *transport)
     for (shm_transfers_advance(transport); transport->copies; shm_transfers_advance(transport)) {
         const unsigned member = transport->copies->member;
         pid_t pid;
-        nanosleep(&(struct timespec){.tv_nsec = SHM_MILLISECOND}, NULL);
+        nanosleep(&(struct timespec){.tv_nsec = SHM_MILLISECOND}, nullptr);
         if (!shm_member_is_alive(transport, member, &pid) ||
             context->services->now() - start_time > context->services->param_number(context, "peer_timeout"))
             transport->members[member].dead = true;

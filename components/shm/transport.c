@@ -14,7 +14,7 @@ enum {
 };
 
 #define STAT_NAME(name) "shm_" #name,
-static const char *const stat_names[] = {SHM_STATS(STAT_NAME) NULL};
+static const char *const stat_names[] = {SHM_STATS(STAT_NAME) nullptr};
 #undef STAT_NAME
 
 /* On cache lines that no other device's thread writes. */
@@ -99,16 +99,14 @@ void shm_device_close(cp_transport *base)
 }
 
 /* A rank's place in the segment follows from its rank. */
-const void *shm_address(cp_transport *base, size_t *size)
+const void *shm_address(cp_transport *, size_t *size)
 {
-    (void)base;
     *size = 0;
     return "";
 }
 
-cp_status shm_connect(cp_transport *base, int rank, const void *address, size_t address_size, cp_link **connected)
+cp_status shm_connect(cp_transport *base, int rank, const void *, size_t, cp_link **connected)
 {
-    (void)address, (void)address_size;
     shm_transport *transport = (shm_transport *)base;
     shm_link *link = allocate_apart(sizeof *link);
     if (!link)
@@ -149,9 +147,8 @@ void shm_gather(char *to, const struct iovec *pieces, int count)
         to = mempcpy(to, pieces[i].iov_base, pieces[i].iov_len);
 }
 
-cp_status shm_send(cp_link *base, const struct iovec *pieces, int count, cp_operation *operation)
+cp_status shm_send(cp_link *base, const struct iovec *pieces, int count, cp_operation *)
 {
-    (void)operation;
     shm_link *link = (shm_link *)base;
     size_t size = 0;
     for (int i = 0; i < count; i++)
@@ -161,7 +158,7 @@ cp_status shm_send(cp_link *base, const struct iovec *pieces, int count, cp_oper
         shm_gather(room, pieces, count);
         shm_commit(base, size);
     } else if (link->lane || shm_ring_send(link, pieces, count, size) != CP_OK) {
-        link->transport->stats[SHM_STAT_full] += link->lane != NULL;
+        link->transport->stats[SHM_STAT_full] += link->lane != nullptr;
         shm_note_blocked(link, size);
         return CP_RETRY;
     }

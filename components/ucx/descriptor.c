@@ -28,7 +28,7 @@ static const cp_param_spec params[] = {
      .default_value = "",
      .synonyms = "zcopy_thresh_host",
      .help = "The size from which UCX sends without copying, or auto or inf. Empty leaves UCX_ZCOPY_THRESH in force."},
-    {.name = NULL},
+    {.name = nullptr},
 };
 
 static const char *const environment[] = {
@@ -44,7 +44,7 @@ static const char *const environment[] = {
     "UCX_TCP_CONN_NB=y",           /* UCX 1.13 aborts if a peer dies just after a blocking connect. */
     "UCX_TCP_TX_MAX_BUFS=-1",      /* The default, which UCX 1.13 loses when UCX_TCP_SYN_CNT is set. */
     "UCX_ZCOPY_THRESH=inf",        /* UCX 1.13 aborts if a TCP peer dies while an uncopied frame is half sent. */
-    NULL,
+    nullptr,
 };
 
 const cp_component cp_component_descriptor = {

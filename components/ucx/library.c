@@ -115,7 +115,7 @@ static void note_resource(survey *found, char *resource)
 static cp_status take_survey(const ucx_transport *self, survey *found)
 {
     *found = (survey){.loopback_devices = "lo"};
-    char *text = NULL;
+    char *text = nullptr;
     size_t size;
     FILE *stream = open_memstream(&text, &size);
     if (stream)
@@ -139,14 +139,14 @@ static cp_status start_ucp(ucx_transport *self, survey *found)
                                  .features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP | UCP_FEATURE_TAG,
                                  .estimated_num_eps = (size_t)context->size};
     ucp_config_t *config;
-    ucs_status_t status = ucp_config_read(NULL, NULL, &config);
+    ucs_status_t status = ucp_config_read(nullptr, nullptr, &config);
     if (status != UCS_OK)
         return ucx_fail(self, CP_ERR_PARAMETER, "read its settings (see ucx_* and UCX_*)", status);
     status = ucp_init(&params, config, &self->library);
     ucp_config_release(config);
     if (status == UCS_OK)
         return take_survey(self, found);
-    self->library = NULL;
+    self->library = nullptr;
     return ucx_fail(self, CP_ERR_SYSTEM, "start (see ucx_tls_host, ucx_host_nics and UCX_*)", status);
 }
 
@@ -154,7 +154,7 @@ static cp_status start_ucp(ucx_transport *self, survey *found)
 static cp_status restart_with(ucx_transport *self, survey *found, const char *variable, const char *value)
 {
     ucp_cleanup(self->library);
-    self->library = NULL;
+    self->library = nullptr;
     if (setenv(variable, value, 1))
         return self->context->services->fail(CP_ERR_MEMORY, "cannot set %s: %m", variable);
     return start_ucp(self, found);

@@ -24,9 +24,8 @@ static void join_list(struct ucx_links *list, ucx_link *link)
     link->listed = true;
 }
 
-static void endpoint_failed(void *link, ucp_ep_h endpoint, ucs_status_t status)
+static void endpoint_failed(void *link, ucp_ep_h, ucs_status_t status)
 {
-    (void)endpoint;
     ucx_link *broken = link;
     join_list(&broken->transport->broken, broken);
     broken->failure = status == UCS_OK ? UCS_ERR_CONNECTION_RESET : status;
@@ -63,10 +62,10 @@ static cp_link advice_for(const ucx_transport *self)
 static void hello_has_left(void *request, ucs_status_t status, void *link)
 {
     ucx_link *said = link;
-    said->hello = NULL;
+    said->hello = nullptr;
     ucp_request_free(request);
     if (status != UCS_OK)
-        endpoint_failed(said, NULL, status);
+        endpoint_failed(said, nullptr, status);
     else if (said->failure == UCS_OK)
         join_list(&said->transport->postponed, said);
 }
@@ -90,7 +89,7 @@ static ucs_status_t start_exchange(ucx_link *link)
 {
     const ucp_request_param_t params = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                         .flags = UCP_AM_SEND_FLAG_EAGER | UCP_AM_SEND_FLAG_REPLY};
-    ucs_status_ptr_t request = ucp_am_send_nbx(link->endpoint, UCX_AM_FRAME, NULL, 0, NULL, 0, &params);
+    ucs_status_ptr_t request = ucp_am_send_nbx(link->endpoint, UCX_AM_FRAME, nullptr, 0, nullptr, 0, &params);
     link->usable = true;
     if (!UCS_PTR_IS_PTR(request))
         return UCS_PTR_STATUS(request);
@@ -108,7 +107,7 @@ static ucs_status_t make_endpoint(ucx_link *link)
     const ucs_status_t status = ucp_ep_create(link->transport->worker, &params, &link->endpoint);
     if (status == UCS_OK)
         return say_hello(link);
-    link->endpoint = NULL;
+    link->endpoint = nullptr;
     return status;
 }
 
@@ -126,7 +125,7 @@ static void advance(ucx_link *link)
     if (status == UCS_OK && link->greeted && !link->hello && !link->usable)
         status = start_exchange(link);
     if (status != UCS_OK)
-        endpoint_failed(link, NULL, status);
+        endpoint_failed(link, nullptr, status);
 }
 
 void ucx_advance_postponed_links(ucx_transport *self)
@@ -159,7 +158,7 @@ static ucx_link *meet(ucx_transport *self, int rank, const void *address, size_t
 {
     ucx_link *link = malloc(sizeof *link + size);
     if (!link)
-        return NULL;
+        return nullptr;
     *link = (ucx_link){.base = advice_for(self), .transport = self, .rank = rank};
     memcpy(link->address, address, size);
     self->met[rank / 8] |= (unsigned char)(1 << rank % 8);
@@ -201,7 +200,7 @@ int ucx_hear_hellos(ucx_transport *self)
         if (status == UCS_INPROGRESS)
             return heard;
         ucp_request_free(self->next_hello);
-        self->next_hello = NULL;
+        self->next_hello = nullptr;
         if (status == UCS_OK)
             take_hello(self, &hello);
     }
@@ -233,7 +232,7 @@ void ucx_disconnect(cp_link *link)
     if (ended->hello)
         ucp_request_free(ended->hello); /* Which cancels its callback. */
     const ucp_request_param_t params = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS, .flags = UCP_EP_CLOSE_FLAG_FORCE};
-    ucs_status_ptr_t request = ended->endpoint ? ucp_ep_close_nbx(ended->endpoint, &params) : NULL;
+    ucs_status_ptr_t request = ended->endpoint ? ucp_ep_close_nbx(ended->endpoint, &params) : nullptr;
     if (UCS_PTR_IS_PTR(request))
         ucp_request_free(request);
     leave_list(ended);

@@ -87,11 +87,11 @@ static size_t visit(ucx_transport *self, int descriptor, int depth) // NOLINT(mi
     }
     char text[256];
     snprintf(text, sizeof text, "/proc/self/fdinfo/%d", descriptor);
-    FILE *info = depth < EPOLL_DEPTH_MAX ? fopen(text, "re") : NULL;
+    FILE *info = depth < EPOLL_DEPTH_MAX ? fopen(text, "re") : nullptr;
     size_t visited = 1;
     while (info && fgets(text, sizeof text, info))
         if (!strncmp(text, "tfd:", 4))
-            visited += visit(self, (int)strtol(text + 4, NULL, 10), depth + 1);
+            visited += visit(self, (int)strtol(text + 4, nullptr, 10), depth + 1);
     if (info)
         fclose(info);
     return visited;

@@ -31,9 +31,8 @@ cp_status ucx_transfer_out(cp_link *link, cp_transfer *transfer)
                                                       transfer->buffer, transfer->size, &params));
 }
 
-static void payload_received(void *request, ucs_status_t status, size_t size, void *operation)
+static void payload_received(void *request, ucs_status_t status, size_t, void *operation)
 {
-    (void)size;
     ucx_request_ended(request, status, operation);
 }
 
@@ -58,7 +57,7 @@ ucs_status_t ucx_payload_arrived(void *transport, const void *header, size_t hea
     if (header_size != sizeof parsed)
         return UCS_OK;
     memcpy(&parsed, header, sizeof parsed);
-    ucx_operation *receive = ucx_accepts(self, parsed.sender) ? take_awaited(self, parsed) : NULL;
+    ucx_operation *receive = ucx_accepts(self, parsed.sender) ? take_awaited(self, parsed) : nullptr;
     if (!receive)
         return UCS_OK;
     const cp_transfer *transfer = (const cp_transfer *)receive;

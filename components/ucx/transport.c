@@ -20,11 +20,11 @@ ucx_operation *ucx_operation_begin(const ucx_link *link, cp_operation *operation
 {
     ucx_transport *self = link->transport;
     if (!link->usable || link->failure != UCS_OK || self->in_flight[inbound] >= self->in_flight_max[inbound])
-        return NULL;
+        return nullptr;
     self->in_flight[inbound]++;
     ucx_operation *begun = (ucx_operation *)operation->scratch;
     begun->transport = self;
-    begun->remote = NULL;
+    begun->remote = nullptr;
     begun->rank = link->rank;
     begun->inbound = inbound;
     return begun;
@@ -123,7 +123,7 @@ static cp_status make_worker(ucx_transport *self)
                                         .thread_mode = UCS_THREAD_MODE_SERIALIZED};
     ucs_status_t status = ucp_worker_create(self->library, &params, &self->worker);
     if (status != UCS_OK) {
-        self->worker = NULL;
+        self->worker = nullptr;
         return ucx_fail(self, CP_ERR_SYSTEM, "make a worker", status);
     }
     /* The largest header is what one segment holds. */
@@ -164,7 +164,7 @@ static cp_status start(ucx_transport *self)
     cp_status status = ucx_library_open(self);
     if (status == CP_OK)
         status = make_worker(self);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
     return status;
 }
 

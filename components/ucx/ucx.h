@@ -40,7 +40,7 @@ typedef struct __attribute__((may_alias)) ucx_operation {
         ucx_payload_header header;
     };
 } ucx_operation;
-_Static_assert(sizeof(ucx_operation) <= sizeof((cp_operation *)0)->scratch, "the scratch space is too small");
+static_assert(sizeof(ucx_operation) <= sizeof((cp_operation *)0)->scratch, "the scratch space is too small");
 
 TAILQ_HEAD(ucx_queue, ucx_operation);
 

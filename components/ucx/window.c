@@ -85,7 +85,7 @@ cp_status ucx_attach(cp_link *link, const void *key, size_t size, void **remote,
     *made = (ucx_remote){.base = header.base, .holders = 1};
     memcpy(made->packed, (const char *)key + sizeof header, size - sizeof header);
     *remote = made;
-    *mapped = NULL;
+    *mapped = nullptr;
     return CP_OK;
 }
 
@@ -98,9 +98,8 @@ void ucx_remote_release(ucx_remote *remote)
     free(remote);
 }
 
-void ucx_detach(cp_link *link, void *remote)
+void ucx_detach(cp_link *, void *remote)
 {
-    (void)link;
     ucx_remote_release(remote);
 }
 
@@ -113,7 +112,7 @@ static cp_status start_access(const ucx_link *link, cp_access *access, bool putt
     remote->holders++;
     const ucs_status_t status = remote->key ? UCS_OK : ucp_ep_rkey_unpack(link->endpoint, remote->packed, &remote->key);
     if (status != UCS_OK) {
-        remote->key = NULL;
+        remote->key = nullptr;
         return ucx_operation_result(operation, UCS_STATUS_PTR(status));
     }
     ucp_request_param_t params = ucx_request_for(operation);

@@ -45,7 +45,7 @@ const uint32_t *vmi_latencies_of(const vmi_transport *self, int rank, int *host_
 {
     const vmi_cluster_map *map = self->map;
     if (!map || !map->latencies || map->of_rank[rank].host == NO_HOST)
-        return NULL;
+        return nullptr;
     *host_count = map->host_count;
     return row_of(map, map->of_rank[rank].host);
 }

@@ -128,7 +128,7 @@ static const cp_param_spec params[] = {
      .unit = "us",
      .synonyms = "CMI_VMI_WAN_LATENCY",
      .help = "The one-way latency from which probing puts two hosts at different sites."},
-    {.name = NULL},
+    {.name = nullptr},
 };
 
 static const cp_component_ops ops = {

@@ -173,7 +173,7 @@ void vmi_dial_stop(vmi_peer *peer)
 {
     vmi_attempts_cancel(peer);
     free(peer->candidates);
-    peer->candidates = NULL;
+    peer->candidates = nullptr;
     peer->candidate_count = 0;
 }
 

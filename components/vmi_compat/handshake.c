@@ -60,7 +60,7 @@ static void cancel_all_but(vmi_peer *peer, const vmi_attempt *kept)
 
 void vmi_attempts_cancel(vmi_peer *peer)
 {
-    cancel_all_but(peer, NULL);
+    cancel_all_but(peer, nullptr);
 }
 
 void vmi_attempts_free_spent(vmi_transport *self)
@@ -122,7 +122,7 @@ static int introduce(vmi_transport *self, vmi_attempt *attempt)
     if (!peer || vmi_handshake_is_decided(peer))
         return peer ? EISCONN : ENOMEM;
     int accepted = 0;
-    vmi_attempt *other, *oldest = NULL;
+    vmi_attempt *other, *oldest = nullptr;
     TAILQ_FOREACH(other, &peer->attempts, node)
     if (!other->candidate && !accepted++)
         oldest = other;
@@ -188,9 +188,8 @@ static int take_step(vmi_transport *self, vmi_attempt *attempt)
     return 0;
 }
 
-static void advance(vmi_transport *self, vmi_socket *socket, uint32_t events)
+static void advance(vmi_transport *self, vmi_socket *socket, uint32_t)
 {
-    (void)events;
     vmi_attempt *attempt = VMI_CONTAINER(socket, vmi_attempt, socket);
     int error = 0;
     while (!error && socket->descriptor >= 0)

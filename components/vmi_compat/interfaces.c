@@ -28,7 +28,7 @@ static bool parse_subnet(char *item, vmi_subnet *subnet)
     } else if (inet_pton(AF_INET6, ip, &parsed.v6.sin6_addr) != 1) {
         return false;
     }
-    char *end = NULL;
+    char *end = nullptr;
     const unsigned long prefix = item ? strtoul(item, &end, 10) : bits;
     *subnet = (vmi_subnet){vmi_from_sockaddr(&parsed.any).ip, (unsigned)(prefix + IP_BITS - bits)};
     return !item || (isdigit((unsigned char)*item) && !*end && prefix <= bits);
@@ -115,7 +115,7 @@ static vmi_interface *first_of(const vmi_transport *self, bool loopback, bool mu
     for (int i = 0; i < self->interface_count; i++)
         if (self->interfaces[i].loopback == loopback && (self->interfaces[i].chosen || !must_be_chosen))
             return &self->interfaces[i];
-    return NULL;
+    return nullptr;
 }
 
 cp_status vmi_interfaces_find(vmi_transport *self)

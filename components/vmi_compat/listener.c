@@ -43,11 +43,10 @@ static void pause_accepting(vmi_transport *self, vmi_socket *listener)
     vmi_wake_at(self, vmi_after(self, ACCEPT_PAUSE));
 }
 
-static void accept_waiting(vmi_transport *self, vmi_socket *listener, uint32_t events)
+static void accept_waiting(vmi_transport *self, vmi_socket *listener, uint32_t)
 {
-    (void)events;
     for (int count = 0; count < ACCEPTS_AT_ONCE; count++) {
-        const int descriptor = accept4(listener->descriptor, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        const int descriptor = accept4(listener->descriptor, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
         const int error = errno;
         const bool exhausted = descriptor < 0 && vmi_is_shortage(error);
         /* The kernel reports a shortage even when nobody is calling. */
@@ -59,7 +58,7 @@ static void accept_waiting(vmi_transport *self, vmi_socket *listener, uint32_t e
             return;
         }
         if (descriptor >= 0)
-            vmi_attempt_start(self, descriptor, NULL, NULL);
+            vmi_attempt_start(self, descriptor, nullptr, nullptr);
         else if (!exhausted)
             return;
         /* A rank that is taken for a stranger dials again. */
@@ -133,7 +132,7 @@ cp_status vmi_listen(vmi_transport *self)
         status = vmi_interfaces_find(self);
     if (status != CP_OK)
         return status;
-    const char *previous = NULL;
+    const char *previous = nullptr;
     for (int i = 0; i < self->interface_count && self->address_count < VMI_ADDRESSES_MAX; i++) {
         const vmi_interface *one = &self->interfaces[i];
         if (!one->chosen)

@@ -18,7 +18,7 @@ static int compare_ranks(const void *one, const void *other)
 vmi_peer *vmi_peer_find(const vmi_transport *self, int rank)
 {
     int *const *found = tfind(&rank, &self->peers_by_rank, compare_ranks);
-    return found ? VMI_CONTAINER(*found, vmi_peer, rank) : NULL;
+    return found ? VMI_CONTAINER(*found, vmi_peer, rank) : nullptr;
 }
 
 static void let_go(vmi_peer *peer, vmi_state state)
@@ -28,7 +28,7 @@ static void let_go(vmi_peer *peer, vmi_state state)
     self->blocked_count -= peer->blocked;
     peer->blocked = false;
     if (self->latest == peer)
-        self->latest = NULL;
+        self->latest = nullptr;
     peer->state = state;
     peer->ended = true;
     vmi_dial_stop(peer);
@@ -40,14 +40,13 @@ static void let_go(vmi_peer *peer, vmi_state state)
 /* Closing with bytes unread would reset the connection, and so drop what this side has not yet sent. */
 static void discard_until_end(vmi_peer *peer)
 {
-    const ssize_t size = recv(peer->socket.descriptor, NULL, DISCARD_MAX, MSG_TRUNC);
+    const ssize_t size = recv(peer->socket.descriptor, nullptr, DISCARD_MAX, MSG_TRUNC);
     if (size == 0 || (size < 0 && errno != EAGAIN))
         let_go(peer, VMI_DISCONNECTED);
 }
 
-static void serve(vmi_transport *self, vmi_socket *socket, uint32_t events)
+static void serve(vmi_transport *, vmi_socket *socket, uint32_t events)
 {
-    (void)self;
     vmi_peer *peer = VMI_CONTAINER(socket, vmi_peer, socket);
     if (peer->state == VMI_DISCONNECTING) {
         discard_until_end(peer);
@@ -66,7 +65,7 @@ vmi_peer *vmi_peer_meet(vmi_transport *self, int rank)
         return peer;
     peer = malloc(sizeof *peer);
     if (!peer)
-        return NULL;
+        return nullptr;
     *peer = (vmi_peer){.link = {.frame_max = CP_FRAME_MAX,
                                 .batch_max = BATCH_MAX,
                                 .gather_min = self->small_boundary,
@@ -76,7 +75,7 @@ vmi_peer *vmi_peer_meet(vmi_transport *self, int rank)
                        .socket = {.descriptor = -1, .ready = serve}};
     if (!tsearch(&peer->rank, &self->peers_by_rank, compare_ranks)) {
         free(peer);
-        return NULL;
+        return nullptr;
     }
     TAILQ_INIT(&peer->attempts);
     STAILQ_INIT(&peer->queue);
@@ -115,7 +114,7 @@ void vmi_peer_end(vmi_peer *peer, vmi_state state, const char *format, ...)
     va_list arguments;
     va_start(arguments, format);
     if (vasprintf(&peer->reason, format, arguments) < 0)
-        peer->reason = NULL;
+        peer->reason = nullptr;
     va_end(arguments);
     let_go(peer, state);
     vmi_transport *self = peer->transport;
@@ -180,9 +179,8 @@ void vmi_disconnect(cp_link *link)
     vmi_reader_abandon(peer);
 }
 
-static void keep_key(void *rank)
+static void keep_key(void *)
 {
-    (void)rank;
 }
 
 void vmi_peers_free(vmi_transport *self)

@@ -12,7 +12,7 @@ enum {
     BUFFER_SIZE = VMI_READ_SIZE + CP_FRAME_MAX + 2 * sizeof(vmi_segment)
 };
 
-_Static_assert(sizeof(vmi_incoming) <= sizeof((cp_operation *)NULL)->scratch, "its state fits a transfer");
+static_assert(sizeof(vmi_incoming) <= sizeof((cp_operation *)nullptr)->scratch, "its state fits a transfer");
 
 static cp_transfer *transfer_of(vmi_incoming *incoming)
 {
@@ -62,7 +62,7 @@ static void advance_bulk(vmi_peer *peer, size_t size)
     peer->bulk_left -= size;
     if (peer->bulk_left)
         return;
-    peer->filling = NULL;
+    peer->filling = nullptr;
     cp_transfer *transfer = transfer_of(incoming);
     if (peer->bulk_checksum != peer->bulk.extra) {
         vmi_peer_end(peer, VMI_ERROR, "a payload failed its checksum");
@@ -173,7 +173,7 @@ static void release_buffer(vmi_peer *peer)
         free(peer->buffer);
     else
         self->spare_buffer = peer->buffer;
-    peer->buffer = NULL;
+    peer->buffer = nullptr;
     peer->start = peer->end = 0;
 }
 
@@ -199,7 +199,7 @@ void vmi_read(vmi_peer *peer)
         return;
     if (!peer->buffer) {
         peer->buffer = self->spare_buffer ? self->spare_buffer : malloc(BUFFER_SIZE);
-        self->spare_buffer = NULL;
+        self->spare_buffer = nullptr;
     }
     if (!peer->buffer) {
         vmi_peer_end(peer, VMI_ERROR, "this rank ran out of memory for a receive buffer");
@@ -217,7 +217,7 @@ void vmi_read(vmi_peer *peer)
 void vmi_reader_abandon(vmi_peer *peer)
 {
     release_buffer(peer);
-    peer->filling = NULL;
+    peer->filling = nullptr;
     for (vmi_incoming *incoming; (incoming = LIST_FIRST(&peer->awaited));) {
         LIST_REMOVE(incoming, node);
         cp_operation *operation = &transfer_of(incoming)->operation;

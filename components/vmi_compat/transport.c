@@ -16,7 +16,7 @@ enum { EVENTS_AT_ONCE = 32, DIRECT_READS_AT_ONCE = 4, POLLS_BEFORE_UNWATCHING = 
 #define LINGER_MAX VMI_SECOND
 
 #define STAT_NAME(name) "vmi_compat_" #name,
-static const char *const stat_names[] = {VMI_STATS(STAT_NAME) NULL};
+static const char *const stat_names[] = {VMI_STATS(STAT_NAME) nullptr};
 
 static int64_t number(const vmi_transport *self, const char *name)
 {

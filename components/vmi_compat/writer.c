@@ -7,7 +7,7 @@
 
 enum { VECTORS_MAX = 64, FLAT_MAX = 2048 };
 
-_Static_assert(sizeof(vmi_outgoing) <= sizeof((cp_operation *)NULL)->scratch, "a segment fits an operation");
+static_assert(sizeof(vmi_outgoing) <= sizeof((cp_operation *)nullptr)->scratch, "a segment fits an operation");
 
 static vmi_outgoing *outgoing_of(cp_operation *operation)
 {

@@ -7,8 +7,8 @@
 static int fetch(int rank, const char *key, void *part, size_t bytes)
 {
     const opal_process_name_t name = {.jobid = OPAL_PROC_MY_NAME.jobid, .vpid = (opal_vpid_t)rank};
-    opal_value_t *value = NULL;
-    int result = opal_pmix.get(&name, key, NULL, &value);
+    opal_value_t *value = nullptr;
+    int result = opal_pmix.get(&name, key, nullptr, &value);
     if (result != OPAL_SUCCESS)
         return result;
     if (value && value->type == OPAL_BYTE_OBJECT && (size_t)value->data.bo.size == bytes)
@@ -31,7 +31,7 @@ static int allgather(const void *mine, void *all, size_t bytes, void *arg)
     if (result == OPAL_SUCCESS)
         result = opal_pmix.commit();
     if (result == OPAL_SUCCESS)
-        result = opal_pmix.fence(NULL, true);
+        result = opal_pmix.fence(nullptr, true);
     for (int rank = 0; rank < *size && result == OPAL_SUCCESS; rank++)
         result = fetch(rank, key, (char *)all + (size_t)rank * bytes, bytes);
     return result;
@@ -41,8 +41,8 @@ bool btl_bootstrap(cp_bootstrap *bootstrap)
 {
     static int size;
     const opal_process_name_t job = {.jobid = OPAL_PROC_MY_NAME.jobid, .vpid = OPAL_VPID_WILDCARD};
-    opal_value_t *value = NULL;
-    if (opal_pmix.get(&job, OPAL_PMIX_JOB_SIZE, NULL, &value) != OPAL_SUCCESS || !value)
+    opal_value_t *value = nullptr;
+    if (opal_pmix.get(&job, OPAL_PMIX_JOB_SIZE, nullptr, &value) != OPAL_SUCCESS || !value)
         return false;
     size = (int)value->data.uint32;
     OBJ_RELEASE(value);

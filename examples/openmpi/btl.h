@@ -90,7 +90,7 @@ static inline void btl_unlock(void)
 /* ---- component.c ---- */
 
 /* Says what failed and why, and ends the job, as Open MPI cannot go on without a rank. */
-_Noreturn void btl_abort(const char *what, const char *cause);
+[[noreturn]] void btl_abort(const char *what, const char *cause);
 
 /* ---- bootstrap.c ---- */
 

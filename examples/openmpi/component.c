@@ -16,27 +16,25 @@ static void complain(const char *what, const char *cause)
     opal_output(0, "btl commparams: %s: %s", what, cause);
 }
 
-_Noreturn void btl_abort(const char *what, const char *cause)
+[[noreturn]] void btl_abort(const char *what, const char *cause)
 {
     static char summary[] = "btl commparams cannot go on"; /* ob1 takes this as a format. */
     complain(what, cause);
     if (btl.on_error)
-        btl.on_error(&btl.module, MCA_BTL_ERROR_FLAGS_FATAL, NULL, summary);
+        btl.on_error(&btl.module, MCA_BTL_ERROR_FLAGS_FATAL, nullptr, summary);
     abort();
 }
 
-static void rank_failed(int rank, const char *reason, void *unused)
+static void rank_failed(int rank, const char *reason, void *)
 {
-    (void)unused;
     char what[32];
     snprintf(what, sizeof what, "rank %d failed", rank);
     if (!btl.closing)
         btl_abort(what, reason);
 }
 
-static int register_error(mca_btl_base_module_t *module, mca_btl_base_module_error_cb_fn_t callback)
+static int register_error(mca_btl_base_module_t *, mca_btl_base_module_error_cb_fn_t callback)
 {
-    (void)module;
     btl.on_error = callback;
     return OPAL_SUCCESS;
 }
@@ -57,13 +55,12 @@ static btl_peer *peer_of(int rank)
 }
 
 /* This rank is among those that we reach, because the one-sided component sends it atomics too. */
-static int add_processes(mca_btl_base_module_t *module, size_t count, opal_proc_t **processes, btl_peer **peers,
+static int add_processes(mca_btl_base_module_t *, size_t count, opal_proc_t **processes, btl_peer **peers,
                          opal_bitmap_t *reachable)
 {
-    (void)module;
     for (size_t i = 0; i < count; i++) {
         const opal_process_name_t name = processes[i]->proc_name;
-        peers[i] = NULL;
+        peers[i] = nullptr;
         if (name.jobid != OPAL_PROC_MY_NAME.jobid || name.vpid >= (opal_vpid_t)cp_size(btl.job))
             continue;
         peers[i] = peer_of((int)name.vpid);
@@ -73,15 +70,13 @@ static int add_processes(mca_btl_base_module_t *module, size_t count, opal_proc_
     return OPAL_SUCCESS;
 }
 
-static int delete_processes(mca_btl_base_module_t *module, size_t count, opal_proc_t **processes, btl_peer **peers)
+static int delete_processes(mca_btl_base_module_t *, size_t, opal_proc_t **, btl_peer **)
 {
-    (void)module, (void)count, (void)processes, (void)peers;
     return OPAL_SUCCESS;
 }
 
-static int finalize(mca_btl_base_module_t *module)
+static int finalize(mca_btl_base_module_t *)
 {
-    (void)module;
     const int ranks = btl.peers ? cp_size(btl.job) : 0;
     btl.closing = true;
     btl_rma_free_retired();
@@ -100,7 +95,7 @@ static cp_status open_job(void)
     cp_bootstrap bootstrap;
     if (!btl_bootstrap(&bootstrap))
         btl_abort("cannot start", "Open MPI does not know the job's size");
-    cp_params *params = NULL;
+    cp_params *params = nullptr;
     cp_status status = cp_params_create(&params);
     /* Open MPI polls in a loop of its own, and a second poll would only delay the call that the first has completed. */
     if (status == CP_OK)
@@ -116,15 +111,15 @@ static cp_status join(void)
 {
     cp_status status = open_job();
     /* ob1 registers every large message, and short keys have no use for a component's registration. */
-    const char *const settings[] = {"bind_hostmem=false", "alloc_default_endpoint=true", NULL};
+    const char *const settings[] = {"bind_hostmem=false", "alloc_default_endpoint=true", nullptr};
     const cp_device_options options = {CP_STRUCT(cp_device_options), .flags = CP_DEVICE_SINGLE_THREADED,
                                        .settings = settings, .name = "openmpi"};
     if (status == CP_OK)
         status = cp_device_open(btl.job, &options, &btl.device);
     if (status == CP_OK)
-        status = cp_callback_create(btl.device, btl_work_completed, NULL, &btl.completion);
+        status = cp_callback_create(btl.device, btl_work_completed, nullptr, &btl.completion);
     if (status == CP_OK)
-        status = cp_on_failure(btl.device, rank_failed, NULL);
+        status = cp_on_failure(btl.device, rank_failed, nullptr);
     if (status == CP_OK)
         btl.endpoint = cp_device_endpoint(btl.device, 0);
     return status;
@@ -153,15 +148,14 @@ static void choose_limits(mca_btl_base_module_t *module)
     mca_btl_base_param_verify(module);
 }
 
-static mca_btl_base_module_t **start(int *count, bool progress_threads, bool mpi_threads)
+static mca_btl_base_module_t **start(int *count, bool, bool mpi_threads)
 {
-    (void)progress_threads;
     *count = 0;
     btl.threaded = mpi_threads || opal_using_threads();
     if (join() != CP_OK) {
         complain("cannot start", cp_last_error());
         finalize(&btl.module);
-        return NULL;
+        return nullptr;
     }
     choose_limits(&btl.module);
     btl_send_open();
@@ -205,6 +199,6 @@ static int register_parameters(void)
         component, "batch_after",
         "Sends to one rank over a network that leave at once before further ones wait for the next progress, and so "
         "share a frame. Small puts and gets always wait. 0 holds nothing back.",
-        MCA_BASE_VAR_TYPE_UNSIGNED_INT, NULL, 0, 0, OPAL_INFO_LVL_4, MCA_BASE_VAR_SCOPE_READONLY, &btl.batch_after);
+        MCA_BASE_VAR_TYPE_UNSIGNED_INT, nullptr, 0, 0, OPAL_INFO_LVL_4, MCA_BASE_VAR_SCOPE_READONLY, &btl.batch_after);
     return index < 0 ? index : mca_btl_base_param_register(component, &btl.module);
 }

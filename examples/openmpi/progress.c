@@ -29,9 +29,8 @@ static bool is_over(btl_work *work)
     return false;
 }
 
-void btl_work_completed(const cp_event *event, void *unused)
+void btl_work_completed(const cp_event *event, void *)
 {
-    (void)unused;
     btl_work *work = event->context;
     if (btl.closing)
         return;

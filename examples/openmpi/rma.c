@@ -41,27 +41,25 @@ typedef struct operation {
 
 static btl_queue spares = STAILQ_HEAD_INITIALIZER(spares);
 
-static handle *register_memory(mca_btl_base_module_t *module, btl_peer *peer, void *base, size_t size, uint32_t flags)
+static handle *register_memory(mca_btl_base_module_t *, btl_peer *, void *base, size_t size, uint32_t)
 {
-    (void)module, (void)peer, (void)flags;
     handle *made = malloc(sizeof *made);
     if (!made)
-        return NULL;
+        return nullptr;
     made->base = (uintptr_t)base;
     btl_lock();
-    const bool registered = cp_region_register(btl.device, base, size, NULL, &made->region) == CP_OK &&
+    const bool registered = cp_region_register(btl.device, base, size, nullptr, &made->region) == CP_OK &&
                             cp_region_short_key(made->region, made->key) == CP_OK;
     btl_unlock();
     if (registered)
         return made;
     free(made);
-    return NULL;
+    return nullptr;
 }
 
 /* Freeing a region may wait for a transfer and run handlers, so that is left to progress. */
-static int deregister_memory(mca_btl_base_module_t *module, handle *given_up)
+static int deregister_memory(mca_btl_base_module_t *, handle *given_up)
 {
-    (void)module;
     btl_lock();
     given_up->next_retired = btl.retired;
     btl.retired = given_up;
@@ -120,11 +118,11 @@ static void finish(btl_work *work)
 static operation *new_operation(const call *made)
 {
     if (made->peer->refused_count >= REFUSED_MAX)
-        return NULL;
+        return nullptr;
     btl_work *spare = btl_take_first(&spares);
     operation *fresh = spare ? (operation *)spare : malloc(sizeof *fresh);
     if (!fresh)
-        return NULL;
+        return nullptr;
     uint64_t base = 0;
     if (made->remote_handle) {
         memcpy(&base, (const char *)made->remote_handle + offsetof(handle, base), sizeof base);
@@ -154,8 +152,8 @@ static int copy(cp_rma_kind kind, const call *made, size_t size)
     if (fresh) {
         fresh->rma.kind = kind;
         fresh->rma.flags |= size <= HELD_MAX && btl.batch_after ? CP_MORE : 0;
-        fresh->rma.source = kind == CP_PUT ? made->local : NULL;
-        fresh->rma.result = kind == CP_GET ? made->local : NULL;
+        fresh->rma.source = kind == CP_PUT ? made->local : nullptr;
+        fresh->rma.result = kind == CP_GET ? made->local : nullptr;
         fresh->rma.size = size;
     }
     const int result = start(fresh);
@@ -163,19 +161,17 @@ static int copy(cp_rma_kind kind, const call *made, size_t size)
     return result;
 }
 
-static int put(mca_btl_base_module_t *module, btl_peer *peer, void *local, uint64_t address, handle *local_handle,
-               handle *remote_handle, size_t size, int flags, int order, mca_btl_base_rdma_completion_fn_t callback,
-               void *context, void *data)
+static int put(mca_btl_base_module_t *, btl_peer *peer, void *local, uint64_t address, handle *local_handle,
+               handle *remote_handle, size_t size, int, int, mca_btl_base_rdma_completion_fn_t callback, void *context,
+               void *data)
 {
-    (void)module, (void)flags, (void)order;
     return copy(CP_PUT, &(call){peer, local, local_handle, address, remote_handle, callback, context, data}, size);
 }
 
-static int get(mca_btl_base_module_t *module, btl_peer *peer, void *local, uint64_t address, handle *local_handle,
-               handle *remote_handle, size_t size, int flags, int order, mca_btl_base_rdma_completion_fn_t callback,
-               void *context, void *data)
+static int get(mca_btl_base_module_t *, btl_peer *peer, void *local, uint64_t address, handle *local_handle,
+               handle *remote_handle, size_t size, int, int, mca_btl_base_rdma_completion_fn_t callback, void *context,
+               void *data)
 {
-    (void)module, (void)flags, (void)order;
     return copy(CP_GET, &(call){peer, local, local_handle, address, remote_handle, callback, context, data}, size);
 }
 
@@ -206,12 +202,10 @@ static int atomic(cp_rma_kind kind, cp_op op, const call *made, uint64_t operand
     return result;
 }
 
-static int fetch_and_operate(mca_btl_base_module_t *module, btl_peer *peer, void *local, uint64_t address,
+static int fetch_and_operate(mca_btl_base_module_t *, btl_peer *peer, void *local, uint64_t address,
                              handle *local_handle, handle *remote_handle, mca_btl_base_atomic_op_t op, uint64_t operand,
-                             int flags, int order, mca_btl_base_rdma_completion_fn_t callback, void *context,
-                             void *data)
+                             int flags, int, mca_btl_base_rdma_completion_fn_t callback, void *context, void *data)
 {
-    (void)module, (void)order;
     /* No minimum or maximum, since the call does not say whether the number has a sign. */
     static const struct {
         mca_btl_base_atomic_op_t theirs;
@@ -228,11 +222,10 @@ static int fetch_and_operate(mca_btl_base_module_t *module, btl_peer *peer, void
     return OPAL_ERR_NOT_SUPPORTED;
 }
 
-static int compare_and_swap(mca_btl_base_module_t *module, btl_peer *peer, void *local, uint64_t address,
+static int compare_and_swap(mca_btl_base_module_t *, btl_peer *peer, void *local, uint64_t address,
                             handle *local_handle, handle *remote_handle, uint64_t expected, uint64_t value, int flags,
-                            int order, mca_btl_base_rdma_completion_fn_t callback, void *context, void *data)
+                            int, mca_btl_base_rdma_completion_fn_t callback, void *context, void *data)
 {
-    (void)module, (void)order;
     const call made = {peer, local, local_handle, address, remote_handle, callback, context, data};
     return atomic(CP_COMPARE_SWAP, CP_REPLACE, &made, value, expected, flags);
 }

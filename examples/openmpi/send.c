@@ -14,7 +14,7 @@ typedef struct fragment {
     btl_queue *spares;
     mca_btl_base_tag_t tag;
     bool may_wait; /* For the next progress, and so for the sends that follow it. */
-    _Alignas(16) char bytes[];
+    alignas(16) char bytes[];
 } fragment;
 
 static struct pool {
@@ -29,9 +29,8 @@ static fragment *fragment_of(btl_work *work)
     return (fragment *)(void *)((char *)work - offsetof(fragment, work));
 }
 
-static void deliver(const cp_message *message, void *unused)
+static void deliver(const cp_message *message, void *)
 {
-    (void)unused;
     if (btl.closing)
         return;
     mca_btl_base_segment_t segment = {.seg_addr.pval = (void *)message->payload, .seg_len = message->size};
@@ -42,43 +41,39 @@ static void deliver(const cp_message *message, void *unused)
     callback->cbfunc(&btl.module, (mca_btl_base_tag_t)message->handler, &descriptor, callback->cbdata);
 }
 
-static int register_tag(mca_btl_base_module_t *module, mca_btl_base_tag_t tag,
-                        mca_btl_base_module_recv_cb_fn_t callback, void *data)
+static int register_tag(mca_btl_base_module_t *, mca_btl_base_tag_t tag, mca_btl_base_module_recv_cb_fn_t callback,
+                        void *)
 {
-    (void)module, (void)data;
     btl_lock();
-    const cp_status status = cp_am_register(btl.endpoint, tag, callback ? deliver : NULL, NULL);
+    const cp_status status = cp_am_register(btl.endpoint, tag, callback ? deliver : nullptr, nullptr);
     btl_unlock();
     return status == CP_OK ? OPAL_SUCCESS : OPAL_ERR_OUT_OF_RESOURCE;
 }
 
-static mca_btl_base_descriptor_t *allocate(mca_btl_base_module_t *module, btl_peer *peer, uint8_t order, size_t size,
-                                           uint32_t flags)
+static mca_btl_base_descriptor_t *allocate(mca_btl_base_module_t *, btl_peer *, uint8_t, size_t size, uint32_t flags)
 {
-    (void)module, (void)peer, (void)order;
     struct pool *pool = pools;
     while (size > pool->size)
         if (++pool == pools + POOLS)
-            return NULL;
+            return nullptr;
     btl_lock();
     btl_work *spare = btl_take_first(&pool->spares);
     btl_unlock();
     fragment *made = spare ? fragment_of(spare) : malloc(sizeof *made + pool->size);
     if (!made)
-        return NULL;
+        return nullptr;
     made->spares = &pool->spares;
     made->segment = (mca_btl_base_segment_t){.seg_addr.pval = made->bytes, .seg_len = size};
     made->descriptor.des_segments = &made->segment;
     made->descriptor.des_segment_count = 1;
-    made->descriptor.des_cbfunc = NULL;
+    made->descriptor.des_cbfunc = nullptr;
     made->descriptor.des_flags = flags;
     made->descriptor.order = MCA_BTL_NO_ORDER;
     return &made->descriptor;
 }
 
-static int release(mca_btl_base_module_t *module, mca_btl_base_descriptor_t *descriptor)
+static int release(mca_btl_base_module_t *, mca_btl_base_descriptor_t *descriptor)
 {
-    (void)module;
     fragment *spare = (fragment *)descriptor;
     btl_lock();
     STAILQ_INSERT_HEAD(spare->spares, &spare->work, next);
@@ -91,12 +86,12 @@ static mca_btl_base_descriptor_t *prepare(mca_btl_base_module_t *module, btl_pee
 {
     mca_btl_base_descriptor_t *descriptor = allocate(module, peer, order, reserve + *size, flags);
     if (!descriptor)
-        return NULL;
+        return nullptr;
     struct iovec room = {((fragment *)descriptor)->bytes + reserve, *size};
     uint32_t count = 1;
     if (*size && opal_convertor_pack(convertor, &room, &count, size) < 0) {
         release(module, descriptor);
-        return NULL;
+        return nullptr;
     }
     descriptor->des_segments->seg_len = reserve + *size;
     return descriptor;
@@ -118,7 +113,7 @@ static int send_immediately(mca_btl_base_module_t *module, btl_peer *peer, opal_
                             mca_btl_base_descriptor_t **descriptor)
 {
     if (!size || !opal_convertor_need_buffers(convertor)) {
-        struct iovec pieces[] = {{header, header_size}, {NULL, size}};
+        struct iovec pieces[] = {{header, header_size}, {nullptr, size}};
         if (size)
             opal_convertor_get_current_pointer(convertor, &pieces[1].iov_base);
         btl_lock();

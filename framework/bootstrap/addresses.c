@@ -50,7 +50,7 @@ cp_status cp_addresses_create(const cp_exchange *exchange, cp_address_key_fn *ke
     made->exchange = exchange;
     made->key_of = key_of;
     made->arg = arg;
-    pthread_mutex_init(&made->lock, NULL);
+    pthread_mutex_init(&made->lock, nullptr);
     *addresses = made;
     return CP_OK;
 }
@@ -103,7 +103,7 @@ cp_status cp_addresses_set(cp_addresses *addresses, int rank, cp_bytes address)
 static cp_status fetch(cp_addresses *addresses, int rank)
 {
     const cp_exchange *exchange = addresses->exchange;
-    cp_writer address = {0};
+    cp_writer address = {};
     cp_status status =
         exchange->store->get(rank, addresses->key_of(addresses->arg, rank), &address, exchange->patience.timeout);
     if (status == CP_OK)

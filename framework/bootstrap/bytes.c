@@ -11,13 +11,13 @@ enum { DIGIT_BITS = 7, MORE_DIGITS = 1 << DIGIT_BITS };
 void *cp_write_space(cp_writer *writer, size_t size)
 {
     if (writer->failed)
-        return NULL;
+        return nullptr;
     if (size >= writer->capacity - writer->size) {
         const size_t capacity = cp_max(writer->size + size + 1, 2 * writer->capacity);
-        char *data = capacity > size ? realloc(writer->data, capacity) : NULL;
+        char *data = capacity > size ? realloc(writer->data, capacity) : nullptr;
         if (!data) {
             writer->failed = true;
-            return NULL;
+            return nullptr;
         }
         writer->data = data;
         writer->capacity = capacity;
@@ -62,7 +62,7 @@ cp_status cp_writer_status(const cp_writer *writer)
 void cp_writer_free(cp_writer *writer)
 {
     free(writer->data);
-    *writer = (cp_writer){0};
+    *writer = (cp_writer){};
 }
 
 static cp_bytes take(cp_reader *reader, uint64_t size)

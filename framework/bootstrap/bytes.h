@@ -4,7 +4,6 @@
 
 #include <commparams/status.h>
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

@@ -64,7 +64,7 @@ cp_status cp_column_add(cp_column *column, cp_bytes value)
 
 static void *shrink(void *memory, size_t size)
 {
-    void *smaller = memory && size ? realloc(memory, size) : NULL;
+    void *smaller = memory && size ? realloc(memory, size) : nullptr;
     return smaller ? smaller : memory;
 }
 
@@ -79,7 +79,7 @@ static void shrink_writer(cp_writer *writer)
 void cp_column_seal(cp_column *column)
 {
     free(column->buckets);
-    column->buckets = NULL;
+    column->buckets = nullptr;
     column->bucket_count = 0;
     column->distinct = shrink(column->distinct, column->count * sizeof *column->distinct);
     shrink_writer(&column->storage);
@@ -98,7 +98,7 @@ void cp_column_free(cp_column *column)
     free(column->buckets);
     cp_writer_free(&column->storage);
     cp_writer_free(&column->index_of_rank);
-    *column = (cp_column){0};
+    *column = (cp_column){};
 }
 
 void cp_columns_free(cp_column *columns, int count)

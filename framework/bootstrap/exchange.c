@@ -148,7 +148,7 @@ static cp_status allgather_records(cp_exchange *exchange, const cp_writer *recor
 
 static cp_status gather_by_caller(cp_exchange *exchange, const cp_writer *record, int count, cp_column *columns)
 {
-    cp_writer all = {0};
+    cp_writer all = {};
     size_t stride = FIRST_ALLGATHER_BYTES;
     size_t needed = stride;
     cp_status status = allgather_records(exchange, record, stride, &all, &needed);
@@ -209,7 +209,7 @@ static cp_status fetch(cp_exchange *exchange, int rank, uint64_t key, cp_writer 
 static cp_status fetch_records(cp_exchange *exchange, uint64_t key, cp_bytes mine, int count, cp_column *columns,
                                cp_outcome *own)
 {
-    cp_writer record = {0};
+    cp_writer record = {};
     cp_status status = CP_OK;
     for (int rank = 0; rank < exchange->size && status == CP_OK && own->status == CP_OK; rank++) {
         if (rank == exchange->rank)
@@ -226,7 +226,7 @@ static cp_status fetch_records(cp_exchange *exchange, uint64_t key, cp_bytes min
 static cp_status share_columns(cp_exchange *exchange, int count, cp_column *columns, cp_outcome *own)
 {
     const uint64_t key = cp_exchange_new_key(exchange);
-    cp_writer digest = {0};
+    cp_writer digest = {};
     cp_status status = CP_OK;
     if (exchange->rank == 0) {
         for (int i = 0; i < count && own->status == CP_OK; i++)
@@ -283,7 +283,7 @@ static cp_status poll_ranks(cp_exchange *exchange, int speakers, bool listens, c
     cp_status status = exchange->rank < speakers ? exchange->store->put(key, own, timeout) : CP_OK;
     if (status == CP_OK)
         status = fence_store(exchange);
-    cp_writer vote = {0};
+    cp_writer vote = {};
     for (int rank = 0; listens && rank < speakers && status == CP_OK && !*objection; rank++) {
         vote.size = 0;
         status = rank == exchange->rank ? CP_OK : exchange->store->get(rank, key, &vote, timeout);
@@ -337,9 +337,9 @@ cp_status cp_exchange_confirm(cp_exchange *exchange, cp_status local)
 
 cp_status cp_exchange_gather(cp_exchange *exchange, const cp_bytes *fields, int count, cp_column *columns)
 {
-    cp_writer record = {0};
+    cp_writer record = {};
     for (int i = 0; i < count; i++) {
-        columns[i] = (cp_column){0};
+        columns[i] = (cp_column){};
         cp_write_sized(&record, fields[i]);
     }
     cp_status status = cp_exchange_confirm(exchange, CP_OK);

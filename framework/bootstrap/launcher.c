@@ -79,8 +79,8 @@ static cp_status choose_store(const cp_store **store)
 {
     const char *descriptor = getenv("PMI_FD");
     const char *space = getenv("PMIX_NAMESPACE");
-    *store = NULL;
-    if (descriptor ? !space || names_a_socket(descriptor) : getenv("PMI_PORT") != NULL)
+    *store = nullptr;
+    if (descriptor ? !space || names_a_socket(descriptor) : getenv("PMI_PORT") != nullptr)
         *store = &cp_pmi1_store;
     else if (!space)
         return check_started_alone();
@@ -91,9 +91,8 @@ static cp_status choose_store(const cp_store **store)
 
 /* A launcher ends the whole job when a rank leaves without finalizing. That is wanted when the rank gives up in the
  * middle of a job, since the others may be waiting for it in the bootstrap. */
-static void finalize(int exit_status, void *unused)
+static void finalize(int exit_status, void *)
 {
-    (void)unused;
     if (getpid() == launcher.owner && !(exit_status && launcher.jobs))
         launcher.store->finalize(exit_status);
 }
@@ -106,7 +105,7 @@ static cp_status connect_to_store(const char *component_path, int64_t timeout)
                        "PMIX_NAMESPACE says that a PMIx launcher started this process, but no bootstrap answers: %s. "
                        "commparams_run, MPICH's mpiexec and `srun --mpi=pmi2` need no PMIx. " RUN_ALONE,
                        cp_last_error());
-    return status == CP_OK && on_exit(finalize, NULL) ? cp_fail_memory("an exit handler") : status;
+    return status == CP_OK && on_exit(finalize, nullptr) ? cp_fail_memory("an exit handler") : status;
 }
 
 static cp_status connect_once(const char *component_path, int64_t timeout)
@@ -126,7 +125,7 @@ static cp_status connect_once(const char *component_path, int64_t timeout)
 
 cp_status cp_launcher_join(const char *component_path, int64_t timeout, const cp_store **store, int *rank, int *size)
 {
-    *store = NULL;
+    *store = nullptr;
     if (launcher.owner && launcher.owner != getpid())
         return cp_fail(CP_ERR_STATE, "a forked child cannot use its parent's connection to the launcher");
     pthread_mutex_lock(&launcher.lock);

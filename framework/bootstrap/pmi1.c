@@ -175,9 +175,8 @@ static void finalize(int exit_status)
     pthread_mutex_unlock(&server.lock);
 }
 
-static cp_status connect_to_launcher(const char *component_path, int64_t timeout, int *rank, int *size)
+static cp_status connect_to_launcher(const char *, int64_t timeout, int *rank, int *size)
 {
-    (void)component_path;
     const char *descriptor = getenv("PMI_FD");
     server.rank = -1;
     cp_status status =
@@ -239,7 +238,7 @@ static cp_status get_chunk(unsigned rank, uint64_t key, unsigned index, chunk *g
     got->more = text[0] == '+';
     for (const char *pair = text + 1; *pair; pair += 2) {
         const char *high = strchr(hex_digits, pair[0]);
-        const char *low = pair[1] ? strchr(hex_digits, pair[1]) : NULL;
+        const char *low = pair[1] ? strchr(hex_digits, pair[1]) : nullptr;
         if (!high || !low)
             return cp_fail_malformed();
         got->bytes[got->size++] = (unsigned char)((high - hex_digits) << 4 | (low - hex_digits));
@@ -290,7 +289,7 @@ static cp_status fence(const cp_patience *patience)
 {
     const int64_t start = cp_now(), deadline = cp_deadline(start, patience->timeout);
     pthread_mutex_lock(&server.lock);
-    cp_status status = request(NULL, patience->timeout, "cmd=barrier_in\n");
+    cp_status status = request(nullptr, patience->timeout, "cmd=barrier_in\n");
     if (status == CP_OK) {
         server.in_barrier = true;
         status = CP_RETRY;

@@ -20,7 +20,7 @@ bool cp_pmi1_await(int fd, short events, int64_t deadline)
     if (left <= 0)
         return false;
     const struct timespec timeout = cp_timespec(left);
-    ppoll(&(struct pollfd){.fd = fd, .events = events}, 1, &timeout, NULL);
+    ppoll(&(struct pollfd){.fd = fd, .events = events}, 1, &timeout, nullptr);
     return true;
 }
 

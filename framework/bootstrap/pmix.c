@@ -46,7 +46,7 @@ static void *run_errand(void *arg)
     task->error = task->function(&task->call);
     sem_post(&task->done);
     release(task);
-    return NULL;
+    return nullptr;
 }
 
 /* The program's signals go neither to this thread nor to those that PMIx starts from it. */
@@ -57,8 +57,8 @@ static cp_status start_errand(errand *task, pthread_t *thread)
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     task->holders++;
-    const int error = pthread_create(thread, NULL, run_errand, task);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    const int error = pthread_create(thread, nullptr, run_errand, task);
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
     if (!error)
         return CP_OK;
     task->holders--;
@@ -89,7 +89,7 @@ static cp_status perform(cp_pmix_fn *function, const char *name, cp_pmix_call *c
     if (!task)
         return cp_fail_memory("a call of PMIx");
     *task = (errand){.function = function, .call = *call, .holders = 1};
-    call->value = NULL;
+    call->value = nullptr;
     sem_init(&task->done, 0, 0);
 
     pthread_t thread;
@@ -97,9 +97,9 @@ static cp_status perform(cp_pmix_fn *function, const char *name, cp_pmix_call *c
     if (status == CP_OK && (status = await_errand(task, name, patience)) < 0)
         pthread_detach(thread);
     if (status == CP_OK) {
-        pthread_join(thread, NULL);
+        pthread_join(thread, nullptr);
         *call = task->call;
-        task->call.value = NULL;
+        task->call.value = nullptr;
         if (task->error)
             status = cp_fail(CP_ERR_BOOTSTRAP, "%s failed with %s", name, task->error);
     }
@@ -128,9 +128,9 @@ static cp_status load(const char *component_path)
 
 static cp_status connect_to_launcher(const char *component_path, int64_t timeout, int *rank, int *size)
 {
-    cp_pmix_call call = {0};
-    cp_guard *guard = NULL;
-    cp_status status = cp_guard_begin(NULL, &guard);
+    cp_pmix_call call = {};
+    cp_guard *guard = nullptr;
+    cp_status status = cp_guard_begin(nullptr, &guard);
     if (status == CP_OK)
         status = load(component_path);
     if (status == CP_OK)
@@ -141,22 +141,21 @@ static cp_status connect_to_launcher(const char *component_path, int64_t timeout
     return status;
 }
 
-static void finalize(int exit_status)
+static void finalize(int)
 {
-    (void)exit_status;
-    perform(pmix->finalize, "PMIx_Finalize", &(cp_pmix_call){0}, &(cp_patience){.timeout = CP_FINALIZE_TIMEOUT});
+    perform(pmix->finalize, "PMIx_Finalize", &(cp_pmix_call){}, &(cp_patience){.timeout = CP_FINALIZE_TIMEOUT});
 }
 
 static cp_pmix_call call_for(uint64_t key)
 {
-    cp_pmix_call call = {0};
+    cp_pmix_call call = {};
     snprintf(call.key, sizeof call.key, "commparams.%" PRIx64, key);
     return call;
 }
 
 static cp_status put(uint64_t key, cp_bytes value, int64_t timeout)
 {
-    cp_writer copy = {0};
+    cp_writer copy = {};
     cp_write_raw(&copy, value.data, value.size);
     cp_pmix_call call = call_for(key);
     call.value = copy.data;
@@ -182,7 +181,7 @@ static cp_status get(int rank, uint64_t key, cp_writer *value, int64_t timeout)
 
 static cp_status fence(const cp_patience *patience)
 {
-    const cp_status status = perform(pmix->fence, "PMIx_Fence", &(cp_pmix_call){0}, patience);
+    const cp_status status = perform(pmix->fence, "PMIx_Fence", &(cp_pmix_call){}, patience);
     if (status == CP_ERR_BOOTSTRAP)
         return cp_fail(CP_ERR_PEER, "not all ranks can meet in the bootstrap: %s", cp_last_error());
     return status == CP_ERR_TIMEOUT ? cp_fail_late_fence(job_size, patience->timeout) : status;

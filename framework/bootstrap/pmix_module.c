@@ -10,7 +10,7 @@ static pmix_proc_t self;
 
 static const char *outcome(pmix_status_t status)
 {
-    return status == PMIX_SUCCESS || status == PMIX_OPERATION_SUCCEEDED ? NULL : PMIx_Error_string(status);
+    return status == PMIX_SUCCESS || status == PMIX_OPERATION_SUCCEEDED ? nullptr : PMIx_Error_string(status);
 }
 
 static pmix_proc_t member(pmix_rank_t rank)
@@ -24,7 +24,7 @@ static pmix_proc_t member(pmix_rank_t rank)
 static pmix_status_t look_up(pmix_rank_t rank, const char *key, pmix_data_type_t type, pmix_value_t **value)
 {
     const pmix_proc_t process = member(rank);
-    const pmix_status_t status = PMIx_Get(&process, key, NULL, 0, value);
+    const pmix_status_t status = PMIx_Get(&process, key, nullptr, 0, value);
     if (status != PMIX_SUCCESS || (*value)->type == type)
         return status;
     PMIX_VALUE_RELEASE(*value);
@@ -35,7 +35,7 @@ static pmix_status_t look_up(pmix_rank_t rank, const char *key, pmix_data_type_t
 static const char *init(cp_pmix_call *call)
 {
     pmix_value_t *size;
-    pmix_status_t status = PMIx_Init(&self, NULL, 0);
+    pmix_status_t status = PMIx_Init(&self, nullptr, 0);
     if (status == PMIX_SUCCESS)
         status = look_up(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, PMIX_UINT32, &size);
     if (status != PMIX_SUCCESS)
@@ -46,7 +46,7 @@ static const char *init(cp_pmix_call *call)
         return outcome(PMIX_ERR_BAD_PARAM);
     call->rank = (int)self.rank;
     call->ranks = (int)ranks;
-    return NULL;
+    return nullptr;
 }
 
 static const char *put(cp_pmix_call *call)
@@ -64,24 +64,22 @@ static const char *get(cp_pmix_call *call)
         return PMIx_Error_string(status);
     call->value = value->data.bo.bytes;
     call->size = value->data.bo.size;
-    value->data.bo = (pmix_byte_object_t){0};
+    value->data.bo = (pmix_byte_object_t){};
     PMIX_VALUE_RELEASE(value);
-    return NULL;
+    return nullptr;
 }
 
 /* Always with data: Slurm 22.05 with PMIx 4.2 ends a fence without it as soon as one host's ranks have come. */
-static const char *fence(cp_pmix_call *call)
+static const char *fence(cp_pmix_call *)
 {
-    (void)call;
     const pmix_proc_t everyone = member(PMIX_RANK_WILDCARD);
     const pmix_info_t collect = {.key = PMIX_COLLECT_DATA, .value = {.type = PMIX_BOOL, .data.flag = true}};
     return outcome(PMIx_Fence(&everyone, 1, &collect, 1));
 }
 
-static const char *finalize(cp_pmix_call *call)
+static const char *finalize(cp_pmix_call *)
 {
-    (void)call;
-    return outcome(PMIx_Finalize(NULL, 0));
+    return outcome(PMIx_Finalize(nullptr, 0));
 }
 
 __attribute__((visibility("default"))) const cp_pmix_module cp_pmix_entries = {

@@ -12,7 +12,7 @@ typedef struct packet {
     cp_source source;
     cp_flow *flow;
     size_t emitted, used, capacity;
-    _Alignas(8) char bytes[];
+    alignas(8) char bytes[];
 } packet;
 
 typedef struct room_wait {
@@ -29,7 +29,7 @@ static unsigned precedence(const cp_flow *flow)
 /* Behind all flows of the same precedence. */
 static void insert_flow(cp_peer *peer, cp_flow *flow)
 {
-    cp_node *previous = NULL;
+    cp_node *previous = nullptr;
     CP_LIST_EACH (node, &peer->flows) {
         if (precedence(CP_CONTAINER(node, cp_flow, node)) < precedence(flow))
             break;
@@ -155,9 +155,8 @@ static bool emit_packet(cp_source *source, cp_peer *peer)
     return true;
 }
 
-static void retire_packet(cp_source *source, cp_peer *peer, cp_status status)
+static void retire_packet(cp_source *source, cp_peer *peer, cp_status)
 {
-    (void)status;
     packet *queued = CP_CONTAINER(source, packet, source);
     peer->device->stats.borrowed_packets--;
     queued->flow->bytes -= sizeof *queued + queued->capacity;
@@ -174,7 +173,7 @@ static size_t room_under_bound(const cp_channel *channel, const cp_flow *flow)
 /* Room for a record at the end of the flow, or NULL. Packets grow with the backlog. */
 static char *append(cp_peer *peer, cp_flow *flow, size_t span)
 {
-    packet *queued = NULL;
+    packet *queued = nullptr;
     if (flow->sources.first && CP_CONTAINER(flow->sources.last, cp_source, node)->emit == emit_packet)
         queued = CP_CONTAINER(flow->sources.last, packet, source.node);
     if (!queued || queued->capacity - queued->used < span) {
@@ -182,7 +181,7 @@ static char *append(cp_peer *peer, cp_flow *flow, size_t span)
         const size_t capacity = cp_max(span, cp_min(wanted, room_under_bound(peer->port->channel, flow)));
         queued = malloc(sizeof *queued + capacity);
         if (!queued)
-            return NULL;
+            return nullptr;
         *queued =
             (packet){.source = {.emit = emit_packet, .retire = retire_packet}, .flow = flow, .capacity = capacity};
         cp_channel_charge(peer, flow, sizeof *queued + capacity);
@@ -227,8 +226,8 @@ cp_status cp_channel_post(cp_peer *peer, cp_record record, const void *header, s
 void cp_channel_control_with(cp_peer *peer, cp_record_kind kind, unsigned id, const void *header, size_t header_size,
                              unsigned flags)
 {
-    if (cp_peer_ready(peer) == CP_OK &&
-        cp_channel_post(peer, cp_record_make(kind, CP_LANE_EXPRESS, id), header, header_size, NULL, 0, flags) != CP_OK)
+    if (cp_peer_ready(peer) == CP_OK && cp_channel_post(peer, cp_record_make(kind, CP_LANE_EXPRESS, id), header,
+                                                        header_size, nullptr, 0, flags) != CP_OK)
         cp_peer_fail(peer, cp_last_error());
 }
 
@@ -241,7 +240,7 @@ static void retire_first(cp_peer *peer, cp_flow *flow, cp_status status)
 
 static void empty_flows(cp_peer *peer)
 {
-    cp_flow *turn_over = NULL;
+    cp_flow *turn_over = nullptr;
     CP_LIST_EACH (node, &peer->flows) {
         cp_flow *flow = CP_CONTAINER(node, cp_flow, node);
         const bool could_send = peer->credit[flow->lane] > 0 || flow->endpoint == CP_NO_ENDPOINT;

@@ -11,9 +11,8 @@ static const char *failure_reason(const cp_peer *peer)
     return peer->failure_reason ? peer->failure_reason : "this rank ran out of memory";
 }
 
-static cp_receipt reject(cp_peer *peer, cp_record record, const char *body)
+static cp_receipt reject(cp_peer *, cp_record, const char *)
 {
-    (void)peer, (void)record, (void)body;
     return CP_MALFORMED;
 }
 
@@ -98,9 +97,9 @@ cp_status cp_peer_connect(cp_peer *peer)
     if (peer->failed)
         return cp_peer_error(peer);
     cp_device *device = peer->device;
-    cp_link *link = NULL;
+    cp_link *link = nullptr;
     const cp_status status = peer->rank == device->rank
-                                 ? peer->ops->connect(peer->port->transport, peer->rank, NULL, 0, &link)
+                                 ? peer->ops->connect(peer->port->transport, peer->rank, nullptr, 0, &link)
                                  : cp_selection_connect(device->selection, peer->rank, &link);
     if (status != CP_OK) {
         cp_peer_fail(peer, cp_last_error());
@@ -157,7 +156,7 @@ static void end_operations(cp_task *task)
             CP_CONTAINER(node, cp_peer_watcher, node)->failed(peer);
     if (peer->link)
         peer->ops->disconnect(peer->link);
-    peer->link = NULL;
+    peer->link = nullptr;
     task->run = announce_failure;
     cp_device_defer(peer->device, task);
 }
@@ -179,7 +178,7 @@ cp_status cp_peer_status(cp_device *device, int rank)
     if (status != CP_OK)
         return status;
     status = cp_device_check_rank(device, rank);
-    const cp_peer *peer = status == CP_OK ? device->channel->peers[rank] : NULL;
+    const cp_peer *peer = status == CP_OK ? device->channel->peers[rank] : nullptr;
     if (peer && peer->failed)
         status = cp_peer_error(peer);
     cp_device_leave(device);

@@ -240,11 +240,11 @@ CP_HOT_INLINE bool cp_channel_has_room(const cp_peer *peer, size_t span)
 CP_HOT_INLINE char *cp_channel_claim(cp_peer *peer, unsigned lane, size_t span, bool hold)
 {
     if (CP_UNLIKELY(peer->credit[lane] <= 0))
-        return NULL;
+        return nullptr;
     if (!cp_channel_has_room(peer, span) && !cp_channel_open_frame(peer, span, hold))
-        return NULL;
+        return nullptr;
     char *room = peer->cursor;
-    peer->cursor = room + span;
+    peer->cursor = room + span; /* NOLINT(clang-analyzer-core.NullPointerArithm): a frame with room is open. */
     peer->credit[lane] -= (int64_t)(span + CP_RECORD_CHARGE);
     return room;
 }

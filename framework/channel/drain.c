@@ -16,9 +16,8 @@ static bool is_empty(const cp_peer *peer)
     return !peer->link || (!peer->obstacles && !peer->cursor && !peer->in_flight);
 }
 
-static void link_flushed(cp_operation *operation, cp_status status)
+static void link_flushed(cp_operation *operation, cp_status)
 {
-    (void)status;
     CP_CONTAINER(operation, cp_link_flush, operation)->state = FLUSH_DONE;
 }
 
@@ -68,7 +67,7 @@ void cp_channel_report_meeting(cp_device *device)
     CP_LIST_EACH (node, &device->channel->touched) {
         cp_peer *peer = CP_CONTAINER(node, cp_peer, node);
         if (peer->link && !peer->failed && peer->rank != device->rank)
-            cp_channel_control(peer, CP_RECORD_FAREWELL, AFTER_MEETING, NULL, 0);
+            cp_channel_control(peer, CP_RECORD_FAREWELL, AFTER_MEETING, nullptr, 0);
     }
 }
 

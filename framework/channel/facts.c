@@ -10,7 +10,7 @@ cp_status cp_peer_facts(cp_device *device, int rank, cp_fact_fn *visit, void *ar
         return status;
     status = cp_device_check_rank(device, rank);
     const cp_opened *opened =
-        status == CP_OK && rank != device->rank ? cp_selection_choice(device->selection, rank) : NULL;
+        status == CP_OK && rank != device->rank ? cp_selection_choice(device->selection, rank) : nullptr;
     if (opened && opened->transport && opened->ops->device.describe)
         status = opened->ops->device.describe(opened->transport, rank, visit, arg);
     cp_device_leave(device);

@@ -108,7 +108,7 @@ void cp_port_free(cp_port *port)
 /* Frames that are in use now are left for a later time. */
 static void shed_frames(cp_device *device)
 {
-    device->shed[CP_SPARE_FRAMES] = NULL;
+    device->shed[CP_SPARE_FRAMES] = nullptr;
     for (int i = 0; i < device->channel->port_count; i++) {
         cp_port *port = &device->channel->ports[i];
         while (port->frame_count > FRAMES_KEPT && port->spare_frames.first) {
@@ -125,7 +125,7 @@ static void recycle(cp_frame *frame, cp_status status)
 {
     if (frame->loan)
         cp_loan_release(frame->peer->device, frame->loan, status);
-    cp_list_insert(&frame->peer->port->spare_frames, NULL, &frame->node);
+    cp_list_insert(&frame->peer->port->spare_frames, nullptr, &frame->node);
 }
 
 static void frame_completed(cp_operation *operation, cp_status status)
@@ -145,14 +145,14 @@ static cp_frame *new_frame(cp_port *port)
     cp_frame *frame = aligned_alloc(PAGE, FRAME_SPAN);
     if (!frame) {
         cp_fail_memory("a frame");
-        return NULL;
+        return nullptr;
     }
     frame->operation = (cp_operation){.complete = frame_completed};
     if ((port->transport->flags & CP_TRANSPORT_REGISTERED) &&
         port->ops->window.register_memory(port->transport, frame->bytes, sizeof frame->bytes,
                                           &frame->operation.registration) != CP_OK) {
         free(frame);
-        return NULL;
+        return nullptr;
     }
     cp_chain_add(&port->frames, &frame->of_port);
     if (++port->frame_count > FRAMES_KEPT)
@@ -166,7 +166,7 @@ static cp_frame *take_frame(cp_peer *peer)
     cp_frame *frame = spare ? CP_CONTAINER(spare, cp_frame, node) : new_frame(peer->port);
     if (frame) {
         frame->peer = peer;
-        frame->loan = NULL;
+        frame->loan = nullptr;
         frame->piece_count = 1;
     }
     return frame;
@@ -189,7 +189,7 @@ static CP_NOINLINE bool stage_frame(cp_peer *peer, size_t size)
         stage(frame, size);
     else
         cp_peer_fail(peer, cp_last_error());
-    return frame != NULL;
+    return frame != nullptr;
 }
 
 static CP_NOINLINE void send_oldest_held(cp_device *device)
@@ -203,7 +203,7 @@ static CP_NOINLINE void send_oldest_held(cp_device *device)
 
 CP_HOT_INLINE bool borrow_frame(cp_peer *peer, size_t size)
 {
-    char *lent = peer->ops->reserve ? peer->ops->reserve(peer->link, size) : NULL;
+    char *lent = peer->ops->reserve ? peer->ops->reserve(peer->link, size) : nullptr;
     if (!lent)
         return false;
     peer->frame_start = lent;
@@ -279,8 +279,8 @@ bool cp_channel_put_bulk(cp_peer *peer, cp_record record, const void *header, co
     /* Filler and padding keep their old bytes. The receiver can read those anyway, and each store waits for its core.
      */
     if (gap)
-        cp_record_write(peer->cursor, cp_filler(gap), NULL, 0, NULL, 0);
-    cp_record_write(peer->cursor + gap, record, header, cp_record_header_size(record), NULL, 0);
+        cp_record_write(peer->cursor, cp_filler(gap), nullptr, 0, nullptr, 0);
+    cp_record_write(peer->cursor + gap, record, header, cp_record_header_size(record), nullptr, 0);
     memcpy(peer->cursor + gap + sizeof record + cp_record_payload_offset(record), payload, size);
     peer->cursor += gap + span;
     peer->credit[lane] -= (int64_t)(span + CP_RECORD_CHARGE);
@@ -398,7 +398,7 @@ static bool offer(cp_peer *peer, cp_frame *frame)
 static CP_NOINLINE void send_staged(cp_peer *peer, size_t size)
 {
     cp_frame *frame = peer->staged;
-    peer->staged = NULL;
+    peer->staged = nullptr;
     peer->port->channel->staged_frames--;
     frame->pieces[0] = (struct iovec){frame->bytes, size};
     if (peer->port->envelope_size)
@@ -417,7 +417,7 @@ void cp_channel_send_frame(cp_peer *peer)
     if (!peer->cursor)
         return;
     const size_t size = (size_t)(peer->cursor - peer->frame_start);
-    peer->cursor = peer->limit = NULL;
+    peer->cursor = peer->limit = nullptr;
     if (peer->staged) {
         send_staged(peer, size);
         return;
@@ -432,7 +432,7 @@ bool cp_frame_resend(cp_peer *peer)
 {
     if (!offer(peer, peer->refused))
         return false;
-    peer->refused = NULL;
+    peer->refused = nullptr;
     peer->obstacles--;
     return true;
 }
@@ -452,7 +452,7 @@ static bool emit_gathered(cp_peer *peer, cp_record record, const void *header, c
     if (peer->refused || peer->failed || (!peer->cursor && !stage_frame(peer, peer->link->frame_max)))
         return false;
     cp_frame *frame = peer->staged;
-    cp_record_write(peer->cursor, record, header, cp_record_header_size(record), NULL, 0);
+    cp_record_write(peer->cursor, record, header, cp_record_header_size(record), nullptr, 0);
     peer->cursor += span - cp_align8(size);
     peer->credit[lane] -= (int64_t)(span + CP_RECORD_CHARGE);
     frame->pieces[frame->piece_count++] = (struct iovec){(void *)payload, size};
@@ -477,7 +477,7 @@ bool cp_channel_emit(cp_peer *peer, cp_record record, const void *header, size_t
 cp_loan *cp_channel_watch_frame(cp_peer *peer, cp_loan *loan)
 {
     if (!peer->staged)
-        return NULL;
+        return nullptr;
     cp_loan *earlier = peer->staged->loan;
     peer->staged->loan = loan;
     loan->holders++;
@@ -488,8 +488,9 @@ cp_frame *cp_channel_lend_frame(cp_peer *peer, char **body)
 {
     const cp_port *port = peer->port;
     uint64_t *lent = &peer->device->stats.borrowed_frames;
-    cp_frame *frame =
-        (port->transport->flags & CP_TRANSPORT_NETWORK) && *lent < port->total_in_flight_max ? take_frame(peer) : NULL;
+    cp_frame *frame = (port->transport->flags & CP_TRANSPORT_NETWORK) && *lent < port->total_in_flight_max
+                          ? take_frame(peer)
+                          : nullptr;
     if (frame) {
         ++*lent;
         *body = frame->bytes + port->envelope_size + sizeof(cp_record);
@@ -534,6 +535,6 @@ void cp_frames_abandon(cp_peer *peer)
     }
     if (peer->refused)
         recycle(peer->refused, CP_ERR_PEER);
-    peer->staged = peer->refused = NULL;
-    peer->cursor = peer->limit = NULL;
+    peer->staged = peer->refused = nullptr;
+    peer->cursor = peer->limit = nullptr;
 }

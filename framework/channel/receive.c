@@ -7,7 +7,7 @@ typedef struct early_frame {
     cp_node node;
     uint32_t sequence;
     size_t size;
-    _Alignas(8) char records[];
+    alignas(8) char records[];
 } early_frame;
 
 /* Returns the bytes used. */
@@ -71,9 +71,9 @@ static void keep_early(cp_peer *peer, uint32_t sequence, const char *records, si
     peer->device->stats.frames_reordered++;
     /* Most early frames are later than all that came before them. */
     cp_list *list = &peer->early_frames;
-    cp_node *previous = list->first ? list->last : NULL;
+    cp_node *previous = list->first ? list->last : nullptr;
     if (previous && (int32_t)(CP_CONTAINER(previous, early_frame, node)->sequence - sequence) > 0) {
-        previous = NULL;
+        previous = nullptr;
         for (cp_node *node = list->first; (int32_t)(CP_CONTAINER(node, early_frame, node)->sequence - sequence) < 0;
              node = node->next)
             previous = node;
@@ -114,8 +114,8 @@ void cp_early_frames_free(cp_peer *peer)
 /* The peer of that rank if this port is the way to it. */
 static cp_peer *peer_behind(const cp_port *port, uint32_t rank)
 {
-    cp_peer *peer = rank < (uint32_t)port->channel->device->size ? cp_channel_peer(port->channel, (int)rank) : NULL;
-    return peer && peer->port == port ? peer : NULL;
+    cp_peer *peer = rank < (uint32_t)port->channel->device->size ? cp_channel_peer(port->channel, (int)rank) : nullptr;
+    return peer && peer->port == port ? peer : nullptr;
 }
 
 /* A lost frame would leave its sender's later frames waiting for ever. With no sender to blame, all are. */

@@ -13,14 +13,14 @@ typedef struct self_frame {
     cp_task delivery;
     cp_device *device;
     size_t size;
-    _Alignas(8) char bytes[];
+    alignas(8) char bytes[];
 } self_frame;
 
 cp_transport *cp_self_create(cp_device *device)
 {
     self_transport *self = malloc(sizeof *self);
     if (!self)
-        return NULL;
+        return nullptr;
     *self = (self_transport){
         .base = {.flags = CP_TRANSPORT_ORDERED, .wait_fd = -1},
         .link = {.frame_max = CP_FRAME_MAX, .batch_max = 4096, .gather_min = 1024, .rendezvous_min = 16 << 10},
@@ -34,17 +34,14 @@ static void self_close(cp_transport *transport)
     free(CP_CONTAINER(transport, self_transport, base));
 }
 
-static cp_status self_connect(cp_transport *transport, int rank, const void *address, size_t address_size,
-                              cp_link **link)
+static cp_status self_connect(cp_transport *transport, int, const void *, size_t, cp_link **link)
 {
-    (void)rank, (void)address, (void)address_size;
     *link = &CP_CONTAINER(transport, self_transport, base)->link;
     return CP_OK;
 }
 
-static void self_disconnect(cp_link *link)
+static void self_disconnect(cp_link *)
 {
-    (void)link;
 }
 
 static void deliver(cp_task *task)
@@ -54,9 +51,8 @@ static void deliver(cp_task *task)
     free(frame);
 }
 
-static cp_status self_send(cp_link *link, const struct iovec *pieces, int count, cp_operation *operation)
+static cp_status self_send(cp_link *link, const struct iovec *pieces, int count, cp_operation *)
 {
-    (void)operation;
     size_t size = 0;
     for (int i = 0; i < count; i++)
         size += pieces[i].iov_len;
@@ -72,9 +68,8 @@ static cp_status self_send(cp_link *link, const struct iovec *pieces, int count,
     return CP_OK;
 }
 
-static cp_status self_transfer_in(cp_link *link, cp_transfer *transfer)
+static cp_status self_transfer_in(cp_link *, cp_transfer *transfer)
 {
-    (void)link;
     memmove(transfer->buffer, (const void *)(uintptr_t)transfer->remote_address, transfer->size);
     return CP_OK;
 }

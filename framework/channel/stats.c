@@ -26,7 +26,7 @@ const char *cp_strategy_name(cp_strategy strategy)
 
 cp_peer_counts cp_channel_sum(const cp_channel *channel)
 {
-    cp_peer_counts sum = {0};
+    cp_peer_counts sum = {};
     CP_LIST_EACH (node, &channel->touched) {
         const cp_peer_counts *counts = &CP_CONTAINER(node, cp_peer, node)->stats;
 #define ADD(name) sum.name += counts->name;
@@ -40,10 +40,10 @@ cp_peer_counts cp_channel_sum(const cp_channel *channel)
 
 static void visit_all(cp_device *device, int rank, cp_stat_fn *visit, void *arg)
 {
-    const cp_peer *peer = rank == WHOLE_DEVICE ? NULL : device->channel->peers[rank];
+    const cp_peer *peer = rank == WHOLE_DEVICE ? nullptr : device->channel->peers[rank];
     const cp_peer_counts counts = peer                   ? peer->stats
                                   : rank == WHOLE_DEVICE ? cp_channel_sum(device->channel)
-                                                         : (cp_peer_counts){0};
+                                                         : (cp_peer_counts){};
 #define VISIT(name) visit(#name, counts.name, arg);
     CP_PEER_STATS(VISIT)
 #undef VISIT
@@ -107,12 +107,12 @@ static cp_status read_one(cp_device *device, const int *rank, const char *name, 
 
 cp_status cp_device_stats(cp_device *device, cp_stat_fn *visit, void *arg)
 {
-    return visit_for_user(device, NULL, visit, arg);
+    return visit_for_user(device, nullptr, visit, arg);
 }
 
 cp_status cp_device_stat(cp_device *device, const char *name, uint64_t *value)
 {
-    return read_one(device, NULL, name, value);
+    return read_one(device, nullptr, name, value);
 }
 
 cp_status cp_peer_stats(cp_device *device, int rank, cp_stat_fn *visit, void *arg)

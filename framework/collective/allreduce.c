@@ -23,7 +23,7 @@ typedef struct reduction {
     cp_type type;
     cp_op op;
     char *scratch;
-    _Alignas(8) char small[256];
+    alignas(8) char small[256];
 } reduction;
 
 /* Where a partner's operands land. No later part is larger than the first that needs scratch space. */
@@ -105,7 +105,7 @@ cp_status cp_collective_allreduce(cp_group *group, const void *in, void *out, si
     work.out = count ? out : &nothing;
     work.type = type;
     work.op = op;
-    work.scratch = NULL;
+    work.scratch = nullptr;
     const part whole = {0, count};
     const int rank = group->member;
     int core = 1;

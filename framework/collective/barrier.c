@@ -151,8 +151,8 @@ cp_status cp_collective_barrier(cp_group *group)
 {
     cp_collectives *collectives = cp_step_begin(group, CP_BARRIER, 0);
     for (int64_t span = 1; span < group->size; span *= 2) {
-        cp_step_send(collectives, cp_group_wrap(group, group->member + span), NULL, 0);
-        cp_step_receive(collectives, cp_group_wrap(group, group->member - span), NULL, 0);
+        cp_step_send(collectives, cp_group_wrap(group, group->member + span), nullptr, 0);
+        cp_step_receive(collectives, cp_group_wrap(group, group->member - span), nullptr, 0);
     }
     return cp_step_end(collectives);
 }

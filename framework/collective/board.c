@@ -38,7 +38,7 @@ void cp_board_expect(cp_board *board, cp_device *device, size_t rounds)
 
 bool cp_board_reaches(const cp_device *device, int rank)
 {
-    const cp_opened *opened = rank == device->rank ? NULL : cp_selection_choice(device->selection, rank);
+    const cp_opened *opened = rank == device->rank ? nullptr : cp_selection_choice(device->selection, rank);
     return opened && (opened->transport->flags & CP_TRANSPORT_LOCAL) && opened->ops->window.allocate;
 }
 
@@ -50,7 +50,7 @@ void cp_board_share(cp_board *board)
         rank++;
     cp_region *region;
     if (rank < device->rank || rank == device->size ||
-        cp_region_make(device, true, NULL, board_size(board), 0, &region) != CP_OK)
+        cp_region_make(device, true, nullptr, board_size(board), 0, &region) != CP_OK)
         return;
     char key[CP_KEY_MAX];
     cp_am am = {.endpoint = CP_INTERNAL_ENDPOINT,

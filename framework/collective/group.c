@@ -10,7 +10,7 @@ static int compare_ranks(const void *a, const void *b)
 
 cp_group *cp_device_group(cp_device *device)
 {
-    return device && device->open ? &device->collectives->world : NULL;
+    return device && device->open ? &device->collectives->world : nullptr;
 }
 
 static cp_status fill(cp_group *group, const int *ranks)
@@ -29,7 +29,7 @@ static cp_status fill(cp_group *group, const int *ranks)
             return cp_fail(CP_ERR_ARGUMENT, "rank %d is in the group twice", group->by_rank[i].rank);
     group->member = cp_group_member(group, group->device->rank);
     if (is_world)
-        group->ranks = NULL;
+        group->ranks = nullptr;
     else
         group->signature = crc32_gzip_refl(1, (const unsigned char *)ranks, (size_t)group->size * sizeof *ranks);
     return CP_OK;
@@ -39,7 +39,7 @@ cp_status cp_group_create(cp_device *device, const int *ranks, int count, cp_gro
 {
     if (!group || count < 0 || (count && !ranks))
         return cp_fail(CP_ERR_ARGUMENT, "cp_group_create needs a list of %d ranks, and a place for the group", count);
-    *group = NULL;
+    *group = nullptr;
     cp_status status = cp_device_enter(device);
     if (status != CP_OK || !device)
         return status;

@@ -69,7 +69,7 @@ static void *place(const cp_message *message, void *arg)
         return collectives->receive.buffer;
     /* Nobody reads this payload, so there is no need to wait for it. */
     collectives->receive.done = true;
-    return NULL;
+    return nullptr;
 }
 
 static void received(const cp_message *message, void *arg)
@@ -128,7 +128,7 @@ void cp_collectives_destroy(cp_device *device)
 
 cp_status cp_collective_enter(cp_group *group, const char *call)
 {
-    cp_device *device = group ? group->device : NULL;
+    cp_device *device = group ? group->device : nullptr;
     if (group && group->member < 0)
         return cp_fail(CP_ERR_ARGUMENT, "%s was called by a rank that is not in the group", call);
     const cp_status status = cp_device_enter_to_block(device, call);
@@ -248,7 +248,7 @@ void cp_step_receive(cp_collectives *collectives, int member, void *buffer, size
                    CP_AWAIT_RANK(rank, collectives->closing ? "to close the device" : "to reach a collective"));
     if (CP_UNLIKELY(!collectives->receive.begun) && !gives_up(collectives))
         cp_collective_lose(collectives, rank);
-    collectives->receive.peer = NULL;
+    collectives->receive.peer = nullptr;
 }
 
 /* A rank whose report of the group's loss is final will not ask for a payload, so none needs to wait for its refusal.
@@ -312,7 +312,7 @@ static void see_news_off(cp_collectives *collectives)
     cp_losses *losses = &collectives->losses;
     cp_losses_spread(losses);
     if (losses->has_told)
-        cp_device_wait(device, news_has_left, device, cp_deadline(cp_now(), TELLING_TIME), NULL);
+        cp_device_wait(device, news_has_left, device, cp_deadline(cp_now(), TELLING_TIME), nullptr);
     losses->has_told = false;
     /* Stale steps may hold all the credit until their receiver next waits for this rank. */
     CP_LIST_EACH (node, &device->channel->touched)
@@ -331,7 +331,7 @@ cp_status cp_collective_result(cp_collectives *collectives)
     const cp_trouble trouble = collectives->trouble;
     const cp_device *device = collectives->device;
     cp_group *group = collectives->group;
-    collectives->group = NULL;
+    collectives->group = nullptr;
     collectives->trouble.status = CP_OK;
     if (CP_LIKELY(trouble.status == CP_OK))
         return CP_OK;
@@ -348,7 +348,7 @@ cp_status cp_collective_result(cp_collectives *collectives)
                        "rank %d differs from another rank in the collective that it called, or in its arguments",
                        trouble.rank);
     const cp_peer *peer =
-        cp_device_check_rank(device, trouble.rank) == CP_OK ? device->channel->peers[trouble.rank] : NULL;
+        cp_device_check_rank(device, trouble.rank) == CP_OK ? device->channel->peers[trouble.rank] : nullptr;
     if (peer && peer->failed)
         return cp_peer_error(peer);
     return cp_fail((cp_status)trouble.status, "a collective failed because of rank %d: %s", trouble.rank,

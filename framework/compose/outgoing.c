@@ -44,7 +44,7 @@ static void give_buffer(outgoing *message)
     cp_composer *composer = message->composer;
     composer->pooled_in_flight -= message->buffer.pool == &composer->device->pools->payloads;
     cp_payload_give(composer->device, &message->buffer);
-    message->buffer = (cp_buffer){0};
+    message->buffer = (cp_buffer){};
 }
 
 static void end(outgoing *message)
@@ -82,9 +82,8 @@ static void payload_returned(cp_task *task)
     release(message, &message->whole, is_told ? CP_OK : message->payload.status);
 }
 
-static void send_ended(const cp_event *event, void *unused)
+static void send_ended(const cp_event *event, void *)
 {
-    (void)unused;
     outgoing *message = event->context;
     release(message, &message->payload, event->status);
 }
@@ -98,15 +97,13 @@ static void put_ended(const cp_event *event, void *unused)
     send_ended(event, unused);
 }
 
-static bool gate_is_open(cp_source *source, cp_peer *peer)
+static bool gate_is_open(cp_source *source, cp_peer *)
 {
-    (void)peer;
     return CP_CONTAINER(source, outgoing, gate)->is_put;
 }
 
-static void retire_gate(cp_source *source, cp_peer *peer, cp_status status)
+static void retire_gate(cp_source *source, cp_peer *, cp_status status)
 {
-    (void)peer;
     outgoing *message = CP_CONTAINER(source, outgoing, gate);
     release(message, &message->whole, status);
 }
@@ -142,8 +139,8 @@ cp_status cp_outgoing_setup(cp_composer *composer)
     device->messages->receive_receipt = receive_receipt;
     composer->watcher.failed = peer_failed;
     cp_list_push(&device->channel->watchers, &composer->watcher.node);
-    const cp_status status = cp_callback_create(device, send_ended, NULL, &composer->send_ended);
-    return status == CP_OK ? cp_callback_create(device, put_ended, NULL, &composer->put_ended) : status;
+    const cp_status status = cp_callback_create(device, send_ended, nullptr, &composer->send_ended);
+    return status == CP_OK ? cp_callback_create(device, put_ended, nullptr, &composer->put_ended) : status;
 }
 
 static cp_strategy way_to_destination(const cp_am *am, const cp_peer *peer, size_t size)
@@ -174,7 +171,7 @@ static bool is_built_on_heap(const cp_parcel *parcel, size_t size)
 cp_strategy cp_strategy_for(const cp_parcel *parcel, cp_peer *peer, size_t size, unsigned lane)
 {
     const cp_am *am = &parcel->am;
-    const cp_flow *flow = peer->obstacles ? cp_channel_flow(peer, lane, parcel->endpoint->index) : NULL;
+    const cp_flow *flow = peer->obstacles ? cp_channel_flow(peer, lane, parcel->endpoint->index) : nullptr;
     const bool is_clear = flow ? cp_flow_is_clear(peer, flow) : peer->credit[lane] > 0;
     const bool is_queued = !is_clear || cp_peer_holds(peer, am->flags | parcel->endpoint->implied_flags);
     if (size && !am->destination && (parcel->buffer.bytes || cp_am_is_scattered(am)))
@@ -231,7 +228,7 @@ static cp_status put_ahead(outgoing *message, const cp_parcel *parcel, cp_peer *
 static cp_status post_mark(const cp_parcel *parcel, cp_peer *peer, unsigned lane, const cp_mark *mark)
 {
     const cp_record record = cp_message_record(parcel->endpoint, (unsigned)parcel->am.endpoint, CP_MARK_NEXT, lane);
-    return cp_channel_post(peer, cp_record_as(record, CP_RECORD_MARK), mark, sizeof *mark, NULL, 0,
+    return cp_channel_post(peer, cp_record_as(record, CP_RECORD_MARK), mark, sizeof *mark, nullptr, 0,
                            CP_MORE | CP_POST_ADMITTED);
 }
 
@@ -351,7 +348,7 @@ static CP_NOINLINE cp_status post_in_general(cp_parcel *parcel)
         .local = am->completion,
         .remote = am->remote_completion,
         .event = {.rank = parcel->count == 1 ? parcel->ranks[0] : -1, .size = am->size, .context = am->context},
-        .peer = parcel->count == 1 ? device->channel->peers[parcel->ranks[0]] : NULL,
+        .peer = parcel->count == 1 ? device->channel->peers[parcel->ranks[0]] : nullptr,
     };
     cp_device_count_outstanding(device);
     if (message->peer)
@@ -361,7 +358,7 @@ static CP_NOINLINE cp_status post_in_general(cp_parcel *parcel)
         const cp_status own = post_to(message, parcel, i, lane);
         status = own == CP_OK ? status : own;
     }
-    parcel->buffer = (cp_buffer){0};
+    parcel->buffer = (cp_buffer){};
     return conclude(message, parcel, status);
 }
 

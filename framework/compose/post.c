@@ -7,6 +7,7 @@
 #include "util/pages.h"
 
 #include <inttypes.h>
+#include <stdckdint.h>
 #include <stdlib.h>
 
 /* A destination takes any size, but higher priorities and other peers get their turn between messages of this one. */
@@ -49,13 +50,13 @@ static cp_status measure_scattered(const cp_am *am, size_t *size)
         for (size_t i = 0; i < am->piece_count; i++) {
             if (am->pieces[i].iov_len && !am->pieces[i].iov_base)
                 return cp_fail(CP_ERR_ARGUMENT, "piece %zu is NULL but has a size", i);
-            overflows |= __builtin_add_overflow(*size, am->pieces[i].iov_len, size);
+            overflows |= ckd_add(size, *size, am->pieces[i].iov_len);
         }
     } else {
         size_t extent;
         if (am->stride < am->size || (am->size && !am->payload))
             return cp_fail(CP_ERR_ARGUMENT, "a message in blocks needs a payload, and a stride of at least their size");
-        overflows = __builtin_mul_overflow(am->blocks, am->stride, &extent) || extent > PTRDIFF_MAX;
+        overflows = ckd_mul(&extent, am->blocks, am->stride) || extent > PTRDIFF_MAX;
         *size = am->blocks * am->size;
     }
     return overflows || *size > PTRDIFF_MAX ? cp_fail(CP_ERR_ARGUMENT, "the payload is larger than any object") : CP_OK;
@@ -159,7 +160,7 @@ static cp_status begin(cp_endpoint *endpoint, const cp_am *given, cp_parcel *par
         return CP_ERR_ARGUMENT;
     }
     parcel->endpoint = endpoint;
-    parcel->buffer = (cp_buffer){0};
+    parcel->buffer = (cp_buffer){};
     parcel->ranks = &parcel->am.rank;
     parcel->count = 1;
     const cp_status status = cp_compose_read(given, &parcel->am);
@@ -191,7 +192,7 @@ static CP_NOINLINE cp_status post_in_general(cp_endpoint *endpoint, const cp_am 
 
 CP_HOT_INLINE bool is_good(const cp_endpoint *endpoint, const cp_am *am)
 {
-    const cp_device *device = endpoint ? endpoint->device : NULL;
+    const cp_device *device = endpoint ? endpoint->device : nullptr;
     return device && am && am->struct_size == sizeof *am && (unsigned)am->rank < (unsigned)device->size &&
            !cp_message_flaw(device, am, false);
 }

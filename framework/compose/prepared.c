@@ -13,7 +13,7 @@ typedef struct open_message {
     size_t size_max;
     struct cp_frame *frame; /* If the payload is built in one. */
     char *frame_body;
-    _Alignas(8) char header[CP_HEADER_MAX];
+    alignas(8) char header[CP_HEADER_MAX];
 } open_message;
 
 size_t cp_open_message_size(void)
@@ -79,8 +79,8 @@ static cp_status prepare(cp_endpoint *endpoint, const cp_am *am, cp_prepared *pr
     cp_buffer self;
     status = cp_peer_ready(peer);
     if (status == CP_OK)
-        status =
-            cp_pool_take(device, composer->headers_use_malloc ? NULL : &composer->headers, sizeof(open_message), &self);
+        status = cp_pool_take(device, composer->headers_use_malloc ? nullptr : &composer->headers, sizeof(open_message),
+                              &self);
     if (status != CP_OK)
         return status;
     open_message *message = (open_message *)(void *)self.bytes;
@@ -89,23 +89,23 @@ static cp_status prepare(cp_endpoint *endpoint, const cp_am *am, cp_prepared *pr
     message->parcel.am = *am;
     message->parcel.ranks = &message->parcel.am.rank;
     message->parcel.count = 1;
-    message->parcel.buffer = (cp_buffer){.bytes = NULL};
+    message->parcel.buffer = (cp_buffer){.bytes = nullptr};
     message->parcel.am.header = message->header;
     message->size_max = size;
-    message->frame = NULL;
+    message->frame = nullptr;
     if (am->header)
         cp_copy(message->header, am->header, am->header_size);
     if (am->destination)
         am->destination->holders++;
     cp_chain_add(&composer->open_messages, &message->chain);
     device->stats.borrowed_headers++;
-    device->stats.hbuf_takes += self.pool != NULL;
+    device->stats.hbuf_takes += self.pool != nullptr;
     if (size && !am->payload && !am->piece_count)
         status = lend_payload(message, peer, prepared);
     if (status == CP_OK)
         status = cp_peer_ready(peer);
     if (status != CP_OK) {
-        prepared->payload = NULL;
+        prepared->payload = nullptr;
         free_message(device, message);
         return status;
     }
@@ -143,7 +143,7 @@ static bool send_in_own_frame(open_message *message, size_t size)
     cp_copy(message->frame_body, message->header, am->header_size);
     if (!cp_channel_send_lent(message->frame, cp_record_sized(record, am->header_size, size)))
         return false;
-    message->frame = NULL;
+    message->frame = nullptr;
     cp_count_sent(endpoint->peers[am->rank], size);
     endpoint->peers[am->rank]->stats.strategies[CP_STRATEGY_MEDIUM_PREP]++;
     return true;
@@ -186,7 +186,7 @@ static cp_status commit(open_message *message, size_t size, cp_strategy *strateg
 /* Commits, or cancels if `size` is NULL. */
 static cp_status conclude(cp_prepared *prepared, const size_t *size)
 {
-    open_message *message = prepared ? prepared->state : NULL;
+    open_message *message = prepared ? prepared->state : nullptr;
     if (!message)
         return cp_fail(CP_ERR_STATE, "the message is not open: it was never prepared, or is committed or cancelled");
     cp_device *device = message->parcel.endpoint->device;
@@ -210,5 +210,5 @@ cp_status cp_am_commit(cp_prepared *prepared, size_t size)
 
 cp_status cp_am_cancel(cp_prepared *prepared)
 {
-    return conclude(prepared, NULL);
+    return conclude(prepared, nullptr);
 }

@@ -41,7 +41,7 @@ cp_status cp_counter_create(cp_device *device, cp_completion **counter)
 
 cp_status cp_queue_create(cp_device *device, cp_completion **queue)
 {
-    return create(device, &(cp_completion){.kind = CP_COMPLETION_QUEUE, .queue.events = NULL}, queue);
+    return create(device, &(cp_completion){.kind = CP_COMPLETION_QUEUE, .queue.events = nullptr}, queue);
 }
 
 static void free_completion(cp_completion *completion)

@@ -149,7 +149,7 @@ CP_HOT_INLINE bool cp_device_is_unguarded(const cp_device *device)
 
 static inline bool cp_in_callback(void)
 {
-    return cp_this_thread.dispatching != NULL;
+    return cp_this_thread.dispatching != nullptr;
 }
 
 /* cp_device_enter for a call that runs handlers or blocks, which a callback may not make. */
@@ -204,7 +204,7 @@ CP_HOT_INLINE void cp_device_begin_dispatch(cp_device *device)
 CP_HOT_INLINE void cp_device_end_dispatch(cp_device *device)
 {
     device->dispatching = false;
-    cp_this_thread.dispatching = NULL;
+    cp_this_thread.dispatching = nullptr;
 }
 
 /* Sends what was held, as far as the links take it. */

@@ -65,7 +65,7 @@ static cp_status arm(cp_device *device)
     eventfd_t ignored;
     eventfd_read(device->host.wake, &ignored);
     /* Setting the timer also clears an expiry. */
-    if (timerfd_settime(device->host.timer, 0, &(struct itimerspec){.it_value = cp_timespec(longest)}, NULL) != 0)
+    if (timerfd_settime(device->host.timer, 0, &(struct itimerspec){.it_value = cp_timespec(longest)}, nullptr) != 0)
         return cp_fail(CP_ERR_SYSTEM, "cannot set a device's timer: %m");
     atomic_store(&device->host.armed, true);
     atomic_exchange(&device->sleepers, 1);

@@ -65,7 +65,7 @@ void cp_device_wake_sleepers(cp_device *device)
     if (atomic_exchange(&device->host.armed, false))
         eventfd_write(device->host.wake, 1);
     if (device->shared)
-        syscall(SYS_futex, &device->wake_epoch, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+        syscall(SYS_futex, &device->wake_epoch, FUTEX_WAKE_PRIVATE, INT_MAX, nullptr, nullptr, 0);
 }
 
 cp_status cp_wake(cp_device *device)
@@ -101,7 +101,7 @@ static void poll_descriptors(cp_device *device, int64_t idle_time, int64_t longe
             .fd = napping && is_network(device, i) ? -1 : device->transports[i].transport->wait_fd, .events = POLLIN};
     device->has_poller = true;
     release(device);
-    const int readable = ppoll(descriptors, (nfds_t)count + 1, &timeout, NULL);
+    const int readable = ppoll(descriptors, (nfds_t)count + 1, &timeout, nullptr);
     if (descriptors[0].revents) {
         eventfd_t ignored;
         eventfd_read(device->wake_fd, &ignored);
@@ -149,7 +149,7 @@ static void sleep_once(cp_device *device, cp_ready_fn *ready, void *arg, int64_t
     const struct timespec timeout = cp_timespec(longest);
     device->followers++;
     release(device);
-    syscall(SYS_futex, &device->wake_epoch, FUTEX_WAIT_PRIVATE, epoch, &timeout, NULL, 0);
+    syscall(SYS_futex, &device->wake_epoch, FUTEX_WAIT_PRIVATE, epoch, &timeout, nullptr, 0);
     reacquire(device);
     device->followers--;
 }
@@ -177,7 +177,7 @@ void cp_device_check_alarm(cp_device *device, int64_t now)
 {
     cp_task *alarm = device->alarm;
     if (alarm && now >= device->alarm_time) {
-        device->alarm = NULL;
+        device->alarm = nullptr;
         alarm->run(alarm);
     }
 }
@@ -204,7 +204,7 @@ static int64_t check_stall(const cp_device *device, stall_watch *watch, int64_t 
     if (now < watch->due)
         return watch->due;
     report_stall(device, watch->awaited);
-    watch->awaited = NULL;
+    watch->awaited = nullptr;
     return INT64_MAX;
 }
 

@@ -116,7 +116,7 @@ static cp_status wait_until_all_is_handled(const cp_job *job, uint64_t *dropped)
     uint64_t before[TOTALS] = {[SENT] = UINT64_MAX};
     int64_t last_movement = 0;
     for (;;) {
-        uint64_t totals[TOTALS] = {0};
+        uint64_t totals[TOTALS] = {};
         CP_LIST_EACH (node, &job->closing)
             cp_device_poll(device_at(node));
         CP_LIST_EACH (node, &job->closing) {
@@ -189,7 +189,7 @@ static cp_status close_devices(cp_job *job)
     CP_LIST_EACH (node, &job->closing) {
         cp_device *device = device_at(node);
         cp_device_enter(device);
-        device->while_idle = job->closing.first->next ? serve_others : NULL;
+        device->while_idle = job->closing.first->next ? serve_others : nullptr;
         device->while_idle_arg = device;
         cp_messages_begin_closing(device->messages);
         cp_collectives_begin_closing(device);
@@ -210,7 +210,7 @@ static cp_status close_devices(cp_job *job)
         cp_outcome_note(&first, fail_dropped(job, dropped));
     }
     CP_LIST_EACH (node, &job->closing) {
-        device_at(node)->while_idle = NULL;
+        device_at(node)->while_idle = nullptr;
         cp_channel_print_stats(device_at(node));
         cp_channel_disconnect(device_at(node));
     }
@@ -228,7 +228,7 @@ static cp_status close_devices(cp_job *job)
 
 cp_status cp_device_close(cp_device *device)
 {
-    cp_job *job = device ? device->job : NULL;
+    cp_job *job = device ? device->job : nullptr;
     const cp_status status = cp_job_check(job, "cp_device_close");
     if (status != CP_OK || !job)
         return status;

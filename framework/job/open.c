@@ -19,7 +19,7 @@ cp_status cp_init(const cp_job_options *options, cp_job **created)
 {
     if (!created)
         return cp_fail(CP_ERR_ARGUMENT, "cp_init needs a place for the job");
-    *created = NULL;
+    *created = nullptr;
     if (cp_in_callback())
         return cp_fail(CP_ERR_STATE, "cp_init was called from a handler or callback");
     cp_job_options complete;
@@ -81,7 +81,7 @@ static cp_status build_device(cp_job *job, const cp_device_options *given, cp_de
 {
     const cp_session *session = &job->session;
     cp_device_options options;
-    cp_params *params = NULL;
+    cp_params *params = nullptr;
     cp_status status = cp_options_read(&options, sizeof options, given, "cp_device_options");
     if (status == CP_OK && (options.flags & ~(unsigned)CP_DEVICE_SINGLE_THREADED))
         status = cp_fail(CP_ERR_ARGUMENT, "unknown device flags 0x%x", options.flags);
@@ -116,9 +116,9 @@ cp_status cp_device_open(cp_job *job, const cp_device_options *options, cp_devic
         return status;
     if (!opened)
         return cp_fail(CP_ERR_ARGUMENT, "cp_device_open needs a place for the device");
-    *opened = NULL;
-    cp_device *device = NULL;
-    cp_selection *selection = NULL;
+    *opened = nullptr;
+    cp_device *device = nullptr;
+    cp_selection *selection = nullptr;
     status = build_device(job, options, &device);
     /* The thread starts while a failure can still reach all ranks, and waits for the lock until the device is whole. */
     const bool entered = status == CP_OK && cp_device_enter(device) == CP_OK;
@@ -127,7 +127,7 @@ cp_status cp_device_open(cp_job *job, const cp_device_options *options, cp_devic
     cp_selection_owner owner = cp_channel_owner(device);
     owner.census = cp_message_census;
     status =
-        cp_selection_open(job->session.offers, status == CP_OK ? device->params : NULL, status, &owner, &selection);
+        cp_selection_open(job->session.offers, status == CP_OK ? device->params : nullptr, status, &owner, &selection);
     if (status != CP_OK || !device) {
         if (entered) {
             cp_device_leave(device);

@@ -40,7 +40,7 @@ static void *run(void *arg)
     if (poller->device_count == 1) {
         cp_device *device = device_at(poller->devices.first);
         cp_device_enter(device);
-        cp_device_wait(device, is_stopping, poller, INT64_MAX, NULL);
+        cp_device_wait(device, is_stopping, poller, INT64_MAX, nullptr);
         cp_device_leave(device);
     }
     while (!is_stopping(poller)) {
@@ -49,9 +49,9 @@ static void *run(void *arg)
             worked |= cp_progress(device_at(node)) > 0;
         const struct timespec nap = cp_timespec(CP_MILLISECOND);
         if (!worked)
-            nanosleep(&nap, NULL);
+            nanosleep(&nap, nullptr);
     }
-    return NULL;
+    return nullptr;
 }
 
 /* The thread takes none of the program's signals. */
@@ -83,14 +83,14 @@ static void stop(cp_poller *poller)
         return;
     atomic_store(&poller->stopping, true);
     cp_wake(device_at(poller->devices.first));
-    pthread_join(poller->thread, NULL);
+    pthread_join(poller->thread, nullptr);
     poller->running = false;
 }
 
 /* A new one while pollers_max allows, and then the one with the fewest devices. NULL on failure. */
 static cp_poller *choose(cp_job *job)
 {
-    cp_poller *idlest = NULL;
+    cp_poller *idlest = nullptr;
     unsigned count = 0;
     uint64_t places = 0; /* pollers_max is at most 64. */
     CP_LIST_EACH (node, &job->pollers) {
@@ -105,10 +105,10 @@ static cp_poller *choose(cp_job *job)
     cp_poller *poller = calloc(1, sizeof *poller);
     if (!poller) {
         cp_fail_memory("a progress thread");
-        return NULL;
+        return nullptr;
     }
     poller->place = (unsigned)__builtin_ctzll(~places);
-    cp_topology topology = {NULL};
+    cp_topology topology = {nullptr};
     const cp_status status = cp_topology_core_from_end(&topology, poller->place, &poller->cpus);
     cp_topology_free(&topology);
     if (status != CP_OK)
@@ -137,7 +137,7 @@ void cp_pollers_remove(cp_job *job, cp_device *device)
     if (!poller)
         return;
     stop(poller);
-    device->poller = NULL;
+    device->poller = nullptr;
     cp_list_remove(&poller->devices, &device->poller_node);
     if (--poller->device_count == 0) {
         cp_list_remove(&job->pollers, &poller->node);

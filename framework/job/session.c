@@ -15,7 +15,7 @@ static cp_status read_parameters(cp_session *session, const cp_job_options *opti
     cp_status status =
         options->params ? cp_params_copy(options->params, &session->params) : cp_params_create(&session->params);
     if (status < 0) {
-        session->params = NULL;
+        session->params = nullptr;
         return status;
     }
     if (options->argc && options->argv)
@@ -54,7 +54,7 @@ static cp_status join(cp_session *session, const cp_bootstrap *caller, cp_idle_f
 static cp_status open_after(cp_outcome *local, cp_session *session, const cp_job_options *options, cp_idle_fn *idle,
                             void *idle_arg)
 {
-    *session = (cp_session){0};
+    *session = (cp_session){};
     /* A rank with bad settings still joins, so that the others fail at once and with its message. */
     cp_outcome_note(local, read_parameters(session, options));
     cp_status status = join(session, options->bootstrap, idle, idle_arg);
@@ -78,7 +78,7 @@ cp_status cp_session_decline(const cp_job_options *options, cp_status failure)
     cp_session session;
     cp_outcome local = {.status = CP_OK};
     cp_outcome_note(&local, failure);
-    return open_after(&local, &session, options, NULL, NULL);
+    return open_after(&local, &session, options, nullptr, nullptr);
 }
 
 cp_status cp_session_device_params(const cp_session *session, const char *const *settings, cp_params **params)
@@ -97,5 +97,5 @@ void cp_session_close(cp_session *session)
     cp_exchange_close(&session->exchange);
     cp_components_destroy(session->components);
     cp_params_destroy(session->params);
-    *session = (cp_session){0};
+    *session = (cp_session){};
 }

@@ -14,7 +14,7 @@ static cp_binding *new_binding(cp_device *device, void *base, size_t size, bool 
 {
     cp_binding *binding = malloc(sizeof *binding);
     if (!binding)
-        return NULL;
+        return nullptr;
     *binding = (cp_binding){.base = base, .size = size, .users = 1, .reusable = reusable, .allocator = -1};
     if (reusable)
         cp_list_push(&device->memory->cache, &binding->node);
@@ -44,7 +44,7 @@ static void forget_shared(cp_memory *memory, const cp_binding *binding)
 static void destroy(cp_device *device, cp_binding *binding)
 {
     for (int i = 0; i < CP_TRANSPORTS_MAX; i++) {
-        const cp_opened *opened = binding->registrations[i] ? cp_selection_at(device->selection, i) : NULL;
+        const cp_opened *opened = binding->registrations[i] ? cp_selection_at(device->selection, i) : nullptr;
         if (opened && i != binding->allocator)
             opened->ops->window.deregister(opened->transport, binding->registrations[i]);
     }
@@ -80,7 +80,7 @@ static bool touch(void *base, size_t offset, size_t size)
 
 static cp_status allocate_privately(cp_device *device, size_t size, void **base)
 {
-    *base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    *base = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (*base == MAP_FAILED)
         return cp_fail(CP_ERR_MEMORY, "cannot allocate %zu bytes: %m", size);
     if (!cp_param_number(device->params, "alloc_check"))
@@ -93,12 +93,12 @@ static cp_status allocate_privately(cp_device *device, size_t size, void **base)
 
 cp_binding *cp_binding_allocate(cp_device *device, size_t size)
 {
-    cp_binding *binding = new_binding(device, NULL, size, device->memory->caches);
+    cp_binding *binding = new_binding(device, nullptr, size, device->memory->caches);
     if (!binding) {
         cp_fail_memory("a region");
-        return NULL;
+        return nullptr;
     }
-    void *base = NULL;
+    void *base = nullptr;
     cp_status status = CP_ERR_UNSUPPORTED;
     for (int i = 0; i < device->transport_count && status == CP_ERR_UNSUPPORTED; i++) {
         const cp_opened *opened = cp_selection_at(device->selection, i);
@@ -113,7 +113,7 @@ cp_binding *cp_binding_allocate(cp_device *device, size_t size)
         if (binding->reusable)
             uncache(device, binding);
         free(binding);
-        return NULL;
+        return nullptr;
     }
     binding->base = base;
     binding->allocated = true;
@@ -156,7 +156,7 @@ void cp_binding_bind(cp_device *device, cp_binding *binding)
             continue;
         if (opened->ops->window.register_memory(opened->transport, binding->base, binding->size,
                                                 &binding->registrations[i]) != CP_OK) {
-            binding->registrations[i] = NULL;
+            binding->registrations[i] = nullptr;
             cp_log(&device->logger, CP_LOG_INFO, "%s reaches a region of %zu bytes by emulation: %s", opened->name,
                    binding->size, cp_last_error());
         }

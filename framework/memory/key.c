@@ -25,7 +25,7 @@ static size_t append_part(const cp_opened *opened, void *registration, char *key
     return (size_t)((char *)mempcpy(end, part, size) - key);
 }
 
-_Static_assert(sizeof(cp_key_head) == CP_SHORT_KEY_SIZE, "a short key is a head alone");
+static_assert(sizeof(cp_key_head) == CP_SHORT_KEY_SIZE, "a short key is a head alone");
 
 /* With no binding, the key has no parts. */
 static size_t pack(const cp_region *region, cp_binding *binding, char *key)
@@ -68,7 +68,7 @@ cp_status cp_region_short_key(cp_region *region, void *key)
     const cp_status status = cp_device_enter(region->device);
     if (status != CP_OK)
         return status;
-    pack(region, NULL, key);
+    pack(region, nullptr, key);
     cp_device_leave(region->device);
     return CP_OK;
 }
@@ -109,5 +109,5 @@ const char *cp_key_part(const char *key, const cp_key_head *head, const char *co
         if (*size <= head->key_size - at && strcmp(name, component) == 0)
             return key + at;
     }
-    return NULL;
+    return nullptr;
 }

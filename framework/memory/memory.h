@@ -80,13 +80,13 @@ void cp_region_let_go(cp_region *region);
 static inline cp_region *cp_region_in_slot(const cp_memory *memory, uint64_t name)
 {
     const uint32_t index = name & ((1U << CP_SLOT_BITS) - 1);
-    return index < memory->slot_count ? memory->slots[index].region : NULL;
+    return index < memory->slot_count ? memory->slots[index].region : nullptr;
 }
 
 static inline cp_region *cp_region_named(const cp_memory *memory, uint64_t name)
 {
     cp_region *region = cp_region_in_slot(memory, name);
-    return region && atomic_load_explicit(&region->live_name, memory_order_relaxed) == name && name ? region : NULL;
+    return region && atomic_load_explicit(&region->live_name, memory_order_relaxed) == name && name ? region : nullptr;
 }
 
 static inline bool cp_range_fits(uint64_t offset, uint64_t size, uint64_t limit)
@@ -98,8 +98,8 @@ static inline bool cp_range_fits(uint64_t offset, uint64_t size, uint64_t limit)
 static inline char *cp_region_at(const cp_region *region, uint64_t offset, uint64_t size)
 {
     if (CP_UNLIKELY(region->covers))
-        return region->covers(region->owner, offset, size) ? (char *)(uintptr_t)offset : NULL;
-    return cp_range_fits(offset, size, region->size) ? region->base + offset : NULL;
+        return region->covers(region->owner, offset, size) ? (char *)(uintptr_t)offset : nullptr;
+    return cp_range_fits(offset, size, region->size) ? region->base + offset : nullptr;
 }
 
 /* ---- binding.c ---- Each binding that is returned has one more user. NULL means that memory ran out. */

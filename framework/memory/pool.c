@@ -86,8 +86,8 @@ static cp_status grow(cp_device *device, cp_pool *pool)
     const size_t wanted = pool->count < pool->first_count ? pool->first_count - pool->count : SIZE_MAX;
     const size_t objects = cp_min(cp_min(pool->objects_in_chunk, wanted), pool->count_max - pool->count);
     chunk *made = malloc(sizeof *made);
-    char *bytes = made ? aligned_alloc(LINE, objects * pool->object_size) : NULL;
-    cp_region *region = NULL;
+    char *bytes = made ? aligned_alloc(LINE, objects * pool->object_size) : nullptr;
+    cp_region *region = nullptr;
     cp_status status = bytes ? CP_OK : cp_fail_memory("a pool of buffers");
     if (status == CP_OK && pool->registered)
         status = cp_region_make(device, false, bytes, objects * pool->object_size, 0, &region);
@@ -128,25 +128,25 @@ static char *take_spare(cp_pools *pools, size_t size)
         char *bytes = pools->spares[i];
         const size_t capacity = malloc_usable_size(bytes);
         if (capacity >= size && capacity / 2 < size) {
-            pools->spares[i] = NULL;
+            pools->spares[i] = nullptr;
             return bytes;
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 /* malloc keeps the pages of a block that lies below one in use. */
 static void shed_spares(cp_device *device)
 {
     const size_t page = device->memory->page_size;
-    device->shed[CP_SPARE_PAYLOADS] = NULL;
+    device->shed[CP_SPARE_PAYLOADS] = nullptr;
     for (size_t i = 0; i < CP_SPARE_BUFFERS; i++) {
         char *bytes = device->pools->spares[i];
         const size_t lead = -(uintptr_t)bytes % page;
         if (malloc_usable_size(bytes) > lead)
             madvise(bytes + lead, (malloc_usable_size(bytes) - lead) / page * page, MADV_DONTNEED);
         free(bytes);
-        device->pools->spares[i] = NULL;
+        device->pools->spares[i] = nullptr;
     }
 }
 
@@ -159,7 +159,7 @@ static void keep_spare(cp_device *device, char *bytes)
     for (size_t i = 0; i < CP_SPARE_BUFFERS; i++) {
         char *older = pools->spares[i];
         const size_t capacity = malloc_usable_size(bytes);
-        pools->spares[i] = capacity <= room ? bytes : NULL;
+        pools->spares[i] = capacity <= room ? bytes : nullptr;
         if (capacity <= room)
             room -= capacity;
         else
@@ -172,7 +172,7 @@ static void keep_spare(cp_device *device, char *bytes)
 cp_status cp_payload_take_from_heap(cp_device *device, size_t size, cp_buffer *buffer)
 {
     *buffer = (cp_buffer){.bytes = take_spare(device->pools, size)};
-    const cp_status status = buffer->bytes ? CP_OK : cp_pool_take(device, NULL, size, buffer);
+    const cp_status status = buffer->bytes ? CP_OK : cp_pool_take(device, nullptr, size, buffer);
     device->stats.borrowed_heap += status == CP_OK;
     return status;
 }

@@ -27,14 +27,14 @@ static void go_stale(cp_region *region)
     atomic_store(&region->live_name, 0);
     if (region->label)
         atomic_store(region->label, 0);
-    region->label = NULL;
+    region->label = nullptr;
 }
 
 static void unbind(cp_region *region)
 {
     if (region->binding)
         cp_binding_release(region->device, region->binding);
-    region->binding = NULL;
+    region->binding = nullptr;
 }
 
 static bool none_is_pinned(void *arg)
@@ -89,7 +89,7 @@ static cp_status have_free_slot(cp_memory *memory)
         memory->slots = slots;
         memory->slot_capacity = capacity;
     }
-    memory->slots[memory->slot_count] = (cp_region_slot){.region = NULL};
+    memory->slots[memory->slot_count] = (cp_region_slot){.region = nullptr};
     memory->first_free = ++memory->slot_count;
     return CP_OK;
 }
@@ -136,7 +136,7 @@ static cp_status make_for_user(cp_device *device, bool allocate, void *base, siz
 {
     if (!region)
         return cp_fail(CP_ERR_ARGUMENT, "a new region needs a place to be stored");
-    *region = NULL;
+    *region = nullptr;
     cp_region_options options;
     cp_status status = cp_options_read(&options, sizeof options, given, "cp_region_options");
     if (status != CP_OK)
@@ -161,7 +161,7 @@ cp_status cp_region_register(cp_device *device, void *base, size_t size, const c
 
 cp_status cp_region_allocate(cp_device *device, size_t size, const cp_region_options *options, cp_region **region)
 {
-    return make_for_user(device, true, NULL, size, options, region);
+    return make_for_user(device, true, nullptr, size, options, region);
 }
 
 void cp_region_let_go(cp_region *region)

@@ -32,7 +32,7 @@ static bool follow_registration(cp_stream *in)
         return false;
     const bool was_asked = in->pinned || (registered->place == in->handler.place && registered->arg == in->handler.arg);
     in->handler = *registered;
-    void *placed = in->handler.place && !was_asked ? in->handler.place(&in->message, in->handler.arg) : NULL;
+    void *placed = in->handler.place && !was_asked ? in->handler.place(&in->message, in->handler.arg) : nullptr;
     in->message.payload = placed ? memcpy(placed, in->buffer, in->message.size) : in->buffer;
     return true;
 }
@@ -58,14 +58,14 @@ void cp_arrival_end(cp_stream *in, cp_status status)
     /* The handler may free the region. No other thread can before it has returned. */
     if (in->pinned)
         in->pinned->pins--;
-    in->pinned = NULL;
+    in->pinned = nullptr;
     if (handled) {
         if (cp_is_counted(in->record))
             cp_count_handled(in->peer, in->message.size);
         const bool in_own_buffer = in->owns_buffer && in->message.payload == in->buffer;
-        messages->delivery = (cp_delivery){&in->message, in->record, false, in_own_buffer ? &in->buffer : NULL};
+        messages->delivery = (cp_delivery){&in->message, in->record, false, in_own_buffer ? &in->buffer : nullptr};
         cp_handler_run(messages, in->handler.function, in->handler.arg, &in->message, in->record);
-        messages->delivery.message = NULL;
+        messages->delivery.message = nullptr;
     } else {
         messages->device->stats.messages_dropped += cp_is_counted(in->record);
     }
@@ -82,7 +82,7 @@ void cp_arrival_end(cp_stream *in, cp_status status)
 static void allocate_buffer(cp_stream *in)
 {
     in->buffer = malloc(in->message.size);
-    in->owns_buffer = in->buffer != NULL;
+    in->owns_buffer = in->buffer != nullptr;
     if (!in->buffer)
         cp_log(&in->peer->device->logger, CP_LOG_ERROR, "out of memory: a message of %zu bytes from rank %d is dropped",
                in->message.size, in->peer->rank);
@@ -217,7 +217,7 @@ static char *find_destination(cp_stream *in)
 {
     cp_device *device = in->peer->device;
     cp_region *region = cp_region_named(device->memory, in->mark.region);
-    char *there = region ? cp_region_at(region, in->mark.offset, in->message.size) : NULL;
+    char *there = region ? cp_region_at(region, in->mark.offset, in->message.size) : nullptr;
     if (!there) {
         in->mark.status = CP_ERR_STALE;
         cp_messages_note_dropped(in->messages, "rank %d sent to a region that rank %d had freed", in->peer->rank,
@@ -247,7 +247,7 @@ cp_receipt cp_arrival_begin(cp_stream *in, cp_record record, const char *body)
         return CP_MALFORMED;
     cp_copy(in->header, body + announcement_size, header_size);
     in->record = record;
-    in->handler = handler ? *handler : (cp_handler){.function = NULL};
+    in->handler = handler ? *handler : (cp_handler){.function = nullptr};
     in->message = cp_message_of(in->messages, in->peer, record);
     in->message.header = in->header;
     in->message.header_size = header_size;
@@ -257,12 +257,12 @@ cp_receipt cp_arrival_begin(cp_stream *in, cp_record record, const char *body)
     if (cp_stream_has_destination(in) && handler)
         in->buffer = find_destination(in);
     else
-        in->buffer = in->handler.place ? in->handler.place(&in->message, in->handler.arg) : NULL;
+        in->buffer = in->handler.place ? in->handler.place(&in->message, in->handler.arg) : nullptr;
     if (in->buffer == &cp_place_later)
         return CP_KEPT;
     if (in->buffer == &cp_place_nowhere) {
-        in->buffer = NULL;
-        in->handler.function = NULL;
+        in->buffer = nullptr;
+        in->handler.function = nullptr;
     }
     if (is_rendezvous(in)) {
         cp_arrival_begin_rendezvous(in);

@@ -38,7 +38,7 @@ static void count(cp_census *census, cp_record record, const char *body)
 
 cp_census cp_message_census(const void *frame, size_t size)
 {
-    cp_census census = {0};
+    cp_census census = {};
     for (size_t at = sizeof(cp_envelope); at + sizeof(cp_record) <= size;) {
         const char *start = (const char *)frame + at;
         const cp_record record = cp_record_read(start);

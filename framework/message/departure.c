@@ -1,6 +1,8 @@
 /* For a host that has to know that a message needs no more progress from its sender. */
 #include "message/internal.h"
 
+#include <stdckdint.h>
+
 CP_HOT_INLINE cp_status measure(const struct iovec *pieces, size_t count, size_t *size)
 {
     if (CP_UNLIKELY(count && !pieces))
@@ -8,7 +10,7 @@ CP_HOT_INLINE cp_status measure(const struct iovec *pieces, size_t count, size_t
     for (size_t i = 0; i < count; i++) {
         if (CP_UNLIKELY(pieces[i].iov_len && !pieces[i].iov_base))
             return cp_fail(CP_ERR_ARGUMENT, "piece %zu is NULL but has a size", i);
-        if (CP_UNLIKELY(__builtin_add_overflow(*size, pieces[i].iov_len, size)))
+        if (CP_UNLIKELY(ckd_add(size, *size, pieces[i].iov_len)))
             return cp_fail(CP_ERR_ARGUMENT, "the payload is larger than any object");
     }
     return CP_OK;
@@ -20,11 +22,11 @@ CP_HOT_INLINE char *claim_lent(cp_peer *peer, unsigned lane, size_t span)
     if (CP_UNLIKELY(peer->cursor))
         cp_channel_send_frame(peer);
     if (CP_UNLIKELY(peer->obstacles || peer->credit[lane] <= 0))
-        return NULL;
+        return nullptr;
     const size_t size = peer->port->envelope_size + span;
     char *lent = peer->ops->reserve(peer->link, size);
     if (CP_UNLIKELY(!lent))
-        return NULL;
+        return nullptr;
     peer->frame_start = lent;
     peer->cursor = lent + peer->port->envelope_size;
     peer->limit = lent + size;
@@ -44,14 +46,14 @@ CP_HOT_INLINE cp_status send_now(cp_endpoint *endpoint, cp_peer *peer, unsigned 
         return cp_fail(CP_ERR_UNSUPPORTED, "the link to rank %d cannot promise that a message leaves", peer->rank);
     const cp_messages *messages = endpoint->device->messages;
     const unsigned lane =
-        CP_UNLIKELY(messages->has_progress_lane) ? cp_message_lane(messages, &(cp_am){0}) : CP_LANE_USER;
-    char *room = size <= peer->fragment_max ? claim_lent(peer, lane, sizeof(cp_record) + cp_align8(size)) : NULL;
+        CP_UNLIKELY(messages->has_progress_lane) ? cp_message_lane(messages, &(cp_am){}) : CP_LANE_USER;
+    char *room = size <= peer->fragment_max ? claim_lent(peer, lane, sizeof(cp_record) + cp_align8(size)) : nullptr;
     if (CP_UNLIKELY(!room))
         return CP_RETRY;
     /* The last word first, which zeroes the padding. */
     memset(room + cp_align8(size), 0, sizeof(uint64_t));
-    cp_record_write(room, cp_record_sized(cp_message_record(endpoint, endpoint->index, handler, lane), 0, size), NULL,
-                    0, NULL, 0);
+    cp_record_write(room, cp_record_sized(cp_message_record(endpoint, endpoint->index, handler, lane), 0, size),
+                    nullptr, 0, nullptr, 0);
     room += sizeof(cp_record);
     for (size_t i = 0; i < count; room += pieces[i++].iov_len)
         cp_copy(room, pieces[i].iov_base, pieces[i].iov_len);

@@ -114,7 +114,7 @@ cp_status cp_endpoint_open(cp_device *device, int index, cp_endpoint **endpoint)
 cp_endpoint *cp_device_endpoint(cp_device *device, int index)
 {
     if (index < 0 || index >= CP_ENDPOINTS_MAX || !device || !device->open)
-        return NULL;
+        return nullptr;
     return device->messages->endpoints[index];
 }
 
@@ -176,5 +176,5 @@ cp_status cp_am_register_placed(cp_endpoint *endpoint, unsigned id, cp_place_fn 
 
 cp_status cp_am_register(cp_endpoint *endpoint, unsigned id, cp_handler_fn *handler, void *arg)
 {
-    return cp_am_register_placed(endpoint, id, NULL, handler, arg);
+    return cp_am_register_placed(endpoint, id, nullptr, handler, arg);
 }

@@ -28,9 +28,9 @@ CP_HOT_INLINE bool deliver(cp_peer *peer, cp_record record, const char *body)
     message.payload = payload;
     if (cp_is_counted(record))
         cp_count_handled(peer, message.size);
-    messages->delivery = (cp_delivery){&message, record, payload == body + cp_record_payload_offset(record), NULL};
+    messages->delivery = (cp_delivery){&message, record, payload == body + cp_record_payload_offset(record), nullptr};
     cp_handler_run(messages, handler.function, handler.arg, &message, record);
-    messages->delivery.message = NULL;
+    messages->delivery.message = nullptr;
     return true;
 }
 
@@ -51,13 +51,13 @@ CP_HOT_INLINE size_t run_in_frame(cp_messages *messages, const cp_handler *handl
                                   cp_record record, const char *body, size_t count)
 {
     size_t done = 0;
-    messages->delivery = (cp_delivery){message, record, true, NULL};
+    messages->delivery = (cp_delivery){message, record, true, nullptr};
     for (; done < count && handler->function && !handler->place; done++, body += cp_record_span(record)) {
         message->header = body;
         message->payload = body + cp_record_payload_offset(record);
         cp_handler_run(messages, handler->function, handler->arg, message, record);
     }
-    messages->delivery.message = NULL;
+    messages->delivery.message = nullptr;
     return done;
 }
 
@@ -66,20 +66,20 @@ CP_HOT_INLINE size_t run_placed(cp_messages *messages, const cp_handler *registe
 {
     const size_t size = cp_record_size(record);
     size_t done = 0;
-    messages->delivery = (cp_delivery){NULL, record, true, NULL};
+    messages->delivery = (cp_delivery){nullptr, record, true, nullptr};
     for (; done < count && registered->function && registered->place; done++, body += cp_record_span(record)) {
         const cp_handler handler = *registered;
         const char *payload = body + cp_record_payload_offset(record);
         message->header = body;
-        message->payload = NULL;
-        void *buffer = CP_LIKELY(size) ? handler.place(message, handler.arg) : NULL;
+        message->payload = nullptr;
+        void *buffer = CP_LIKELY(size) ? handler.place(message, handler.arg) : nullptr;
         if (CP_LIKELY(buffer))
             cp_copy(buffer, payload, size);
         message->payload = buffer ? buffer : payload;
         messages->delivery.in_frame = !buffer;
         messages->delivery.message = message;
         cp_handler_run(messages, handler.function, handler.arg, message, record);
-        messages->delivery.message = NULL;
+        messages->delivery.message = nullptr;
     }
     return done;
 }

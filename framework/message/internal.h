@@ -29,8 +29,8 @@ typedef struct cp_grant {
     uint64_t ticket[4];
 } cp_grant;
 
-_Static_assert(sizeof(cp_envelope) + sizeof(cp_record) + sizeof(cp_announcement) + CP_HEADER_MAX <= CP_RECORD_OVERHEAD,
-               "a record's headers fit the room kept for them");
+static_assert(sizeof(cp_envelope) + sizeof(cp_record) + sizeof(cp_announcement) + CP_HEADER_MAX <= CP_RECORD_OVERHEAD,
+              "a record's headers fit the room kept for them");
 
 /* unhandled.c: whether a record that has no handler is to be dropped now, rather than kept. */
 bool cp_unhandled_is_dropped(cp_messages *messages, const cp_peer *peer, cp_record record);
@@ -63,8 +63,8 @@ bool cp_message_deliver(cp_peer *peer, cp_record record, const char *body);
 CP_HOT_INLINE const cp_handler *cp_handler_of(const cp_messages *messages, cp_record record)
 {
     const cp_endpoint *endpoint = messages->endpoints[cp_record_target(record)];
-    const cp_handler *handler = endpoint ? &endpoint->handlers[cp_record_id(record)] : NULL;
-    return handler && handler->function ? handler : NULL;
+    const cp_handler *handler = endpoint ? &endpoint->handlers[cp_record_id(record)] : nullptr;
+    return handler && handler->function ? handler : nullptr;
 }
 
 /* The message without its header and payload. */
@@ -88,9 +88,9 @@ static inline bool cp_is_counted(cp_record record)
 CP_HOT_INLINE void cp_handler_run(cp_messages *messages, cp_handler_fn *function, void *arg, const cp_message *message,
                                   cp_record record)
 {
-    messages->answerable = cp_record_lane(record) == CP_LANE_EXPRESS ? NULL : message;
+    messages->answerable = cp_record_lane(record) == CP_LANE_EXPRESS ? nullptr : message;
     function(message, arg);
-    messages->answerable = NULL;
+    messages->answerable = nullptr;
 }
 
 /* explain.c */

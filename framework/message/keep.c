@@ -16,7 +16,7 @@ typedef struct kept_message {
     cp_peer *peer;
     cp_hold hold;
     char *buffer; /* Taken over from a stream. */
-    _Alignas(8) char bytes[];
+    alignas(8) char bytes[];
 } kept_message;
 
 cp_status cp_message_keep(const cp_message *message, const cp_message **result)
@@ -43,7 +43,7 @@ cp_status cp_message_keep(const cp_message *message, const cp_message **result)
         kept->message.payload = kept->bytes + header_room;
     } else if (delivery->buffer) {
         kept->buffer = *delivery->buffer;
-        *delivery->buffer = NULL;
+        *delivery->buffer = nullptr;
     }
     kept->hold = cp_channel_hold(kept->peer, cp_record_lane(delivery->record),
                                  own_size + KEPT_OVERHEAD + (kept->buffer ? message->size : 0));

@@ -39,7 +39,7 @@ typedef struct send_request {
 static send_request *new_request(cp_messages *messages)
 {
     cp_node *spare = cp_list_pop(&messages->spare_requests);
-    messages->spare_request_count -= spare != NULL;
+    messages->spare_request_count -= spare != nullptr;
     return spare ? CP_CONTAINER(spare, send_request, node) : malloc(sizeof(send_request));
 }
 
@@ -55,7 +55,7 @@ static void end_request(send_request *request)
         return;
     }
     messages->spare_request_count++;
-    cp_list_insert(&messages->spare_requests, NULL, &request->node);
+    cp_list_insert(&messages->spare_requests, nullptr, &request->node);
 }
 
 void cp_requests_free_spares(cp_messages *messages)
@@ -88,7 +88,7 @@ static bool emit_overdrawn(send_request *request, const char *data, size_t size)
     int64_t *credit = &request->peer->credit[request->flow->lane];
     const int64_t advance = *credit > 0 ? 0 : 1 - *credit;
     *credit += advance;
-    const bool emitted = cp_channel_emit(request->peer, request->record, NULL, 0, data, size, &request->loan);
+    const bool emitted = cp_channel_emit(request->peer, request->record, nullptr, 0, data, size, &request->loan);
     *credit -= advance;
     return emitted;
 }
@@ -110,13 +110,12 @@ static bool emit_next(send_request *request, size_t size)
                                &request->header.announcement.token, sizeof(uint64_t), data, size, &request->loan);
     default:
         return request->overdraws ? emit_overdrawn(request, data, size)
-                                  : cp_channel_emit(peer, record, NULL, 0, data, size, &request->loan);
+                                  : cp_channel_emit(peer, record, nullptr, 0, data, size, &request->loan);
     }
 }
 
-static bool emit(cp_source *source, cp_peer *peer)
+static bool emit(cp_source *source, cp_peer *)
 {
-    (void)peer;
     send_request *request = CP_CONTAINER(source, send_request, source);
     if (cp_record_kind_of(request->record) == CP_RECORD_ANNOUNCE)
         return emit_next(request, 0);
@@ -235,9 +234,9 @@ cp_status cp_request_post(cp_messages *messages, cp_peer *peer, cp_record record
         return status;
     const bool copied =
         !large && (am->size <= messages->eager_max || (!am->completion && ((am->flags & CP_TRY) || cp_in_callback())));
-    cp_completion *completion = copied ? NULL : am->completion;
-    char *copy = copied ? malloc(am->size) : NULL;
-    send_request *request = copied && !copy ? NULL : new_request(messages);
+    cp_completion *completion = copied ? nullptr : am->completion;
+    char *copy = copied ? malloc(am->size) : nullptr;
+    send_request *request = copied && !copy ? nullptr : new_request(messages);
     if (!request)
         status = cp_fail_memory("a message");
     else if (completion)
@@ -260,14 +259,14 @@ static send_request *find_announced(const cp_peer *peer, cp_record record, const
 {
     uint64_t token;
     if (cp_record_header_size(record) != header_size)
-        return NULL;
+        return nullptr;
     memcpy(&token, body, sizeof token);
     CP_LIST_EACH (node, &peer->announced) {
         send_request *request = CP_CONTAINER(node, send_request, node);
         if (request->header.announcement.token == token)
             return request;
     }
-    return NULL;
+    return nullptr;
 }
 
 static void transfer_completed(cp_operation *operation, cp_status status)
@@ -364,7 +363,7 @@ static bool withdraw(send_request *request, cp_completion *completion)
         request->payload = memcpy(request->copy, request->payload, request->header.announcement.size);
     }
     cp_completion_forget(completion);
-    request->completion = NULL;
+    request->completion = nullptr;
     return true;
 }
 

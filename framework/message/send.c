@@ -135,7 +135,7 @@ CP_HOT_INLINE bool put_at_once(cp_endpoint *endpoint, cp_peer *peer, unsigned ha
                                unsigned flags)
 {
     const cp_record record = endpoint->plain_record | cp_record_with_id(0, handler);
-    if (CP_UNLIKELY(!cp_channel_put(peer, CP_LANE_USER, record, NULL, 0, payload, size, flags)))
+    if (CP_UNLIKELY(!cp_channel_put(peer, CP_LANE_USER, record, nullptr, 0, payload, size, flags)))
         return false;
     cp_count_sent(peer, size);
     return true;
@@ -183,7 +183,7 @@ static CP_NOINLINE cp_status add_under_lock(cp_endpoint *endpoint, int rank, uns
 cp_status cp_am_send(cp_endpoint *endpoint, int rank, unsigned handler, const void *payload, size_t size,
                      unsigned flags)
 {
-    const cp_device *device = endpoint ? endpoint->device : NULL;
+    const cp_device *device = endpoint ? endpoint->device : nullptr;
     if (CP_UNLIKELY(!device || (unsigned)rank >= (unsigned)device->size || handler >= CP_HANDLERS ||
                     flags > (CP_MORE | CP_TRY) || size >= endpoint->short_limit || (size && !payload)))
         return send_in_general(endpoint, rank, handler, payload, size, flags);
@@ -220,6 +220,6 @@ cp_status cp_am_reply(const cp_message *request, unsigned handler, const void *h
     if (status == CP_OK)
         status = cp_message_post(request->endpoint, &am, CP_LANE_EXPRESS);
     if (status == CP_OK)
-        messages->answerable = NULL;
+        messages->answerable = nullptr;
     return status;
 }

@@ -139,15 +139,15 @@ static cp_stream *stream_of(cp_peer *peer, cp_record record)
     }
     cp_stream *in = malloc(sizeof *in);
     if (!in)
-        return NULL;
+        return nullptr;
     in->peer = peer;
     in->messages = peer->device->messages;
     in->key = key;
-    in->kept = (cp_list){.first = NULL};
-    in->first_charged = NULL;
+    in->kept = (cp_list){.first = nullptr};
+    in->first_charged = nullptr;
     in->state = CP_BETWEEN_MESSAGES;
     in->stalled = in->marked = false;
-    in->pinned = NULL;
+    in->pinned = nullptr;
     cp_list_push(&peer->streams, &in->node);
     peer->operations++;
     return in;

@@ -33,7 +33,7 @@ typedef struct cp_stream {
     cp_handler handler;
     cp_message message;
     cp_announcement announcement;
-    _Alignas(8) char header[CP_HEADER_MAX];
+    alignas(8) char header[CP_HEADER_MAX];
     char *buffer; /* NULL while a payload is being dropped. */
     bool owns_buffer;
     size_t received;

@@ -22,7 +22,7 @@ static void patience_ended(cp_task *task)
 /* A message that still lacks its handler sets the alarm again. */
 void cp_unhandled_reconsider(cp_messages *messages)
 {
-    messages->device->alarm = NULL;
+    messages->device->alarm = nullptr;
     if (messages->device->stats.held_bytes)
         cp_messages_is_out_of_patience(messages);
     cp_messages_resume(messages);

@@ -25,7 +25,7 @@ void cp_blocks_clear(cp_blocks *blocks)
     for (size_t i = 0; i < blocks->count; i++)
         free(blocks->items[i]);
     free(blocks->items);
-    *blocks = (cp_blocks){0};
+    *blocks = (cp_blocks){};
 }
 
 void *cp_block_with_strings(size_t head, const char **strings, size_t count)
@@ -35,7 +35,7 @@ void *cp_block_with_strings(size_t head, const char **strings, size_t count)
         size += strings[i] ? strlen(strings[i]) + 1 : 0;
     char *block = calloc(1, size);
     if (!block)
-        return NULL;
+        return nullptr;
     char *next = block + head;
     for (size_t i = 0; i < count; i++) {
         if (!strings[i])

@@ -25,9 +25,8 @@ static int compare_texts(const void *a, const void *b)
     return strcmp(a, b);
 }
 
-static void keep_text(void *text)
+static void keep_text(void *)
 {
-    (void)text;
 }
 
 __attribute__((format(printf, 3, 4))) static void report(checker *check, cp_param_severity severity, const char *format,
@@ -166,7 +165,7 @@ static void check_setting(checker *check, size_t index)
 /* One warning a parameter, about the highest setting that the lock defeats. */
 static void check_lock(checker *check, const cp_entry *entry, bool device_only)
 {
-    const cp_param_source *lock = entry->info.source, *defeated = NULL;
+    const cp_param_source *lock = entry->info.source, *defeated = nullptr;
     if (lock->layer != CP_LAYER_OVERRIDE)
         return;
     for (const cp_param_source *source = lock; source->layer != CP_LAYER_DEFAULT; source = source->shadows) {

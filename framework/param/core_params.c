@@ -354,5 +354,5 @@ const cp_param_spec cp_core_params[] = {
      .max = "1",
      .help =
          "Share of net_max_sends kept for control and high-priority traffic. One slot always remains for each class."},
-    {.name = NULL},
+    {.name = nullptr},
 };

@@ -178,7 +178,7 @@ static const char *read_bytes(reader *file, int descriptor, char *text, size_t *
             return "it is a pipe with nothing in it, and only one process can read a pipe (use a regular file)";
         if (!count) {
             text[*size] = '\0';
-            return NULL;
+            return nullptr;
         }
         *size += (size_t)count;
     }
@@ -211,7 +211,7 @@ static cp_status read_file(reader *file, bool required)
     }
     size_t size = 0;
     char *text = malloc(FILE_SIZE_MAX + 1);
-    const char *fault = text ? read_bytes(file, descriptor, text, &size) : NULL;
+    const char *fault = text ? read_bytes(file, descriptor, text, &size) : nullptr;
     close(descriptor);
     if (!text)
         return cp_fail_memory("a parameter file");

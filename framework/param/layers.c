@@ -17,7 +17,7 @@ enum { RECORD_SETTING = 'p', RECORD_FILE = 'f' };
 static const char *equals_sign(const char *setting)
 {
     const char *equals = strchr(setting, '=');
-    return equals && equals > setting + strspn(setting, CP_BLANKS) ? equals : NULL;
+    return equals && equals > setting + strspn(setting, CP_BLANKS) ? equals : nullptr;
 }
 
 /* "NAME = VALUE" has spaces to either side, which go; in "NAME=VALUE" every byte of the value stays. */
@@ -230,7 +230,7 @@ static const char *option_prefix(const cp_params *params, const char *argument)
         if (strcspn(argument + 2, "=") == strlen(prefix) && cp_same_name(argument + 2, prefix, strlen(prefix)))
             return prefix;
     }
-    return NULL;
+    return nullptr;
 }
 
 cp_status cp_params_parse_arguments(cp_params *params, int *argc, char **argv)
@@ -242,7 +242,7 @@ cp_status cp_params_parse_arguments(cp_params *params, int *argc, char **argv)
     int kept = 1;
     for (int i = 1; i < *argc; i++) {
         options_ended |= !strcmp(argv[i], "--");
-        const char *prefix = options_ended || status < 0 ? NULL : option_prefix(params, argv[i]);
+        const char *prefix = options_ended || status < 0 ? nullptr : option_prefix(params, argv[i]);
         const char *attached = strchr(argv[i], '=');
         if (!prefix)
             argv[kept++] = argv[i];
@@ -252,7 +252,7 @@ cp_status cp_params_parse_arguments(cp_params *params, int *argc, char **argv)
             status = cp_params_add_fault(params, "argument --%s: NAME=VALUE must follow", prefix);
     }
     if (kept < *argc)
-        argv[kept] = NULL;
+        argv[kept] = nullptr;
     *argc = kept;
     return status;
 }
@@ -281,7 +281,7 @@ cp_status cp_params_for_device(const cp_params *params, const char *const *setti
         status = cp_params_check_some(*device_params, true);
     if (status < 0) {
         cp_params_destroy(*device_params);
-        *device_params = NULL;
+        *device_params = nullptr;
     }
     return status;
 }

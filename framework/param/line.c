@@ -21,7 +21,7 @@ static bool ends_line(char *text)
 static char *after_keyword(char *text, const char *keyword)
 {
     const size_t length = strlen(keyword);
-    return cp_same_name(text, keyword, length) && cp_is_blank(text[length]) ? skip_blanks(text + length) : NULL;
+    return cp_same_name(text, keyword, length) && cp_is_blank(text[length]) ? skip_blanks(text + length) : nullptr;
 }
 
 /* Returns the byte for the escape after a backslash, or 0, and moves to the escape's last character. */
@@ -59,7 +59,7 @@ static const char *parse_quoted(char *text, cp_line *line)
     }
     *out = '\0';
     line->value = text;
-    return ends_line(in + 1) ? NULL : "text follows the closing quote";
+    return ends_line(in + 1) ? nullptr : "text follows the closing quote";
 }
 
 static bool has_c_comment(const char *value)
@@ -93,12 +93,12 @@ static const char *parse_bare(char *text, cp_line *line)
     if (*value == '$')
         return needs_shell;
     if (!line->exported)
-        return NULL;
+        return nullptr;
     if (strpbrk(value, "$`"))
         return needs_shell;
     if (strchr(value, ';') || strchr(value + strcspn(value, CP_BLANKS), '='))
         return "a shell would end the value early (quote it, or write one variable a line)";
-    return NULL;
+    return nullptr;
 }
 
 static const char *parse_value(char *text, cp_line *line)
@@ -112,7 +112,7 @@ static char *host_patterns(char *text)
 {
     const size_t length = strlen("host");
     if (!cp_same_name(text, "host", length) || !strchr(":=" CP_BLANKS, text[length]))
-        return NULL;
+        return nullptr;
     return text + length + strspn(text + length, ":=" CP_BLANKS);
 }
 
@@ -139,7 +139,7 @@ static const char *patterns_fault(const char *patterns)
             return "in a glob, [...] stands for one character (write node0[1-9] node1[0-6] for node[01-16])";
         patterns += length;
     }
-    return NULL;
+    return nullptr;
 }
 
 static const char *parse_section(char *text, cp_line *line)
@@ -160,12 +160,12 @@ static const char *parse_section(char *text, cp_line *line)
     line->value = host_patterns(rest);
     if (*rest && !line->value)
         return "a section is [PREFIX], [host PATTERN...] or [PREFIX host PATTERN...]";
-    const char *fault = line->value ? patterns_fault(line->value) : NULL;
+    const char *fault = line->value ? patterns_fault(line->value) : nullptr;
     if (fault)
         return fault;
     *name_end = '\0';
     line->name = cp_find_item("core,global,commparams", text, strlen(text)) < 0 ? text : "";
-    return NULL;
+    return nullptr;
 }
 
 const char *cp_line_parse(char *text, cp_line *line)
@@ -173,7 +173,7 @@ const char *cp_line_parse(char *text, cp_line *line)
     *line = (cp_line){.kind = CP_LINE_BLANK};
     text = skip_blanks(text);
     if (ends_line(text))
-        return NULL;
+        return nullptr;
     if (*text == '[') {
         line->kind = CP_LINE_SECTION;
         return parse_section(text + 1, line);

@@ -4,8 +4,6 @@
 
 #include "param/text.h"
 
-#include <stdbool.h>
-
 /* Between the patterns of a host section. */
 #define CP_PATTERN_SEPARATORS ",\"'" CP_BLANKS
 

@@ -41,7 +41,7 @@ static folded_name fold(const char *name, size_t length)
 cp_entry *cp_names_find_exact(const cp_params *params, const char *name)
 {
     cp_key *const *found = tfind(&(cp_key){.name = name}, &params->key_tree, compare_keys);
-    return found ? (*found)->entry : NULL;
+    return found ? (*found)->entry : nullptr;
 }
 
 static cp_status add_key(cp_params *params, const char *name, cp_entry *entry)
@@ -107,7 +107,7 @@ const char *cp_names_inactive(const cp_params *params, const char *owner)
         if (!strcmp(mark->owner, owner))
             return mark->reason;
     }
-    return NULL;
+    return nullptr;
 }
 
 static bool has_table(const cp_params *params, const char *owner)
@@ -138,7 +138,7 @@ const char *cp_names_absent_owner(const cp_params *params, const char *name)
             !has_table(params, owner))
             return owner;
     }
-    return NULL;
+    return nullptr;
 }
 
 cp_entry *cp_names_require(const cp_params *params, const char *name)
@@ -153,7 +153,7 @@ cp_entry *cp_names_require(const cp_params *params, const char *name)
     else
         cp_fail(CP_ERR_PARAMETER, "unknown parameter %s; the nearest valid name is %s", cp_excerpt_of(name).text,
                 cp_names_nearest(params, name));
-    return NULL;
+    return nullptr;
 }
 
 /* Edit distance, in which swapping two neighbours is one step. */

@@ -24,7 +24,7 @@ static const unit size_units[] = {{"PiB,p,pb,pi", INT64_C(1) << 50},
                                   {"MiB,m,mb,mi", 1 << 20},
                                   {"KiB,k,kb,ki", 1 << 10},
                                   {"b,byte,bytes", 1},
-                                  {NULL, 0}};
+                                  {nullptr, 0}};
 
 static const unit time_units[] = {{"s,sec,secs,second,seconds", SECOND},
                                   {"ms,msec", 1000000},
@@ -33,7 +33,7 @@ static const unit time_units[] = {{"s,sec,secs,second,seconds", SECOND},
                                   {"min,m,mins,minute,minutes", 60 * SECOND},
                                   {"h,hour,hours", 3600 * SECOND},
                                   {"d,day,days", 86400 * SECOND},
-                                  {NULL, 0}};
+                                  {nullptr, 0}};
 
 /* digits * 10^exponent, followed by a suffix. */
 typedef struct decimal {
@@ -102,7 +102,7 @@ static const char *scan(const char *text, decimal *number)
         text = scan_exponent(text + whole + point + decimals, number);
     }
     number->suffix = text + strspn(text, CP_BLANKS);
-    return NULL;
+    return nullptr;
 }
 
 static int64_t factor_of(const unit *units, const char *suffix)
@@ -140,14 +140,14 @@ static const char *scale(const decimal *written, int64_t factor, bool may_round,
     if (inexact && !value)
         return "is too small to tell from zero";
     *number = (int64_t)(written->negative ? -(__int128)value : (__int128)value);
-    return NULL;
+    return nullptr;
 }
 
 const char *cp_number_parse(const cp_param_spec *spec, const char *text, int64_t *number)
 {
     if (is_infinite(text)) {
         *number = INT64_MAX;
-        return NULL;
+        return nullptr;
     }
     decimal written;
     const char *fault = scan(text, &written);
@@ -168,7 +168,7 @@ const char *cp_real_parse(const char *text, double *real)
 {
     if (is_infinite(text)) {
         *real = INFINITY;
-        return NULL;
+        return nullptr;
     }
     decimal written;
     const char *fault = scan(text, &written);
@@ -180,13 +180,13 @@ const char *cp_real_parse(const char *text, double *real)
     /* With no decimal point, the locale has no say. */
     char plain[2 * CP_NUMBER_TEXT_MAX];
     snprintf(plain, sizeof plain, "%" PRIu64 "e%ld", written.digits, written.exponent - (percent ? 2 : 0));
-    const double magnitude = strtod(plain, NULL);
+    const double magnitude = strtod(plain, nullptr);
     if (isinf(magnitude))
         return "is too large";
     if (magnitude == 0 && written.digits)
         return "is too small to tell from zero";
     *real = written.negative && written.digits ? -magnitude : magnitude;
-    return NULL;
+    return nullptr;
 }
 
 void cp_number_format(cp_param_type type, int64_t number, char text[CP_NUMBER_TEXT_MAX])
@@ -211,7 +211,7 @@ void cp_real_format(double real, char text[CP_NUMBER_TEXT_MAX])
     const locale_t hosts = uselocale(plain);
     for (int precision = DBL_DIG; precision <= DBL_DECIMAL_DIG; precision++) {
         snprintf(text, CP_NUMBER_TEXT_MAX, "%.*g", precision, real);
-        if (strtod(text, NULL) == real)
+        if (strtod(text, nullptr) == real)
             break;
     }
     uselocale(hosts);

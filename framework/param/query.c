@@ -35,11 +35,11 @@ bool cp_param_exists(const cp_params *params, const char *name)
 static const cp_entry *find_sound(const cp_params *params, const char *name)
 {
     const cp_entry *entry = cp_names_require(params, name);
-    const cp_setting *refused = entry && !entry->info.inactive ? entry->refused : NULL;
+    const cp_setting *refused = entry && !entry->info.inactive ? entry->refused : nullptr;
     if (!refused)
         return entry;
     cp_params_refuse(&entry->spec, refused->source.value, refused->source.origin, refused->fault);
-    return NULL;
+    return nullptr;
 }
 
 cp_status cp_params_get_number(const cp_params *params, const char *name, int64_t *value)
@@ -85,7 +85,7 @@ cp_status cp_params_set_effective_number(cp_params *params, const char *name, in
 
 static const void *item_at(const cp_blocks *blocks, size_t index)
 {
-    return index < blocks->count ? blocks->items[index] : NULL;
+    return index < blocks->count ? blocks->items[index] : nullptr;
 }
 
 const cp_param_info *cp_params_at(const cp_params *params, size_t index)
@@ -115,5 +115,5 @@ const cp_param_source *cp_params_absent_setting(const cp_params *params, size_t 
         if (setting->absent && !index--)
             return &setting->source;
     }
-    return NULL;
+    return nullptr;
 }

@@ -25,7 +25,7 @@ static void publish(cp_entry *entry)
 
 static void clear_chain(cp_entry *entry)
 {
-    entry->refused = NULL;
+    entry->refused = nullptr;
     entry->info.source = &entry->built_in.source;
     entry->info.default_value = entry->built_in.value.text;
     publish(entry);
@@ -41,7 +41,7 @@ static cp_status bind_setting(cp_params *params, cp_setting *setting)
         free(setting->value.text);
         const cp_status status =
             cp_value_parse(&entry->spec, setting->source.value, true, &setting->value, &setting->fault);
-        setting->entry = status == CP_ERR_MEMORY ? NULL : entry;
+        setting->entry = status == CP_ERR_MEMORY ? nullptr : entry;
         if (!setting->entry)
             return status;
     }
@@ -128,13 +128,13 @@ cp_status cp_params_add_setting(cp_params *params, const char *name, const char 
     for (char *letter = (char *)strings[0]; *letter; letter++)
         *letter = cp_name_fold(*letter);
     cp_make_printable((char *)strings[2]);
-    setting->source = (cp_param_source){strings[0], strings[1], strings[2], place.layer, NULL};
+    setting->source = (cp_param_source){strings[0], strings[1], strings[2], place.layer, nullptr};
     setting->place = place;
     status = bind_setting(params, setting);
     cp_entry *entry = setting->entry;
     if (entry && entry->info.source == &setting->source) {
         free(entry->effective.text);
-        entry->effective.text = NULL;
+        entry->effective.text = nullptr;
         publish(entry);
     }
     if (status == CP_OK && (place.layer == CP_LAYER_API || place.layer == CP_LAYER_DEFAULT))
@@ -204,11 +204,11 @@ static cp_entry *copy_row(const char *owner, const cp_param_spec *row)
                              owner};
     cp_entry *entry = cp_block_with_strings(sizeof *entry, strings, CP_COUNT(strings));
     if (!entry)
-        return NULL;
+        return nullptr;
     entry->spec = (cp_param_spec){strings[0], row->type,  row->level, row->flags, strings[1], strings[2],
-                                  strings[3], strings[4], strings[5], strings[6], strings[7], {NULL}};
+                                  strings[3], strings[4], strings[5], strings[6], strings[7], {nullptr}};
     entry->info = (cp_param_info){.spec = &entry->spec, .owner = strings[8]};
-    entry->built_in.source = (cp_param_source){entry->spec.name, entry->spec.default_value, "default", 0, NULL};
+    entry->built_in.source = (cp_param_source){entry->spec.name, entry->spec.default_value, "default", 0, nullptr};
     return entry;
 }
 
@@ -314,14 +314,14 @@ static cp_status make(const cp_params *original, cp_params **result)
     const cp_status status = original ? fill_copy(*result, original) : fill_new(*result);
     if (status < 0) {
         cp_params_destroy(*result);
-        *result = NULL;
+        *result = nullptr;
     }
     return status;
 }
 
 cp_status cp_params_create(cp_params **params)
 {
-    return make(NULL, params);
+    return make(nullptr, params);
 }
 
 cp_status cp_params_copy(const cp_params *params, cp_params **copy)
@@ -329,9 +329,8 @@ cp_status cp_params_copy(const cp_params *params, cp_params **copy)
     return params ? make(params, copy) : cp_fail(CP_ERR_ARGUMENT, "the registry to copy is NULL");
 }
 
-static void keep_key(void *key)
+static void keep_key(void *)
 {
-    (void)key;
 }
 
 void cp_params_destroy(cp_params *params)

@@ -16,7 +16,7 @@ bool cp_is_blank(char letter)
 int cp_hex_digit(char letter)
 {
     static const char digits[] = CP_DIGITS "abcdef";
-    const char *found = letter ? strchr(digits, cp_ascii_lower(letter)) : NULL;
+    const char *found = letter ? strchr(digits, cp_ascii_lower(letter)) : nullptr;
     return found ? (int)(found - digits) : -1;
 }
 
@@ -45,17 +45,17 @@ bool cp_same_name(const char *a, const char *b, size_t length)
 const char *cp_after_prefix(const char *name, const char *prefix)
 {
     const size_t length = strlen(prefix);
-    return cp_same_name(name, prefix, length) && cp_name_fold(name[length]) == '_' ? name + length + 1 : NULL;
+    return cp_same_name(name, prefix, length) && cp_name_fold(name[length]) == '_' ? name + length + 1 : nullptr;
 }
 
 const char *cp_next_item(const char **cursor, const char *separators, size_t *length)
 {
     if (!*cursor)
-        return NULL;
+        return nullptr;
     const char *item = *cursor + strspn(*cursor, separators);
     *length = strcspn(item, separators);
     *cursor = item + *length;
-    return *length ? item : NULL;
+    return *length ? item : nullptr;
 }
 
 int cp_find_item(const char *list, const char *word, size_t length)

@@ -2,7 +2,6 @@
 #ifndef CP_PARAM_TEXT_H
 #define CP_PARAM_TEXT_H
 
-#include <stdbool.h>
 #include <stddef.h>
 
 #define CP_BLANKS " \t\r\n\f\v"

@@ -27,7 +27,8 @@ static int64_t all_flags(const cp_param_spec *spec)
 static const char *parse_boolean(const char *text, int64_t *number)
 {
     *number = cp_find_item("true,yes,on,1,y,t,enabled", text, strlen(text)) >= 0;
-    return *number || cp_find_item("false,no,off,0,n,f,disabled", text, strlen(text)) >= 0 ? NULL : "is not a boolean";
+    return *number || cp_find_item("false,no,off,0,n,f,disabled", text, strlen(text)) >= 0 ? nullptr
+                                                                                           : "is not a boolean";
 }
 
 static const char *parse_flags(const cp_param_spec *spec, const char *text, int64_t *number)
@@ -45,7 +46,7 @@ static const char *parse_flags(const cp_param_spec *spec, const char *text, int6
         else
             return "names something that is not a choice";
     }
-    return none && *number ? "has both none and a choice" : NULL;
+    return none && *number ? "has both none and a choice" : nullptr;
 }
 
 static const char *parse_scalar(const cp_param_spec *spec, const char *text, cp_value *value)
@@ -59,7 +60,7 @@ static const char *parse_scalar(const cp_param_spec *spec, const char *text, cp_
         return cp_real_parse(text, &value->real);
     case CP_PARAM_ENUM:
         value->number = cp_find_item(spec->choices, text, strlen(text));
-        return value->number < 0 ? "is not a choice" : NULL;
+        return value->number < 0 ? "is not a choice" : nullptr;
     case CP_PARAM_FLAGS:
         return parse_flags(spec, text, &value->number);
     default:
@@ -108,7 +109,7 @@ static bool in_range(const cp_param_spec *spec, const cp_value *value)
 {
     if (!has_range(spec->type))
         return true;
-    cp_value min = {0}, max = {0};
+    cp_value min = {}, max = {};
     if (spec->min)
         parse_scalar(spec, spec->min, &min);
     if (spec->max)
@@ -119,7 +120,7 @@ static bool in_range(const cp_param_spec *spec, const cp_value *value)
 
 bool cp_expand_home(const char *path, size_t length, char *expanded, size_t size)
 {
-    const char *home = path[0] == '~' && (length == 1 || path[1] == '/') ? getenv("HOME") : NULL;
+    const char *home = path[0] == '~' && (length == 1 || path[1] == '/') ? getenv("HOME") : nullptr;
     const bool at_home = home && home[0] == '/';
     return (size_t)snprintf(expanded, size, "%s%.*s", at_home ? home : "", (int)length - at_home, path + at_home) <
            size;
@@ -136,7 +137,7 @@ static const char *parse_paths(const char *text, char *paths, size_t size)
         if (!cp_expand_home(path, length, paths + used, size - used))
             return TOO_LONG;
     }
-    return NULL;
+    return nullptr;
 }
 
 /* Job scripts and container files often leave a pair of quotes in a variable. */
@@ -158,20 +159,20 @@ static const char *parse(const cp_param_spec *spec, const char *text, bool bound
         return parse_paths(text, standard, size);
     stpcpy(standard, text);
     if (spec->type == CP_PARAM_STRING)
-        return NULL;
+        return nullptr;
     const char *fault = parse_scalar(spec, strip(standard), value);
     if (fault)
         return fault;
     if (bounded && !in_range(spec, value))
         return "is out of range";
     cp_value_format(spec, value, standard, size);
-    return NULL;
+    return nullptr;
 }
 
 cp_status cp_value_parse(const cp_param_spec *spec, const char *text, bool bounded, cp_value *value, const char **fault)
 {
     char standard[CP_PARAM_VALUE_MAX + 1];
-    *value = (cp_value){0};
+    *value = (cp_value){};
     *fault = parse(spec, text, bounded, value, standard, sizeof standard);
     if (*fault)
         return CP_ERR_PARAMETER;
@@ -191,11 +192,11 @@ const char *cp_value_spec_fault(const cp_param_spec *spec)
         return "has no choices";
     if (spec->type == CP_PARAM_FLAGS && count_choices(spec) > CP_PARAM_FLAGS_MAX)
         return "has more than 63 flags";
-    cp_value bound = {0};
+    cp_value bound = {};
     if (has_range(spec->type) &&
         ((spec->min && parse_scalar(spec, spec->min, &bound)) || (spec->max && parse_scalar(spec, spec->max, &bound))))
         return "has a bound that is not of its type";
-    return NULL;
+    return nullptr;
 }
 
 static void describe_bounds(const cp_param_spec *spec, const char *noun, char *text, size_t size)
@@ -203,7 +204,7 @@ static void describe_bounds(const cp_param_spec *spec, const char *noun, char *t
     const char *const written[] = {spec->min, spec->max};
     char bounds[2][CP_NUMBER_TEXT_MAX] = {"", ""};
     for (int i = 0; i < 2; i++) {
-        cp_value bound = {0};
+        cp_value bound = {};
         if (written[i] && !parse_scalar(spec, written[i], &bound))
             cp_value_format(spec, &bound, bounds[i], sizeof bounds[i]);
     }

@@ -39,7 +39,7 @@ uint64_t cp_params_wire_hash(const cp_params *params)
 cp_status cp_params_wire_pack(const cp_params *params, char **packed)
 {
     size_t size;
-    *packed = NULL;
+    *packed = nullptr;
     FILE *stream = open_memstream(packed, &size);
     bool failed = !stream;
     const cp_param_info *info;
@@ -53,7 +53,7 @@ cp_status cp_params_wire_pack(const cp_params *params, char **packed)
     if (stream && !fclose(stream) && !failed)
         return CP_OK;
     free(*packed);
-    *packed = NULL;
+    *packed = nullptr;
     return cp_fail_memory("the wire parameters");
 }
 

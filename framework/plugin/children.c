@@ -24,7 +24,7 @@ static void close_marked(void)
 
 static void follow_forks(void)
 {
-    pthread_atfork(NULL, NULL, close_marked);
+    pthread_atfork(nullptr, nullptr, close_marked);
 }
 
 void cp_keep_from_children(int socket)

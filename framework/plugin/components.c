@@ -76,7 +76,7 @@ static bool allowed(const cp_plugin *plugin, const cp_params *params)
 
 static cp_component_state state_under(const cp_plugin *plugin, const cp_params *params, const char **reason)
 {
-    *reason = NULL;
+    *reason = nullptr;
     if (!plugin->file) {
         *reason = "not installed";
         return CP_COMPONENT_MISSING;
@@ -233,7 +233,7 @@ cp_plugin *cp_components_named(const cp_components *components, const char *name
     for (size_t i = 0; i < components->count; i++)
         if (same_name(components->plugins[i].name, name, length))
             return &components->plugins[i];
-    return NULL;
+    return nullptr;
 }
 
 static cp_status add_missing(cp_components *components)
@@ -272,7 +272,7 @@ cp_status cp_components_load(cp_params *params, cp_components **components)
 {
     if (!params || !components)
         return cp_fail(CP_ERR_ARGUMENT, "cp_components_load: an argument is NULL");
-    *components = NULL;
+    *components = nullptr;
     cp_components *made = calloc(1, sizeof *made);
     if (!made)
         return cp_fail_memory("the list of components");
@@ -309,12 +309,12 @@ void cp_components_destroy(cp_components *components)
 
 const cp_component_info *cp_components_at(const cp_components *components, size_t index)
 {
-    return components && index < components->count ? &components->plugins[index].info : NULL;
+    return components && index < components->count ? &components->plugins[index].info : nullptr;
 }
 
 const cp_param_problem *cp_components_problem(const cp_components *components, size_t index)
 {
-    return components && index < components->problem_count ? &components->problems[index] : NULL;
+    return components && index < components->problem_count ? &components->problems[index] : nullptr;
 }
 
 const char *cp_components_path(const cp_components *components)

@@ -24,7 +24,7 @@ cp_status cp_discover_add(cp_components *components, const char *name, size_t le
         return cp_fail_memory("the list of components");
     components->plugins = plugins;
     cp_plugin *added = &plugins[components->count++];
-    *added = (cp_plugin){0};
+    *added = (cp_plugin){};
     memcpy(added->name, name, length);
     return CP_OK;
 }
@@ -69,7 +69,7 @@ static cp_status search(void *arg, const char *given, bool optional)
 {
     cp_components *components = arg;
     char folder[PATH_MAX];
-    DIR *listing = realpath(given, folder) ? opendir(folder) : NULL;
+    DIR *listing = realpath(given, folder) ? opendir(folder) : nullptr;
     cp_status status = CP_OK;
     if (!listing && cp_is_shortage(errno))
         status = cp_fail(CP_ERR_SYSTEM, "cannot search %s for components: %m", given);
@@ -110,7 +110,7 @@ static cp_status visit_folders(const char *component_path, visit_fn *visit, void
     /* Any object of the library's tells where the library is. */
     static const char landmark;
     Dl_info library;
-    const char *base = dladdr(&landmark, &library) ? strrchr(library.dli_fname, '/') : NULL;
+    const char *base = dladdr(&landmark, &library) ? strrchr(library.dli_fname, '/') : nullptr;
     if (status == CP_OK && base)
         status = visit_folder(visit, arg, library.dli_fname, (size_t)(base - library.dli_fname), "/commparams", true);
     return status;
@@ -126,14 +126,13 @@ typedef struct wanted_file {
     char *path;
 } wanted_file;
 
-static cp_status look_for_file(void *arg, const char *folder, bool optional)
+static cp_status look_for_file(void *arg, const char *folder, bool)
 {
-    (void)optional;
     wanted_file *wanted = arg;
     char path[PATH_MAX];
     if (wanted->path || snprintf(path, sizeof path, "%s/%s", folder, wanted->name) >= (int)sizeof path)
         return CP_OK;
-    wanted->path = realpath(path, NULL);
+    wanted->path = realpath(path, nullptr);
     return !wanted->path && errno == ENOMEM ? cp_fail_memory("a module's path") : CP_OK;
 }
 
@@ -143,6 +142,6 @@ cp_status cp_discover_file(const char *component_path, const char *name, char **
     const cp_status status = visit_folders(component_path, look_for_file, &wanted);
     if (status < 0)
         free(wanted.path);
-    *path = status < 0 ? NULL : wanted.path;
+    *path = status < 0 ? nullptr : wanted.path;
     return status;
 }

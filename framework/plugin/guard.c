@@ -75,11 +75,12 @@ static void restore_signals(const cp_guard *guard)
         const struct sigaction *saved = &guard->actions[number];
         struct sigaction now;
         /* Setting an action again is not harmless: it may discard a pending signal. */
-        if (!sigaction(number, NULL, &now) && (now.sa_handler != saved->sa_handler || now.sa_flags != saved->sa_flags))
-            sigaction(number, saved, NULL);
+        if (!sigaction(number, nullptr, &now) &&
+            (now.sa_handler != saved->sa_handler || now.sa_flags != saved->sa_flags))
+            sigaction(number, saved, nullptr);
     }
-    sigaltstack(&guard->alternate_stack, NULL);
-    pthread_sigmask(SIG_SETMASK, &guard->mask, NULL);
+    sigaltstack(&guard->alternate_stack, nullptr);
+    pthread_sigmask(SIG_SETMASK, &guard->mask, nullptr);
 }
 
 static bool note_descriptor(void *arg, int descriptor)
@@ -156,9 +157,9 @@ cp_status cp_guard_begin(const char *const *defaults, cp_guard **guard)
         return status;
     }
     for (int number = 1; number < NSIG; number++)
-        sigaction(number, NULL, &made->actions[number]);
-    sigaltstack(NULL, &made->alternate_stack);
-    pthread_sigmask(SIG_SETMASK, NULL, &made->mask);
+        sigaction(number, nullptr, &made->actions[number]);
+    sigaltstack(nullptr, &made->alternate_stack);
+    pthread_sigmask(SIG_SETMASK, nullptr, &made->mask);
 
     for (; defaults && *defaults; defaults++) {
         if (!change_variable(*defaults, SET_IF_UNSET)) {

@@ -2,8 +2,6 @@
 #ifndef CP_PLUGIN_INHERITABLE_H
 #define CP_PLUGIN_INHERITABLE_H
 
-#include <stdbool.h>
-
 /* Asks about each such descriptor, in ascending order, and makes it close-on-exec if the answer is true. Returns false,
  * with errno, if they cannot be listed. */
 bool cp_seal_descriptors(bool (*wanted)(void *arg, int descriptor), void *arg);

@@ -17,7 +17,7 @@ static lt_dlhandle open_with_ltdl(const char *path, bool resident)
     ltdl_started = ltdl_started || !lt_dlinit();
     lt_dladvise advice;
     if (!ltdl_started || lt_dladvise_init(&advice))
-        return NULL;
+        return nullptr;
     lt_dladvise_local(&advice);
     if (resident)
         lt_dladvise_resident(&advice);
@@ -63,7 +63,7 @@ cp_status cp_module_open(const char *path, const char *symbol, bool resident, cp
     pthread_mutex_unlock(&ltdl_lock);
     if (status < 0) {
         cp_module_close(*module);
-        *module = NULL;
+        *module = nullptr;
     }
     dlclose(bound);
     return status;

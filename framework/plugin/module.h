@@ -4,8 +4,6 @@
 
 #include <commparams/status.h>
 
-#include <stdbool.h>
-
 typedef struct lt__handle cp_module;
 
 /* Loads the file at an absolute path, with local scope and every reference bound, and finds `symbol` in it. A resident

@@ -29,17 +29,17 @@ static cp_status check_ops(const char *file, const cp_component_ops *ops)
         const char *name;
         bool present, required;
     } entries[] = {
-        {"open", ops->device.open != NULL, true},
-        {"close", ops->device.close != NULL, true},
-        {"address", ops->device.address != NULL, true},
-        {"progress", ops->device.progress != NULL, true},
-        {"arm", ops->device.arm != NULL, true},
-        {"connect", endpoint->connect != NULL, true},
-        {"disconnect", endpoint->disconnect != NULL, true},
-        {"send", endpoint->send != NULL, true},
-        {"commit", endpoint->commit != NULL, endpoint->reserve != NULL},
-        {"deregister", window->deregister != NULL, window->allocate || window->register_memory},
-        {"detach", window->detach != NULL, window->attach != NULL},
+        {"open", ops->device.open != nullptr, true},
+        {"close", ops->device.close != nullptr, true},
+        {"address", ops->device.address != nullptr, true},
+        {"progress", ops->device.progress != nullptr, true},
+        {"arm", ops->device.arm != nullptr, true},
+        {"connect", endpoint->connect != nullptr, true},
+        {"disconnect", endpoint->disconnect != nullptr, true},
+        {"send", endpoint->send != nullptr, true},
+        {"commit", endpoint->commit != nullptr, endpoint->reserve != nullptr},
+        {"deregister", window->deregister != nullptr, window->allocate || window->register_memory},
+        {"detach", window->detach != nullptr, window->attach != nullptr},
     };
     for (size_t i = 0; i < CP_COUNT(entries); i++)
         if (entries[i].required && !entries[i].present)
@@ -80,7 +80,7 @@ static cp_status register_params(const cp_plugin *plugin, const cp_component *de
          .min = "0",
          .max = "1000000",
          .help = "This component's score at its best. For each pair of ranks, the highest score wins."},
-        {.name = NULL},
+        {.name = nullptr},
     };
     cp_status status = descriptor->params ? cp_params_register(params, plugin->name, descriptor->params) : CP_OK;
     if (status == CP_OK)
@@ -103,7 +103,7 @@ cp_status cp_plugin_load(cp_plugin *plugin, cp_params *params)
     if (status == CP_OK || status == CP_ERR_MEMORY)
         return status;
     cp_module_close(plugin->module);
-    plugin->module = NULL;
+    plugin->module = nullptr;
     plugin->load_error = strdup(cp_last_error());
     return plugin->load_error ? CP_OK : cp_fail_memory("a plugin's error");
 }
@@ -135,7 +135,7 @@ cp_status cp_plugin_load_backend(cp_plugin *plugin)
     char *path;
     if (asprintf(&path, "%.*s/backends%s", (int)(base - plugin->file), plugin->file, base) < 0)
         return cp_fail_memory("a backend's path");
-    cp_guard *guard = NULL;
+    cp_guard *guard = nullptr;
     cp_module *resident;
     const void *ops;
     cp_status status = cp_guard_begin(plugin->descriptor->backend_environment, &guard);
@@ -153,7 +153,7 @@ cp_status cp_plugin_load_backend(cp_plugin *plugin)
 cp_status cp_plugin_open(const cp_plugin *plugin, const cp_context *context, cp_transport **transport)
 {
     const cp_component *descriptor = plugin->descriptor;
-    cp_guard *guard = NULL;
+    cp_guard *guard = nullptr;
     cp_status status = CP_OK;
     if (!descriptor->ops || descriptor->backend_environment)
         status = cp_guard_begin(descriptor->backend_environment, &guard);
@@ -163,7 +163,7 @@ cp_status cp_plugin_open(const cp_plugin *plugin, const cp_context *context, cp_
     }
     cp_guard_end(guard);
     if (status < 0) {
-        *transport = NULL;
+        *transport = nullptr;
         return status;
     }
     return *transport ? CP_OK : cp_fail(CP_ERR_SYSTEM, "its `open` made no transport");

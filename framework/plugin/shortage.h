@@ -2,7 +2,6 @@
 #define CP_PLUGIN_SHORTAGE_H
 
 #include <errno.h>
-#include <stdbool.h>
 
 /* Whether a call failed for lack of memory or descriptors, and so says nothing about what it was asked for. */
 static inline bool cp_is_shortage(int error)

@@ -103,8 +103,8 @@ void cp_atomic_apply(char *target, const char *operand, char *old, size_t size, 
     apply_to_each(target, operand, old, at, type, op);
     for (size_t count; (count = cp_min((size - at) / sizeof(wide_word), WORDS_AT_ONCE));
          at += count * sizeof(wide_word))
-        apply_to_words((wide_word *)(void *)(target + at), operand + at, old ? old + at : NULL, count, type, op);
-    apply_to_each(target + at, operand + at, old ? old + at : NULL, size - at, type, op);
+        apply_to_words((wide_word *)(void *)(target + at), operand + at, old ? old + at : nullptr, count, type, op);
+    apply_to_each(target + at, operand + at, old ? old + at : nullptr, size - at, type, op);
 }
 
 void cp_atomic_compare_swap(char *target, const char *compare, const char *value, char *old, size_t size)

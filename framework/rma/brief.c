@@ -42,7 +42,7 @@ bool cp_get_at_once(const cp_remote *remote, uint64_t offset, void *result, size
 {
     const cp_access_header header = {.region = remote->name, .offset = offset, .extra = size};
     return cp_remote_takes_in_one(remote, size) &&
-           fetch(remote->target, CP_ACCESS_GET | CP_ACCESS_FETCH, &header, NULL, result, size, flags);
+           fetch(remote->target, CP_ACCESS_GET | CP_ACCESS_FETCH, &header, nullptr, result, size, flags);
 }
 
 bool cp_fetch_add_at_once(const cp_remote *remote, uint64_t offset, const void *operand, void *result, unsigned flags)
@@ -61,7 +61,7 @@ bool cp_brief_fetch_post(const cp_rma *rma)
     if (only_reads)
         header.extra = rma->size;
     return rma->size <= CP_BUFFERED_FETCH_MAX &&
-           fetch(rma->remote->target, cp_access_id_of(rma), &header, only_reads ? NULL : rma->source, rma->result,
+           fetch(rma->remote->target, cp_access_id_of(rma), &header, only_reads ? nullptr : rma->source, rma->result,
                  rma->size, rma->flags);
 }
 

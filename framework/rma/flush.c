@@ -27,7 +27,7 @@ static void see_if_away(flush_goal *goal)
     const uint64_t frames = peer->stats.frames_received;
     /* The clock is read while the request travels. */
     cp_device_flush(peer->device);
-    if (!cp_device_wait(peer->device, is_reached, goal, cp_now() + AWAY_AFTER, NULL) &&
+    if (!cp_device_wait(peer->device, is_reached, goal, cp_now() + AWAY_AFTER, nullptr) &&
         peer->stats.frames_received == frames)
         goal->target->is_away = true;
 }
@@ -49,7 +49,7 @@ static void ask_for_confirmation(cp_target *target, unsigned flags)
     if (written <= target->emulated.asked || peer->failed)
         return;
     const cp_status status =
-        cp_channel_post(peer, cp_access_record(CP_ACCESS_FLUSH), &written, sizeof written, NULL, 0, flags);
+        cp_channel_post(peer, cp_access_record(CP_ACCESS_FLUSH), &written, sizeof written, nullptr, 0, flags);
     if (status == CP_OK && written > target->emulated.asked)
         target->emulated.asked = written;
     else if (status != CP_OK && status != CP_RETRY)
@@ -167,7 +167,7 @@ static cp_status flush(cp_device *device, int rank, cp_flush_depth depth, const 
         return status;
     status = rank == CP_ALL_RANKS ? CP_OK : cp_device_check_rank(device, rank);
     if (status == CP_OK) {
-        const cp_peer *peer = rank == CP_ALL_RANKS ? NULL : device->channel->peers[rank];
+        const cp_peer *peer = rank == CP_ALL_RANKS ? nullptr : device->channel->peers[rank];
         cp_flush_set none = {.busy = false};
         status = peer && peer->target
                      ? cp_target_flush(peer->target, depth)

@@ -34,7 +34,7 @@ typedef struct cp_rma_operation {
 
 static inline cp_rma_operation *cp_waiting_operation(cp_node *node)
 {
-    return node ? CP_CONTAINER(node, cp_rma_operation, waiting_node) : NULL;
+    return node ? CP_CONTAINER(node, cp_rma_operation, waiting_node) : nullptr;
 }
 
 static inline void cp_operation_release(cp_rma_operation *operation, cp_loan *loan, cp_status status)

@@ -10,9 +10,8 @@ static cp_status post_message(cp_peer *peer, unsigned lane, cp_am *am)
     return cp_message_post(peer->device->messages->endpoints[CP_INTERNAL_ENDPOINT], am, lane);
 }
 
-static void put_ended(const cp_event *event, void *unused)
+static void put_ended(const cp_event *event, void *)
 {
-    (void)unused;
     cp_rma_operation *operation = event->context;
     cp_operation_release(operation, &operation->buffers,
                          event->status == CP_ERR_UNDELIVERED ? CP_ERR_STALE : event->status);
@@ -39,8 +38,8 @@ static void *place_put(const cp_message *message, void *arg)
     const cp_access_header *header = message->header;
     cp_region *region = message->header_size == CP_ACCESS_SHORT && message->size
                             ? cp_region_named(device->memory, header->region)
-                            : NULL;
-    char *there = region ? cp_region_at(region, header->offset, message->size) : NULL;
+                            : nullptr;
+    char *there = region ? cp_region_at(region, header->offset, message->size) : nullptr;
     if (!there) {
         device->stats.rma_refused++;
         return &cp_place_nowhere;
@@ -56,9 +55,8 @@ static void put_landed(const cp_message *message, void *arg)
     cp_region_in_slot(device->memory, ((const cp_access_header *)message->header)->region)->pins--;
 }
 
-static void get_served(const cp_event *event, void *unused)
+static void get_served(const cp_event *event, void *)
 {
-    (void)unused;
     ((cp_region *)event->context)->pins--;
 }
 
@@ -82,7 +80,7 @@ static void *place_got(const cp_message *message, void *arg)
     const cp_device *device = arg;
     cp_peer *peer = device->channel->peers[message->source];
     cp_target *target = peer->target;
-    cp_rma_operation *operation = target ? cp_waiting_operation(target->awaiting_payloads.first) : NULL;
+    cp_rma_operation *operation = target ? cp_waiting_operation(target->awaiting_payloads.first) : nullptr;
     if (!operation || (message->size && message->size != operation->total)) {
         cp_peer_fail(peer, "it sent a payload that was not asked for");
         return &cp_place_nowhere;
@@ -105,6 +103,6 @@ cp_status cp_large_setup(cp_one_sided *one_sided)
     cp_endpoint *endpoint = device->messages->endpoints[CP_INTERNAL_ENDPOINT];
     endpoint->handlers[CP_HANDLER_LARGE_PUT] = (cp_handler){put_landed, place_put, device};
     endpoint->handlers[CP_HANDLER_LARGE_GOT] = (cp_handler){got, place_got, device};
-    const cp_status status = cp_callback_create(device, put_ended, NULL, &one_sided->large_put_ended);
-    return status == CP_OK ? cp_callback_create(device, get_served, NULL, &one_sided->large_get_served) : status;
+    const cp_status status = cp_callback_create(device, put_ended, nullptr, &one_sided->large_put_ended);
+    return status == CP_OK ? cp_callback_create(device, get_served, nullptr, &one_sided->large_get_served) : status;
 }

@@ -111,7 +111,7 @@ static void pump(cp_target *target)
 static void *registration_of(cp_region *region, const cp_peer *peer)
 {
     if (!region)
-        return NULL;
+        return nullptr;
     region->pins++;
     cp_binding_bind(region->device, region->binding);
     return region->binding->registrations[peer->port - peer->port->channel->ports];

@@ -10,7 +10,7 @@ enum { SPARES_MAX = 256 };
 
 static bool fetches(const cp_rma_operation *operation)
 {
-    return operation->rma.result != NULL;
+    return operation->rma.result != nullptr;
 }
 
 static bool is_large_get(const cp_rma_operation *operation)
@@ -29,7 +29,7 @@ static void let_go(cp_rma_operation *operation)
         return;
     }
     one_sided->spare_count++;
-    cp_list_insert(&one_sided->spare_operations, NULL, &operation->node);
+    cp_list_insert(&one_sided->spare_operations, nullptr, &operation->node);
 }
 
 void cp_operations_free_spares(cp_one_sided *one_sided)
@@ -155,7 +155,7 @@ static bool emit_part(cp_rma_operation *operation, cp_peer *peer, uint64_t offse
     const size_t header_size = last && header->signal.region ? sizeof *header
                                : fetches(operation)          ? CP_ACCESS_MEDIUM
                                                              : CP_ACCESS_SHORT;
-    const char *data = carries_data ? (const char *)rma->source + local_offset(rma, operation->emitted) : NULL;
+    const char *data = carries_data ? (const char *)rma->source + local_offset(rma, operation->emitted) : nullptr;
     if (!cp_channel_emit(peer, cp_access_record(id), header, header_size, data, data ? size : 0, &operation->buffers))
         return false;
     if (is_large_get(operation)) {
@@ -192,7 +192,7 @@ static bool emit_blocks(cp_rma_operation *operation, cp_peer *peer, size_t first
         return false;
     /* The padding first. */
     memset(room + cp_record_span(record) - 8, 0, 8);
-    cp_record_write(room, record, &header, sizeof header, NULL, 0);
+    cp_record_write(room, record, &header, sizeof header, nullptr, 0);
     if (carried) {
         cp_copy_blocks(room + sizeof record + sizeof header, rma->size,
                        (const char *)rma->source + first * rma->local_stride, rma->local_stride, rma->size, count);
@@ -233,9 +233,8 @@ static bool emit(cp_source *source, cp_peer *peer)
     return true;
 }
 
-static void retire(cp_source *source, cp_peer *peer, cp_status status)
+static void retire(cp_source *source, cp_peer *, cp_status status)
 {
-    (void)peer;
     cp_rma_operation *operation = CP_CONTAINER(source, cp_rma_operation, source);
     cp_operation_release(operation, operation->in_last_record ? &operation->whole : &operation->buffers, status);
 }
@@ -294,7 +293,7 @@ cp_status cp_operation_start(const cp_rma *rma, size_t size)
     if (status != CP_OK)
         return status;
     cp_node *spare = cp_list_pop(&device->one_sided->spare_operations);
-    device->one_sided->spare_count -= spare != NULL;
+    device->one_sided->spare_count -= spare != nullptr;
     cp_rma_operation *operation = spare ? CP_CONTAINER(spare, cp_rma_operation, node) : malloc(sizeof *operation);
     if (!operation)
         return cp_fail_memory("a one-sided operation");
@@ -371,7 +370,7 @@ cp_receipt cp_answer_receive(cp_peer *peer, cp_record record, const char *body)
         return take_answer(target, CP_OK, body, cp_record_size(record));
     memcpy(&count, body, sizeof count);
     if (!(id & CP_ANSWER_FLUSHED))
-        return take_answer(target, CP_ERR_STALE, NULL, count);
+        return take_answer(target, CP_ERR_STALE, nullptr, count);
     if (count > target->emulated.written)
         return CP_MALFORMED;
     if (count > target->emulated.confirmed)

@@ -7,6 +7,7 @@
 #include "util/reduce.h"
 
 #include <inttypes.h>
+#include <stdckdint.h>
 #include <stdlib.h>
 
 enum { PLAIN_FLAGS = CP_MORE | CP_TRY };
@@ -79,17 +80,16 @@ cp_status cp_rma_prepare(cp_rma *rma, const cp_device *device, uint64_t *extent)
     if (rma->flags & ~(unsigned)(PLAIN_FLAGS | CP_SIGNAL))
         return cp_fail(CP_ERR_ARGUMENT, "unknown flags 0x%x", rma->flags & ~(unsigned)(PLAIN_FLAGS | CP_SIGNAL));
     if (rma->kind == CP_PUT)
-        rma->result = NULL;
+        rma->result = nullptr;
     rma->blocks = cp_max(rma->blocks, 1);
     rma->local_stride = rma->local_stride && rma->blocks > 1 ? rma->local_stride : rma->size;
     rma->remote_stride = rma->remote_stride && rma->blocks > 1 ? rma->remote_stride : rma->size;
     if (rma->local_stride < rma->size || rma->remote_stride < rma->size)
         return cp_fail(CP_ERR_ARGUMENT, "a stride is less than the block size of %zu", rma->size);
     size_t local_extent;
-    if (__builtin_mul_overflow(rma->blocks - 1, rma->local_stride, &local_extent) ||
-        __builtin_add_overflow(local_extent, rma->size, &local_extent) || local_extent > PTRDIFF_MAX ||
-        __builtin_mul_overflow(rma->blocks - 1, rma->remote_stride, extent) ||
-        __builtin_add_overflow(*extent, rma->size, extent))
+    if (ckd_mul(&local_extent, rma->blocks - 1, rma->local_stride) || ckd_add(&local_extent, local_extent, rma->size) ||
+        local_extent > PTRDIFF_MAX || ckd_mul(extent, rma->blocks - 1, rma->remote_stride) ||
+        ckd_add(extent, *extent, rma->size))
         return cp_fail(CP_ERR_ARGUMENT, "%zu blocks of %zu bytes overflow at these strides", rma->blocks, rma->size);
     cp_status status = is_atomic(rma) ? check_atomic(rma) : CP_OK;
     if (status == CP_OK)
@@ -128,8 +128,8 @@ cp_status cp_rma_run_direct(const cp_rma *rma)
         return fail_stale(rma->remote);
     for (size_t block = 0; block < rma->blocks && rma->size; block++) {
         char *there = rma->remote->mapped + rma->offset + block * rma->remote_stride;
-        const char *source = rma->source ? (const char *)rma->source + block * rma->local_stride : NULL;
-        char *result = rma->result ? (char *)rma->result + block * rma->local_stride : NULL;
+        const char *source = rma->source ? (const char *)rma->source + block * rma->local_stride : nullptr;
+        char *result = rma->result ? (char *)rma->result + block * rma->local_stride : nullptr;
         if (rma->kind == CP_PUT && source)
             cp_move(there, source, rma->size);
         else if (rma->kind == CP_GET && result)
@@ -179,7 +179,7 @@ static cp_status post_write(cp_target *target, cp_record record, const void *hea
 
 cp_status cp_target_post(cp_target *target, cp_record record, const void *header, size_t header_size)
 {
-    return post_write(target, record, header, header_size, NULL, 0, CP_MORE);
+    return post_write(target, record, header, header_size, nullptr, 0, CP_MORE);
 }
 
 static cp_status post_one_record(const cp_rma *rma)
@@ -223,8 +223,8 @@ bool cp_rma_knock(const cp_remote *remote, uint64_t offset, uint64_t value)
 {
     const cp_access_header header = header_to_store(remote, offset, value);
     cp_peer *peer = remote->target->peer;
-    return !peer->obstacles &&
-           cp_channel_put(peer, CP_LANE_ONE_SIDED, cp_access_record(CP_ACCESS_PUT), &header, sizeof header, NULL, 0, 0);
+    return !peer->obstacles && cp_channel_put(peer, CP_LANE_ONE_SIDED, cp_access_record(CP_ACCESS_PUT), &header,
+                                              sizeof header, nullptr, 0, 0);
 }
 
 cp_status cp_rma_signal(cp_remote *remote, uint64_t offset, uint64_t value)
@@ -235,7 +235,7 @@ cp_status cp_rma_signal(cp_remote *remote, uint64_t offset, uint64_t value)
         return CP_OK;
     }
     const cp_access_header header = header_to_store(remote, offset, value);
-    return post_write(remote->target, cp_access_record(CP_ACCESS_PUT), &header, sizeof header, NULL, 0, 0);
+    return post_write(remote->target, cp_access_record(CP_ACCESS_PUT), &header, sizeof header, nullptr, 0, 0);
 }
 
 static cp_status post_unmapped(const cp_rma *rma, size_t event_size)

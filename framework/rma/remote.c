@@ -12,7 +12,7 @@ static void detach(cp_remote *remote)
     const cp_peer *peer = remote->target->peer;
     if (remote->attachment)
         peer->port->ops->window.detach(peer->link, remote->attachment);
-    remote->attachment = NULL;
+    remote->attachment = nullptr;
     remote->native_min = SIZE_MAX;
 }
 
@@ -49,7 +49,7 @@ static void each_remote(cp_device *device, void (*visit)(cp_remote *remote))
 {
     CP_LIST_EACH (node, &device->channel->touched) {
         const cp_target *target = CP_CONTAINER(node, cp_peer, node)->target;
-        CP_CHAIN_EACH (member, target ? target->remotes : NULL)
+        CP_CHAIN_EACH (member, target ? target->remotes : nullptr)
             visit(CP_CONTAINER(member, cp_remote, chain));
     }
 }
@@ -57,7 +57,7 @@ static void each_remote(cp_device *device, void (*visit)(cp_remote *remote))
 static void unmap(cp_remote *remote)
 {
     detach(remote);
-    remote->mapped = NULL;
+    remote->mapped = nullptr;
 }
 
 void cp_one_sided_detach(cp_device *device)
@@ -92,7 +92,7 @@ void cp_one_sided_destroy(cp_device *device)
 static cp_status make_target(cp_peer *peer)
 {
     cp_flow *flow = cp_channel_flow(peer, CP_LANE_ONE_SIDED, 0);
-    peer->target = flow ? cp_lines_allocate(sizeof *peer->target) : NULL;
+    peer->target = flow ? cp_lines_allocate(sizeof *peer->target) : nullptr;
     if (!peer->target)
         return cp_fail_memory("a target");
     *peer->target = (cp_target){.peer = peer, .flow = flow, .entry.target = peer->target};
@@ -135,13 +135,13 @@ static void attach(cp_remote *remote, const char *key, const cp_key_head *head, 
     const cp_opened *opened = cp_selection_choice(device->selection, peer->rank);
     size_t size = 0;
     const char *part = cp_key_part(key, head, opened->name, &size);
-    _Alignas(8) char aligned[CP_COMPONENT_KEY_MAX];
-    void *mapped = NULL;
+    alignas(8) char aligned[CP_COMPONENT_KEY_MAX];
+    void *mapped = nullptr;
     if (!part || size > sizeof aligned || !opened->ops->window.attach)
         return;
     if (opened->ops->window.attach(peer->link, memcpy(aligned, part, size), size, &remote->attachment, &mapped) !=
         CP_OK) {
-        remote->attachment = NULL;
+        remote->attachment = nullptr;
         cp_log(&device->logger, CP_LOG_INFO, "a region of rank %d is reached by emulation: %s", peer->rank,
                cp_last_error());
         return;
@@ -204,7 +204,7 @@ cp_status cp_remote_open(cp_device *device, const void *key, size_t size, cp_rem
 {
     if (!remote)
         return cp_fail(CP_ERR_ARGUMENT, "a new remote needs a place to be stored");
-    *remote = NULL;
+    *remote = nullptr;
     cp_status status = cp_device_enter(device);
     if (status != CP_OK)
         return status;

@@ -3,6 +3,8 @@
 
 #include "util/reduce.h"
 
+#include <stdckdint.h>
+
 static void answer(cp_peer *peer, unsigned id, uint64_t count, const void *data, size_t size)
 {
     if (cp_peer_ready(peer) == CP_OK && cp_channel_post(peer, cp_record_make(CP_RECORD_ANSWER, CP_LANE_EXPRESS, id),
@@ -13,8 +15,8 @@ static void answer(cp_peer *peer, unsigned id, uint64_t count, const void *data,
 static char *locate(const cp_device *device, uint64_t name, uint64_t offset, uint64_t size, size_t alignment)
 {
     const cp_region *region = cp_region_named(device->memory, name);
-    char *there = region ? cp_region_at(region, offset, size) : NULL;
-    return (uintptr_t)there & (alignment - 1) ? NULL : there;
+    char *there = region ? cp_region_at(region, offset, size) : nullptr;
+    return (uintptr_t)there & (alignment - 1) ? nullptr : there;
 }
 
 static bool count_outcome(cp_device *device, bool served)
@@ -28,26 +30,26 @@ static void conclude_write(cp_peer *peer, unsigned id, bool served)
 {
     peer->write_refused |= !count_outcome(peer->device, served);
     if (id & CP_ACCESS_REPORT)
-        answer(peer, served ? 0 : CP_ANSWER_REFUSED, 0, NULL, 0);
+        answer(peer, served ? 0 : CP_ANSWER_REFUSED, 0, nullptr, 0);
 }
 
 /* `data` is NULL to refuse. The link back may have smaller frames than the one that asked. */
 static void conclude_fetch(cp_peer *peer, const char *data, size_t size)
 {
-    if (count_outcome(peer->device, data != NULL))
+    if (count_outcome(peer->device, data != nullptr))
         for (size_t at = 0; at < size; at += peer->fragment_max)
             answer(peer, 0, 0, data + at, cp_min(size - at, peer->fragment_max));
     else
-        answer(peer, CP_ANSWER_REFUSED, size, NULL, 0);
+        answer(peer, CP_ANSWER_REFUSED, size, nullptr, 0);
     peer->until_return[CP_LANE_ONE_SIDED] -= (int64_t)size;
 }
 
 static bool put(const cp_device *device, const cp_access_header *header, const char *data, size_t size)
 {
-    char *there = size ? locate(device, header->region, header->offset, size, 1) : NULL;
+    char *there = size ? locate(device, header->region, header->offset, size, 1) : nullptr;
     char *word = header->signal.region
                      ? locate(device, header->signal.region, header->signal.offset, sizeof(uint64_t), sizeof(uint64_t))
-                     : NULL;
+                     : nullptr;
     if ((size && !there) || (header->signal.region && !word))
         return false;
     if (there)
@@ -76,11 +78,11 @@ static CP_NOINLINE cp_receipt serve_atomic(cp_peer *peer, unsigned id, const cp_
     if (there && swaps)
         cp_atomic_compare_swap(there, (const char *)&header->extra, data, old, size);
     else if (there)
-        cp_atomic_apply(there, data, fetches ? old : NULL, size, type, op);
+        cp_atomic_apply(there, data, fetches ? old : nullptr, size, type, op);
     if (fetches)
-        conclude_fetch(peer, there ? old : NULL, size);
+        conclude_fetch(peer, there ? old : nullptr, size);
     else
-        conclude_write(peer, id, there != NULL);
+        conclude_write(peer, id, there != nullptr);
     return CP_CONSUMED;
 }
 
@@ -98,8 +100,8 @@ static CP_NOINLINE cp_receipt serve_blocks(cp_peer *peer, cp_record record, cons
     bool served = true;
     /* A dynamic window may have holes between the blocks, so each is looked up unless all lie in one range. */
     uint64_t extent;
-    char *all = __builtin_mul_overflow(header.stride, header.count - 1, &extent) || extent > PTRDIFF_MAX
-                    ? NULL
+    char *all = ckd_mul(&extent, header.stride, header.count - 1) || extent > PTRDIFF_MAX
+                    ? nullptr
                     : locate(peer->device, header.region, header.offset, extent + header.size, 1);
     for (size_t block = 0; block < header.count; block++) {
         char *there = all ? all + block * header.stride
@@ -111,7 +113,7 @@ static CP_NOINLINE cp_receipt serve_blocks(cp_peer *peer, cp_record record, cons
             cp_copy(there, body + sizeof header + block * header.size, header.size);
     }
     if (fetches)
-        conclude_fetch(peer, served ? packed : NULL, size);
+        conclude_fetch(peer, served ? packed : nullptr, size);
     else
         conclude_write(peer, 0, served);
     return CP_CONSUMED;
@@ -122,7 +124,7 @@ static cp_receipt serve_large_get(cp_peer *peer, const cp_access_header *header)
     if (!header->extra)
         return CP_MALFORMED;
     const char *there = locate(peer->device, header->region, header->offset, header->extra, 1);
-    count_outcome(peer->device, there != NULL);
+    count_outcome(peer->device, there != nullptr);
     cp_large_serve_get(peer, cp_region_named(peer->device->memory, header->region), there, header->extra);
     return CP_CONSUMED;
 }
@@ -132,7 +134,7 @@ static CP_NOINLINE cp_receipt serve(cp_peer *peer, cp_record record, const char 
     const unsigned id = cp_record_id(record);
     const size_t header_size = cp_record_header_size(record);
     const char *data = body + cp_record_payload_offset(record);
-    cp_access_header header = {0};
+    cp_access_header header = {};
     if (header_size > sizeof header || cp_record_lane(record) != CP_LANE_ONE_SIDED)
         return CP_MALFORMED;
     cp_copy(&header, body, header_size);
@@ -159,7 +161,7 @@ static CP_NOINLINE cp_receipt serve(cp_peer *peer, cp_record record, const char 
     case CP_ACCESS_FLUSH:
         /* The origin may tell a third rank, which may read the memory through a mapping. */
         atomic_thread_fence(memory_order_release);
-        answer(peer, CP_ANSWER_FLUSHED | (peer->write_refused ? CP_ANSWER_REFUSED : 0), header.region, NULL, 0);
+        answer(peer, CP_ANSWER_FLUSHED | (peer->write_refused ? CP_ANSWER_REFUSED : 0), header.region, nullptr, 0);
         peer->write_refused = false;
         return CP_CONSUMED;
     }

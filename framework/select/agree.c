@@ -77,7 +77,7 @@ static cp_status gather_unless_failed(cp_offers *offers, cp_status local, cp_byt
     record_error(&error, local);
     fields[FIELD_ERROR] = (cp_bytes){error.bytes, error.size};
     cp_status status = cp_exchange_gather(offers->exchange, fields, count, columns);
-    fields[FIELD_ERROR] = (cp_bytes){NULL, 0};
+    fields[FIELD_ERROR] = (cp_bytes){nullptr, 0};
     if (status < 0 && !error.size)
         return status;
     if (status == CP_OK)
@@ -92,7 +92,7 @@ static cp_status gather_unless_failed(cp_offers *offers, cp_status local, cp_byt
 static cp_status compare_wire_values(cp_offers *offers, const cp_params *params, const cp_column *hashes)
 {
     const int rank = offers->exchange->rank;
-    char *packed = NULL;
+    char *packed = nullptr;
     const bool speaker = hashes->distinct[cp_column_index(hashes, rank)].first_rank == rank;
     cp_status status = speaker ? cp_params_wire_pack(params, &packed) : CP_OK;
     cp_bytes fields[OWN_FIELDS] = {[FIELD_WIRE] = {packed, packed ? strlen(packed) : 0}};
@@ -114,7 +114,7 @@ static cp_status compare_wire_values(cp_offers *offers, const cp_params *params,
 cp_status cp_agree(cp_offers *offers, const cp_params *params, cp_status local, const cp_bytes *fields, int count,
                    cp_column *columns)
 {
-    cp_writer warnings = {0};
+    cp_writer warnings = {};
     write_warnings(offers, params, &warnings);
     if (local >= 0)
         local = cp_writer_status(&warnings);

@@ -12,9 +12,8 @@ typedef struct trial {
     cp_opened opened;
 } trial;
 
-static void deliver_nowhere(const cp_context *context, int source, const void *frame, size_t size)
+static void deliver_nowhere(const cp_context *, int, const void *, size_t)
 {
-    (void)context, (void)source, (void)frame, (void)size;
 }
 
 static void log_failure(const cp_context *context, int rank, const char *reason)
@@ -45,7 +44,7 @@ cp_status cp_components_probe(cp_components *components, const char *name, cp_pr
 {
     if (!components || !name || !probe)
         return cp_fail(CP_ERR_ARGUMENT, "cp_components_probe: an argument is NULL");
-    *probe = (cp_probe){0};
+    *probe = (cp_probe){};
     trial run;
     cp_device_identity identity;
     cp_status status = prepare(&run, components, name, 1);
@@ -59,7 +58,7 @@ cp_status cp_components_probe(cp_components *components, const char *name, cp_pr
     static const int only_rank = 0;
     run.opened.context.neighbours = &only_rank;
     cp_device_identity_apply(&identity, &run.opened.context);
-    cp_topology topology = {0};
+    cp_topology topology = {};
     status = cp_opened_open(&run.opened, run.plugin, &topology, &probe->score);
     if (status == CP_OK) {
         const cp_transport *transport = run.opened.transport;

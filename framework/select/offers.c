@@ -85,7 +85,7 @@ static cp_status find_places(cp_offers *offers, const cp_column *columns)
 static cp_status judge_crowding(cp_offers *offers, const cp_column *columns, uint64_t kernel)
 {
     const cp_column *sets = &columns[FIELD_CPUS];
-    cp_column nearby = {0};
+    cp_column nearby = {};
     int own_position = 0;
     cp_status status = CP_OK;
     for (int rank = 0; rank < sets->ranks && status == CP_OK; rank++) {
@@ -99,7 +99,7 @@ static cp_status judge_crowding(cp_offers *offers, const cp_column *columns, uin
     }
     if (status == CP_OK && !nearby.count)
         status = cp_fail_malformed();
-    cp_cpu_group *groups = status == CP_OK && nearby.count ? calloc(nearby.count, sizeof *groups) : NULL;
+    cp_cpu_group *groups = status == CP_OK && nearby.count ? calloc(nearby.count, sizeof *groups) : nullptr;
     if (groups) {
         for (uint32_t i = 0; i < nearby.count; i++) {
             const cp_bytes set = cp_column_value(&nearby, i);
@@ -117,9 +117,9 @@ static cp_status judge_crowding(cp_offers *offers, const cp_column *columns, uin
 
 static cp_status meet(cp_offers *offers, cp_status local)
 {
-    identity network = {0};
-    identity host = {0};
-    cp_cpus cpus = {0};
+    identity network = {};
+    identity host = {};
+    cp_cpus cpus = {};
     if (local == CP_OK)
         local = identify(&network, &host);
     if (local == CP_OK)
@@ -130,7 +130,7 @@ static cp_status meet(cp_offers *offers, cp_status local)
         [FIELD_CPUS] = without_trailing_zeros(&cpus),
     };
     cp_column columns[FIELD_COUNT];
-    const cp_params *params = offers->components ? offers->components->params : NULL;
+    const cp_params *params = offers->components ? offers->components->params : nullptr;
     cp_status status = cp_agree(offers, params, local, fields, FIELD_COUNT, columns);
     if (status < 0)
         return status;

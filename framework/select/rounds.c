@@ -25,7 +25,7 @@ cp_candidate *cp_selection_candidate(cp_selection *selection, int row)
     for (int i = 0; i < selection->candidate_count; i++)
         if (selection->candidates[i].row == row)
             return &selection->candidates[i];
-    return NULL;
+    return nullptr;
 }
 
 /* ---- Offers ---- */
@@ -44,14 +44,14 @@ static cp_status exchange_offers(cp_selection *selection, cp_status local)
 {
     enum { FIELD_OFFER, FIELD_IDENTITY, FIELD_COUNT };
     cp_offers *offers = selection->offers;
-    cp_writer offer = {0};
+    cp_writer offer = {};
     for (size_t i = 0; local == CP_OK && i < offers->components->count; i++) {
         const cp_plugin *plugin = &offers->components->plugins[i];
         cp_stance_buffer buffer;
         cp_offer_write(&offer, plugin->name, offered_stance(&buffer, plugin, selection->params));
         local = cp_writer_status(&offer);
     }
-    cp_device_identity identity = {0};
+    cp_device_identity identity = {};
     const bool draws = offers->exchange->rank == 0;
     if (local == CP_OK && draws)
         local = cp_device_identity_draw(&identity);
@@ -118,7 +118,7 @@ static cp_status publish(cp_selection *selection, int row, const report *own, cp
     enum { FIELD_STANCE, FIELD_ADDRESS, FIELD_COUNT };
     const cp_bytes fields[FIELD_COUNT] = {own->stance, own->address};
     cp_column columns[FIELD_COUNT];
-    const cp_status status = cp_agree(selection->offers, NULL, own->fatal, fields, FIELD_COUNT, columns);
+    const cp_status status = cp_agree(selection->offers, nullptr, own->fatal, fields, FIELD_COUNT, columns);
     if (status < 0)
         return status;
     if (candidate)
@@ -152,7 +152,7 @@ static cp_status load_backends(cp_selection *selection, int row)
     const cp_status status = find_partners(selection, candidate) ? cp_plugin_load_backend(candidate->plugin) : CP_OK;
     if (status < 0)
         report_failure(&own, selection, candidate, status, cp_plugin_demanded(candidate->plugin, selection->params));
-    return publish(selection, row, &own, NULL);
+    return publish(selection, row, &own, nullptr);
 }
 
 static void report_site(report *out, const cp_transport *transport)
@@ -168,14 +168,14 @@ static cp_status open_candidate(cp_selection *selection, cp_candidate *candidate
     if (opened->context.neighbour_count == offers->neighbour_count) {
         opened->context.neighbours = offers->neighbours;
         free(candidate->neighbours);
-        candidate->neighbours = NULL;
+        candidate->neighbours = nullptr;
     }
     int score;
     const cp_status status = cp_opened_open(opened, candidate->plugin, &offers->topology, &score);
     if (status < 0)
         return status;
 
-    cp_bytes address = {0};
+    cp_bytes address = {};
     address.data = opened->ops->device.address(opened->transport, &address.size);
     if (address.size > CP_ADDRESS_MAX || (address.size && !address.data)) {
         cp_opened_close(opened);
@@ -195,12 +195,12 @@ static cp_status open_candidate(cp_selection *selection, cp_candidate *candidate
 
 static cp_status take_turn(const cp_opened *opened, int round, const cp_column *before, cp_bytes *words)
 {
-    struct iovec *heard = round ? calloc((size_t)before->ranks, sizeof *heard) : NULL;
+    struct iovec *heard = round ? calloc((size_t)before->ranks, sizeof *heard) : nullptr;
     if (round && !heard)
         return cp_fail_memory("what the ranks said");
     for (int rank = 0; round && rank < before->ranks; rank++)
         heard[rank] = (struct iovec){(void *)cp_column_of(before, rank).data, cp_column_of(before, rank).size};
-    struct iovec said = {0};
+    struct iovec said = {};
     const cp_status status = opened->ops->device.confer(opened->transport, round, heard, &said);
     free(heard);
     *words = (cp_bytes){said.iov_base, said.iov_len};
@@ -212,23 +212,23 @@ static cp_status confer(cp_selection *selection, int row, report *own)
 {
     const cp_candidate *candidate = cp_selection_candidate(selection, row);
     const cp_opened *opened =
-        candidate && candidate->opened.transport && candidate->opened.ops->device.confer ? &candidate->opened : NULL;
-    cp_column heard = {0};
+        candidate && candidate->opened.transport && candidate->opened.ops->device.confer ? &candidate->opened : nullptr;
+    cp_column heard = {};
     for (int round = 0; round == 0 || heard.count > 1 || cp_column_value(&heard, 0).size; round++) {
-        cp_bytes said = {0};
+        cp_bytes said = {};
         cp_status status = cp_exchange_confirm(selection->offers->exchange, CP_OK);
         const cp_status turn = status == CP_OK && opened ? take_turn(opened, round, &heard, &said) : CP_OK;
         cp_column_free(&heard);
         if (status == CP_OK)
-            status = cp_agree(selection->offers, NULL, turn, &said, 1, &heard);
+            status = cp_agree(selection->offers, nullptr, turn, &said, 1, &heard);
         if (status < 0)
             return status;
     }
     cp_column_free(&heard);
     if (opened)
         report_site(own, opened->transport);
-    own->address = (cp_bytes){0};
-    return publish(selection, row, own, NULL);
+    own->address = (cp_bytes){};
+    return publish(selection, row, own, nullptr);
 }
 
 static cp_status open_row(cp_selection *selection, int row)
@@ -263,9 +263,9 @@ static cp_status open_row(cp_selection *selection, int row)
     if (!with_round && candidate && candidate->opened.transport) {
         candidate->address_key = key;
         own.fatal = exchange->store->put(key, own.address, exchange->patience.timeout);
-        own.address = (cp_bytes){0};
+        own.address = (cp_bytes){};
     }
-    status = publish(selection, row, &own, with_round ? candidate : NULL);
+    status = publish(selection, row, &own, with_round ? candidate : nullptr);
     cp_presence_hide(&presence);
     if (status < 0 || !(cp_table_row_flags(entry) & CP_STANCE_CONFERS))
         return status;

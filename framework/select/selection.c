@@ -61,7 +61,7 @@ static cp_status prepare(cp_selection *selection, const cp_selection_owner *owne
 static cp_status settle(cp_selection *selection)
 {
     const cp_exchange *exchange = selection->offers->exchange;
-    int peers[CP_TRANSPORTS_MAX] = {0};
+    int peers[CP_TRANSPORTS_MAX] = {};
     cp_status status = CP_OK;
     for (int rank = 0; rank < exchange->size && status == CP_OK; rank++) {
         if (rank == exchange->rank)
@@ -83,7 +83,7 @@ static cp_status settle(cp_selection *selection)
         } else {
             cp_opened_close(&candidate->opened);
             free(candidate->neighbours);
-            candidate->neighbours = NULL;
+            candidate->neighbours = nullptr;
         }
     }
     cp_table_seal(&selection->table);
@@ -93,7 +93,7 @@ static cp_status settle(cp_selection *selection)
 cp_status cp_selection_open(cp_offers *offers, cp_params *params, cp_status local, const cp_selection_owner *owner,
                             cp_selection **selection)
 {
-    cp_selection *made = local < 0 ? NULL : calloc(1, sizeof *made);
+    cp_selection *made = local < 0 ? nullptr : calloc(1, sizeof *made);
     if (!made) {
         cp_selection bystander = {.offers = offers};
         const cp_status failure = local < 0 ? local : cp_fail_memory("a device's components");
@@ -163,7 +163,7 @@ cp_opened *cp_selection_choice(cp_selection *selection, int rank)
 cp_status cp_selection_connect(cp_selection *selection, int rank, cp_link **link)
 {
     const cp_opened *opened = cp_selection_choice(selection, rank);
-    cp_writer address = {0};
+    cp_writer address = {};
     cp_status status = cp_addresses_get(selection->addresses, rank, &address);
     if (status == CP_OK)
         status = opened->ops->endpoint.connect(opened->transport, rank, address.data, address.size, link);

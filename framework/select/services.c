@@ -134,5 +134,5 @@ void cp_opened_close(cp_opened *opened)
 {
     if (opened->transport)
         opened->ops->device.close(opened->transport);
-    opened->transport = NULL;
+    opened->transport = nullptr;
 }

@@ -50,7 +50,7 @@ static cp_status add_row(cp_table *table, const char *name)
         return cp_fail_memory("the ranks' offers");
     table->rows = rows;
     memmove(rows + position + 1, rows + position, (size_t)(table->row_count++ - position) * sizeof *rows);
-    rows[position] = (cp_table_row){0};
+    rows[position] = (cp_table_row){};
     memcpy(rows[position].name, name, strlen(name));
     return CP_OK;
 }
@@ -94,7 +94,7 @@ unsigned cp_table_row_flags(const cp_table_row *row)
 
 static cp_status classify(cp_table *table)
 {
-    cp_writer class = {0};
+    cp_writer class = {};
     uint32_t *stance = cp_write_space(&class, (size_t)table->row_count * sizeof *stance);
     cp_column_free(&table->classes);
     cp_status status = cp_writer_status(&class);
@@ -129,7 +129,7 @@ cp_status cp_table_update(cp_table *table, int row, cp_column *stances)
 {
     cp_column_free(&table->rows[row].stances);
     table->rows[row].stances = *stances;
-    *stances = (cp_column){0};
+    *stances = (cp_column){};
     const cp_status status = check_stances(&table->rows[row].stances);
     return status < 0 ? status : classify(table);
 }
@@ -147,5 +147,5 @@ void cp_table_free(cp_table *table)
         cp_column_free(&table->rows[row].stances);
     free(table->rows);
     cp_column_free(&table->classes);
-    *table = (cp_table){0};
+    *table = (cp_table){};
 }

@@ -129,7 +129,7 @@ typedef struct seat {
 /* Numbers the seats in order of their lowest ranks. */
 static cp_status find_seats(const cp_table *table, cp_writer *seats)
 {
-    cp_column known = {0};
+    cp_column known = {};
     cp_status status = CP_OK;
     for (int rank = 0; rank < table->classes.ranks && status == CP_OK; rank++) {
         const seat own = {cp_table_standing(table, rank).place, cp_column_index(&table->classes, rank), rank, rank};
@@ -197,7 +197,7 @@ static void examine_near_pairs(surveyor *self, seat *seats, size_t count, int (*
 cp_status cp_verdict_survey(const cp_table *table, cp_survey *survey)
 {
     surveyor self = {.table = table, .found.fallen_row = CP_NO_ROW, .next = nobody};
-    cp_writer list = {0};
+    cp_writer list = {};
     cp_status status = find_seats(table, &list);
     seat *seats = (seat *)(void *)list.data;
     const size_t count = list.size / sizeof *seats;

@@ -35,6 +35,6 @@ void cp_bins_vacate(cp_bins *bins, cp_bin *bin)
             hole = next;
         }
     }
-    bins->slots[hole].first = NULL;
+    bins->slots[hole].first = nullptr;
     bins->count--;
 }

@@ -4,7 +4,6 @@
 
 #include "util/base.h"
 
-#include <stdbool.h>
 #include <stdint.h>
 
 /* A member of a queue, which is a ring. */
@@ -44,8 +43,8 @@ static inline cp_bin *cp_bins_slot(const cp_bins *bins, int64_t source, uint64_t
 /* NULL if the queue is empty. Holds until the table changes. */
 static inline cp_bin *cp_bins_find(const cp_bins *bins, int64_t source, uint64_t tag)
 {
-    cp_bin *bin = bins->count ? cp_bins_slot(bins, source, tag) : NULL;
-    return bin && bin->first ? bin : NULL;
+    cp_bin *bin = bins->count ? cp_bins_slot(bins, source, tag) : nullptr;
+    return bin && bin->first ? bin : nullptr;
 }
 
 bool cp_bins_grow(cp_bins *bins);

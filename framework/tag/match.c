@@ -28,7 +28,7 @@ static inline cp_receive *first_in(const cp_bin *bin)
 CP_HOT_INLINE void signal_and_free(cp_receive *receive)
 {
     cp_completion_signal(receive->completion, &receive->event);
-    cp_pool_give(&(cp_buffer){(char *)receive, &receive->tags->receives, NULL});
+    cp_pool_give(&(cp_buffer){(char *)receive, &receive->tags->receives, nullptr});
 }
 
 static void signal_in_task(cp_task *task)
@@ -76,7 +76,7 @@ CP_HOT_INLINE cp_receive *take_oldest_receive(cp_mailbox *mailbox, int source, u
             oldest = bin;
     }
     if (!oldest)
-        return NULL;
+        return nullptr;
     cp_receive *receive = first_in(oldest);
     withdraw(mailbox, oldest, receive);
     return receive;
@@ -113,7 +113,7 @@ static cp_receive *receive_for(const cp_list *matched, const cp_message *message
     CP_LIST_EACH (node, matched)
         if (CP_CONTAINER(node, cp_receive, node)->token == offer->token)
             return CP_CONTAINER(node, cp_receive, node);
-    return NULL;
+    return nullptr;
 }
 
 static void *place_payload(const cp_message *message, void *arg)
@@ -121,7 +121,7 @@ static void *place_payload(const cp_message *message, void *arg)
     const cp_tags *tags = arg;
     cp_peer *peer = tags->device->channel->peers[message->source];
     cp_receive *receive =
-        message->header_size == sizeof(cp_tag_header) ? receive_for(&peer->tagged_receives, message) : NULL;
+        message->header_size == sizeof(cp_tag_header) ? receive_for(&peer->tagged_receives, message) : nullptr;
     if (!receive || message->size != cp_min(receive->event.size, receive->capacity))
         return &cp_place_nowhere;
     cp_list_remove(&peer->tagged_receives, &receive->node);
@@ -162,7 +162,7 @@ static void set_medium_kept(cp_peer *peer, size_t bytes)
         return;
     peer->was_told_to_offer = must_offer;
     cp_channel_control(peer, CP_RECORD_TAG, must_offer ? CP_TAG_ONLY_OFFERS : CP_TAG_NOT_ONLY_OFFERS,
-                       &(cp_tag_header){0}, sizeof(cp_tag_header));
+                       &(cp_tag_header){}, sizeof(cp_tag_header));
 }
 
 static CP_NOINLINE void keep(cp_peer *peer, cp_record record, const cp_tag_header *header, const char *payload)
@@ -174,7 +174,7 @@ static CP_NOINLINE void keep(cp_peer *peer, cp_record record, const cp_tag_heade
         return;
     }
     const size_t size = cp_record_size(record);
-    cp_unexpected *message = cp_bins_reserve(&mailbox->messages) ? malloc(sizeof *message + size) : NULL;
+    cp_unexpected *message = cp_bins_reserve(&mailbox->messages) ? malloc(sizeof *message + size) : nullptr;
     if (!message) {
         cp_peer_fail(peer, "this rank ran out of memory for a message that had to wait");
         return;
@@ -241,7 +241,7 @@ cp_receipt cp_tag_record_receive(cp_peer *peer, cp_record record, const char *bo
     cp_receive *receive =
         take_oldest_receive(&peer->device->tags->mailboxes[cp_record_target(record)], peer->rank, header.tag);
     if (!receive) {
-        keep(peer, record, &header, NULL);
+        keep(peer, record, &header, nullptr);
         return CP_CONSUMED;
     }
     if (!is_announced && cp_peer_ready(peer) == CP_OK && header.size < cp_large_min(peer))
@@ -265,7 +265,7 @@ static void *place_ahead(const cp_message *message, void *arg)
     cp_receive *receive =
         take_oldest_receive(&tags->mailboxes[cp_record_target(header->record)], peer->rank, header->offer.tag);
     if (!receive) {
-        keep(peer, header->record, &header->offer, NULL);
+        keep(peer, header->record, &header->offer, nullptr);
     } else if (receive->capacity < message->size) {
         ask_for_payload(peer, receive, message->source_endpoint, header->offer, CP_TAG_ASK);
     } else {
@@ -297,7 +297,7 @@ void cp_tags_setup_payloads(cp_tags *tags)
 cp_unexpected *cp_unexpected_find(const cp_mailbox *mailbox, int source, uint64_t tag)
 {
     const cp_bin *bin = cp_bins_find(&mailbox->messages, source, tag);
-    return bin ? CP_CONTAINER(bin->first - cp_pattern_of(source, tag), cp_unexpected, places) : NULL;
+    return bin ? CP_CONTAINER(bin->first - cp_pattern_of(source, tag), cp_unexpected, places) : nullptr;
 }
 
 cp_event cp_unexpected_event(const cp_unexpected *message)

@@ -46,7 +46,7 @@ cp_status cp_tags_create(cp_device *device)
     device->channel->run_receivers[CP_RECORD_TAG] = cp_tag_run_receive;
     device->messages->drop_unmatched = cp_tags_drop_unmatched;
     cp_tags_setup_payloads(tags);
-    return cp_callback_create(device, cp_tag_payload_sent, NULL, &tags->payload_sent);
+    return cp_callback_create(device, cp_tag_payload_sent, nullptr, &tags->payload_sent);
 }
 
 void cp_tags_cancel_all(cp_device *device)
@@ -109,7 +109,7 @@ CP_HOT_INLINE void start(const cp_endpoint *endpoint, cp_receive *receive, int s
     cp_tags *tags = device->tags;
     cp_mailbox *mailbox = &tags->mailboxes[endpoint->index];
     describe_wanted(tags, receive, source, tag, context);
-    cp_unexpected *message = CP_UNLIKELY(mailbox->messages.count) ? cp_unexpected_find(mailbox, source, tag) : NULL;
+    cp_unexpected *message = CP_UNLIKELY(mailbox->messages.count) ? cp_unexpected_find(mailbox, source, tag) : nullptr;
     if (message) {
         cp_unexpected_receive(tags, mailbox, message, receive);
         return;
@@ -146,7 +146,7 @@ static CP_NOINLINE cp_status post_in_general(cp_endpoint *endpoint, int source, 
     if (status != CP_OK)
         return status;
     cp_device *device = endpoint->device;
-    cp_buffer memory = {0};
+    cp_buffer memory = {};
     if (CP_UNLIKELY(!completion)) {
         cp_device_leave(device);
         return cp_fail(CP_ERR_ARGUMENT, "cp_tag_post_receive needs a completion");
@@ -170,7 +170,7 @@ static CP_NOINLINE cp_status post_in_general(cp_endpoint *endpoint, int source, 
 cp_status cp_tag_post_receive(cp_endpoint *endpoint, int source, uint64_t tag, void *buffer, size_t capacity,
                               cp_completion *completion, void *context)
 {
-    cp_device *device = endpoint ? endpoint->device : NULL;
+    cp_device *device = endpoint ? endpoint->device : nullptr;
     if (CP_UNLIKELY(!cp_device_is_unguarded(device) || (unsigned)source >= (unsigned)device->size || !buffer ||
                     !completion || completion->device != device || completion->kind == CP_COMPLETION_QUEUE))
         return post_in_general(endpoint, source, tag, buffer, capacity, completion, context);
@@ -237,8 +237,8 @@ cp_status cp_tag_receive(cp_endpoint *endpoint, int source, uint64_t tag, void *
         cp_receive receive;
         receive.buffer = buffer;
         receive.capacity = capacity;
-        receive.completion = NULL;
-        start(endpoint, &receive, source, tag, NULL);
+        receive.completion = nullptr;
+        start(endpoint, &receive, source, tag, nullptr);
         status = await(endpoint, &receive, source, tag, timeout);
         receive.event.status = status;
         if (event)
@@ -256,7 +256,7 @@ cp_status cp_tag_probe(cp_endpoint *endpoint, int source, uint64_t tag, cp_event
     cp_device *device = endpoint->device;
     status = check_source(device, source);
     const cp_unexpected *message =
-        status == CP_OK ? cp_unexpected_find(&device->tags->mailboxes[endpoint->index], source, tag) : NULL;
+        status == CP_OK ? cp_unexpected_find(&device->tags->mailboxes[endpoint->index], source, tag) : nullptr;
     if (message && event)
         *event = cp_unexpected_event(message);
     if (status == CP_OK && !message)
@@ -269,7 +269,8 @@ cp_status cp_tag_probe(cp_endpoint *endpoint, int source, uint64_t tag, cp_event
 
 static cp_status cancel(cp_tags *tags, cp_mailbox *mailbox, cp_bin *bin, const void *context)
 {
-    for (cp_place *place = bin ? bin->first : NULL; place; place = place->next == bin->first ? NULL : place->next) {
+    for (cp_place *place = bin ? bin->first : nullptr; place;
+         place = place->next == bin->first ? nullptr : place->next) {
         cp_receive *receive = CP_CONTAINER(place, cp_receive, place);
         if (receive->completion && receive->event.context == context) {
             cp_receive_withdraw(mailbox, bin, receive);

@@ -57,9 +57,8 @@ void cp_tag_offers_abandon(cp_tags *tags, cp_peer *peer)
     }
 }
 
-void cp_tag_payload_sent(const cp_event *event, void *unused)
+void cp_tag_payload_sent(const cp_event *event, void *)
 {
-    (void)unused;
     /* A refused payload was not asked for, or came twice. Only an answer says what became of the message. */
     release(event->context, event->status == CP_ERR_UNDELIVERED ? CP_OK : event->status);
 }
@@ -95,7 +94,7 @@ cp_receipt cp_tag_answer_receive(cp_peer *peer, cp_record record, const cp_tag_h
     }
     cp_device *device = peer->device;
     const cp_bin *bin = cp_bins_find(&device->tags->offers, peer->rank, header->token);
-    offer *offered = bin ? CP_CONTAINER(bin->first, offer, place) : NULL;
+    offer *offered = bin ? CP_CONTAINER(bin->first, offer, place) : nullptr;
     if (!offered || header->size > offered->header.size)
         return CP_MALFORMED;
     withdraw(device->tags, offered);
@@ -138,7 +137,7 @@ static bool offer_and_announce(offer *offered, cp_record record, unsigned flags)
     cp_peer *peer = offered->peer;
     if (!offered->is_large || peer->obstacles ||
         !cp_channel_put(peer, cp_record_lane(record), cp_record_with_id(record, CP_TAG_OFFER_ANNOUNCED),
-                        &offered->header, sizeof offered->header, NULL, 0, CP_MORE))
+                        &offered->header, sizeof offered->header, nullptr, 0, CP_MORE))
         return false;
     offered->holders++;
     post_payload(offered, offered->header.size, flags | CP_POST_RENDEZVOUS);
@@ -184,7 +183,7 @@ static cp_status post_offer(cp_endpoint *endpoint, offer *offered, cp_record rec
     if (offer_and_announce(offered, record, flags))
         return CP_OK;
     if (!may_go_ahead(offered, lane))
-        return cp_channel_post(peer, record, &offered->header, sizeof offered->header, NULL, 0, flags);
+        return cp_channel_post(peer, record, &offered->header, sizeof offered->header, nullptr, 0, flags);
     const cp_ahead_header header = {offered->header, record};
     const cp_am am = {.rank = peer->rank,
                       .endpoint = CP_INTERNAL_ENDPOINT,
@@ -217,10 +216,11 @@ static cp_status make_offer(cp_endpoint *endpoint, cp_peer *peer, cp_record reco
         peer->stats.retries++;
         return cp_fail(CP_RETRY, "rank %d has still to receive held_max bytes of tagged messages", peer->rank);
     }
-    offer *offered = cp_bins_reserve(&tags->offers) ? malloc(sizeof *offered + (is_copied ? tagged->size : 0)) : NULL;
+    offer *offered =
+        cp_bins_reserve(&tags->offers) ? malloc(sizeof *offered + (is_copied ? tagged->size : 0)) : nullptr;
     if (!offered)
         return cp_fail_memory("a tagged message");
-    cp_completion *completion = is_copied ? NULL : tagged->completion;
+    cp_completion *completion = is_copied ? nullptr : tagged->completion;
     *offered = (offer){.peer = peer,
                        .header = {tagged->tag, ++peer->last_token, tagged->size},
                        .completion = completion,
@@ -229,7 +229,7 @@ static cp_status make_offer(cp_endpoint *endpoint, cp_peer *peer, cp_record reco
                        .holders = 1,
                        .is_awaited = !is_copied && !completion};
     offered->payload = is_copied ? memcpy(offered->copy, tagged->payload, tagged->size) : tagged->payload;
-    status = cp_completions_expect(completion, NULL);
+    status = cp_completions_expect(completion, nullptr);
     const bool is_whole = status == CP_OK && send_whole(offered, record, tagged->flags);
     if (status == CP_OK && !is_whole) {
         status = post_offer(endpoint, offered, record, tagged->flags);
@@ -360,7 +360,7 @@ static CP_NOINLINE cp_status read_and_post(cp_endpoint *endpoint, const cp_tagge
 
 cp_status cp_tag_post(cp_endpoint *endpoint, const cp_tagged *tagged)
 {
-    const cp_device *device = endpoint ? endpoint->device : NULL;
+    const cp_device *device = endpoint ? endpoint->device : nullptr;
     if (CP_LIKELY(device && tagged && tagged->struct_size == sizeof *tagged)) {
         const cp_am am = as_message(tagged);
         if (CP_LIKELY(!cp_message_flaw(device, &am, false) && put_at_once(endpoint, tagged)))

@@ -5,7 +5,6 @@
 #include <commparams/status.h>
 
 #include <sched.h>
-#include <stdbool.h>
 #include <stddef.h>
 
 #define CP_CPUS_MAX 8192 /* The most that Linux can be built for. */

@@ -4,7 +4,6 @@
 
 #include <commparams/status.h>
 
-#include <stdbool.h>
 #include <stddef.h>
 
 /* Gives pages to a part of the memory. False with errno. */

@@ -29,7 +29,7 @@ static cp_status load(cp_topology *topology)
 static hwloc_obj_t find_interface(hwloc_topology_t hwloc, const char *nic)
 {
     const size_t length = strcspn(nic, ":");
-    hwloc_obj_t device = NULL;
+    hwloc_obj_t device = nullptr;
     while ((device = hwloc_get_next_osdev(hwloc, device)))
         if (device->name && !strncmp(device->name, nic, length) && !device->name[length])
             break;
@@ -51,7 +51,7 @@ cp_status cp_topology_nic_distance(cp_topology *topology, const char *nic, cp_ni
     cp_status status = cp_cpus_allowed(&allowed);
     if (status == CP_OK && !topology->hwloc)
         status = load(topology);
-    hwloc_obj_t device = status == CP_OK ? find_interface(topology->hwloc, nic) : NULL;
+    hwloc_obj_t device = status == CP_OK ? find_interface(topology->hwloc, nic) : nullptr;
     if (!device)
         return status;
     hwloc_obj_t home = hwloc_get_non_io_ancestor_obj(topology->hwloc, device);
@@ -71,10 +71,10 @@ cp_status cp_topology_core_from_end(cp_topology *topology, unsigned index, cp_cp
         return status;
     const int depth = hwloc_get_type_or_below_depth(topology->hwloc, HWLOC_OBJ_CORE);
     unsigned usable = 0;
-    for (hwloc_obj_t core = NULL; (core = hwloc_get_next_obj_by_depth(topology->hwloc, depth, core));)
+    for (hwloc_obj_t core = nullptr; (core = hwloc_get_next_obj_by_depth(topology->hwloc, depth, core));)
         usable += holds_any(core, cpus);
     unsigned before = usable ? usable - 1 - index % usable : 0;
-    for (hwloc_obj_t core = NULL; (core = hwloc_get_next_obj_by_depth(topology->hwloc, depth, core));) {
+    for (hwloc_obj_t core = nullptr; (core = hwloc_get_next_obj_by_depth(topology->hwloc, depth, core));) {
         if (!holds_any(core, cpus) || before-- != 0)
             continue;
         for (unsigned cpu = 0; cpu < CP_CPUS_MAX; cpu++)
@@ -89,5 +89,5 @@ void cp_topology_free(cp_topology *topology)
 {
     if (topology->hwloc)
         hwloc_topology_destroy(topology->hwloc);
-    topology->hwloc = NULL;
+    topology->hwloc = nullptr;
 }

@@ -9,7 +9,7 @@
 
 /* A thread's text is on the heap. cp_this_thread puts all our thread-local data in the static block, where dlopen has
  * under 2 KiB to give to all libraries together. */
-static _Thread_local bool has_failed;
+static thread_local bool has_failed;
 static pthread_key_t text_key;
 static bool has_key;
 
@@ -29,7 +29,7 @@ __attribute__((destructor)) static void delete_key(void)
 
 static char *own_text(void)
 {
-    return has_key ? pthread_getspecific(text_key) : NULL;
+    return has_key ? pthread_getspecific(text_key) : nullptr;
 }
 
 static void record(const char *cause)

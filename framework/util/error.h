@@ -4,8 +4,6 @@
 
 #include <commparams/status.h>
 
-#include <stdbool.h>
-
 #define CP_ERROR_MAX 2048
 
 /* Records the cause for this thread and returns `status`. Formats are printf's, with %m. An argument may be

@@ -2,7 +2,6 @@
 #ifndef CP_UTIL_LIST_H
 #define CP_UTIL_LIST_H
 
-#include <stdbool.h>
 #include <stddef.h>
 
 typedef struct cp_node {
@@ -17,7 +16,7 @@ typedef struct cp_list {
 
 static inline void cp_list_push(cp_list *list, cp_node *node)
 {
-    node->next = NULL;
+    node->next = nullptr;
     if (list->first)
         list->last->next = node;
     else
@@ -46,7 +45,7 @@ static inline cp_node *cp_list_pop(cp_list *list)
 /* Takes time in proportion to the node's position. The node must be in the list. */
 static inline void cp_list_remove(cp_list *list, cp_node *node)
 {
-    cp_node *previous = NULL;
+    cp_node *previous = nullptr;
     cp_node **link = &list->first;
     for (; *link != node; link = &previous->next)
         previous = *link;
@@ -59,7 +58,7 @@ static inline void cp_list_remove(cp_list *list, cp_node *node)
 static inline cp_list cp_list_take(cp_list *list)
 {
     const cp_list taken = *list;
-    list->first = NULL;
+    list->first = nullptr;
     return taken;
 }
 

@@ -7,7 +7,7 @@
 
 enum { SPINS = 200, YIELDS = 200 };
 
-_Thread_local cp_thread cp_this_thread;
+thread_local cp_thread cp_this_thread;
 
 static bool is_free(cp_lock *lock)
 {
@@ -23,7 +23,7 @@ static bool contend(cp_lock *lock, uint64_t attempts)
     for (uint64_t attempt = 0; attempt < attempts && !taken; attempt++) {
         if (attempt >= SPINS + YIELDS) {
             const struct timespec nap = cp_timespec(50 * CP_MICROSECOND);
-            nanosleep(&nap, NULL);
+            nanosleep(&nap, nullptr);
         } else if (attempt >= SPINS) {
             sched_yield();
         }

@@ -3,7 +3,6 @@
 #define CP_UTIL_LOCK_H
 
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stddef.h>
 
 typedef struct cp_thread {
@@ -12,7 +11,7 @@ typedef struct cp_thread {
 } cp_thread;
 
 /* Initial-exec, because the general model costs a call on every post. */
-extern _Thread_local cp_thread cp_this_thread __attribute__((tls_model("initial-exec")));
+extern thread_local cp_thread cp_this_thread __attribute__((tls_model("initial-exec")));
 
 /* Zeroed means free. */
 typedef struct cp_lock {
@@ -22,14 +21,14 @@ typedef struct cp_lock {
 
 static inline bool cp_lock_try(cp_lock *lock)
 {
-    cp_thread *nobody = NULL;
+    cp_thread *nobody = nullptr;
     return atomic_compare_exchange_strong_explicit(&lock->holder, &nobody, &cp_this_thread, memory_order_acquire,
                                                    memory_order_relaxed);
 }
 
 static inline void cp_lock_release(cp_lock *lock)
 {
-    atomic_store_explicit(&lock->holder, NULL, memory_order_release);
+    atomic_store_explicit(&lock->holder, nullptr, memory_order_release);
 }
 
 static inline bool cp_lock_is_mine(cp_lock *lock)

@@ -5,6 +5,7 @@
 #include "util/reduce.h"
 
 #include <inttypes.h>
+#include <stdckdint.h>
 
 /* Up to this size a copy through a mapping is made under the device's lock. */
 enum { BRIEF_COPY_MAX = 4096 };
@@ -24,8 +25,7 @@ static cp_status enter_epoch(cp_window *window, int member, cp_window_target **t
 
 static inline bool locate(const cp_window_target *target, uint64_t displacement, uint64_t extent, uint64_t *offset)
 {
-    return !__builtin_mul_overflow(displacement, target->part.disp_unit, offset) &&
-           cp_range_fits(*offset, extent, target->part.size);
+    return !ckd_mul(offset, displacement, target->part.disp_unit) && cp_range_fits(*offset, extent, target->part.size);
 }
 
 static CP_NOINLINE cp_status access_in_general(cp_window *window, int member, uint64_t displacement, cp_rma *rma)
@@ -33,7 +33,7 @@ static CP_NOINLINE cp_status access_in_general(cp_window *window, int member, ui
     cp_status status = cp_window_enter(window);
     if (status != CP_OK || !window)
         return cp_window_raise(window, status);
-    cp_window_target *target = NULL;
+    cp_window_target *target = nullptr;
     uint64_t extent = 0;
     status = cp_rma_prepare(rma, window->device, &extent);
     if (status == CP_OK)
@@ -64,13 +64,14 @@ static CP_NOINLINE cp_status access_in_general(cp_window *window, int member, ui
 CP_HOT_INLINE cp_window_target *aim(cp_window *window, int member, uint64_t displacement, const void *buffer,
                                     size_t size, uint64_t *offset)
 {
-    cp_window_target *target = buffer && (unsigned)member < (unsigned)window->members ? window->targets[member] : NULL;
+    cp_window_target *target =
+        buffer && (unsigned)member < (unsigned)window->members ? window->targets[member] : nullptr;
     if (CP_UNLIKELY(!target || !locate(target, displacement, size, offset)))
-        return NULL;
+        return nullptr;
     if (CP_LIKELY(target->access != CP_EPOCH_NONE))
         return target;
     if (!window->fenced)
-        return NULL;
+        return nullptr;
     window->fence_used = true;
     return target;
 }
@@ -81,7 +82,7 @@ CP_HOT_INLINE cp_window_target *aim_at_word(cp_window *window, int member, uint6
 {
     return size == sizeof(uint64_t) && window && cp_device_is_unguarded(window->device)
                ? aim(window, member, displacement, buffer, sizeof(uint64_t), offset)
-               : NULL;
+               : nullptr;
 }
 
 /* The short way. If it returns a target, the device is entered. */
@@ -89,7 +90,7 @@ CP_HOT_INLINE cp_window_target *enter_and_aim(cp_window *window, int member, uin
                                               size_t size, uint64_t *offset)
 {
     if (CP_UNLIKELY(!window || size > BRIEF_COPY_MAX || cp_device_enter(window->device) != CP_OK))
-        return NULL;
+        return nullptr;
     cp_window_target *target = aim(window, member, displacement, buffer, size, offset);
     if (CP_UNLIKELY(!target))
         cp_device_leave(window->device);

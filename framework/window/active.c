@@ -145,7 +145,7 @@ static cp_flush_depth depth_for_count(const cp_window *window)
 /* After a fence, a third member's operation could overtake them, and so could a native one or a load of our own. */
 static cp_flush_depth depth_for_fence(const cp_window *window)
 {
-    const cp_window_target *other = window->members == 2 ? window->targets[member_at(window, 1)] : NULL;
+    const cp_window_target *other = window->members == 2 ? window->targets[member_at(window, 1)] : nullptr;
     const cp_window_target *self = window->targets[window->group->member];
     return other && other->data->native_min == SIZE_MAX && (!self || self->mapped) ? depth_for_count(window)
                                                                                    : CP_FLUSH_REMOTE;

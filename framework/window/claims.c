@@ -28,7 +28,7 @@ cp_seat *cp_claims_take_seat(cp_claims *claims, int rank, bool sends_records)
 {
     const size_t index = CP_OWNER_SEAT + 1 + (size_t)atomic_fetch_add(&claims->guests, 1);
     if (index >= CP_SEATS)
-        return NULL;
+        return nullptr;
     atomic_store_explicit(&claims->seats[index].rank, rank, memory_order_relaxed);
     atomic_store(&claims->seats[index].sends_records, sends_records);
     return &claims->seats[index];
@@ -97,7 +97,7 @@ bool cp_claims_grant(cp_claims *claims, cp_claim claim, cp_device *device)
 
 cp_claim cp_claims_join(cp_claims *claims, cp_seat *seat, cp_claim claim, uint64_t attempt)
 {
-    cp_seat *earliest = NULL;
+    cp_seat *earliest = nullptr;
     cp_claim lowest = claim;
     const unsigned count = seats_in_use(claims);
     for (unsigned i = 0; i < count; i++) {

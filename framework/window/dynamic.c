@@ -20,7 +20,7 @@ static size_t count_up_to(const cp_window *window, uintptr_t address)
 bool cp_window_covers(void *window, uint64_t address, uint64_t size)
 {
     const size_t count = count_up_to(window, address);
-    const cp_attached *range = count ? &((const cp_window *)window)->attached[count - 1] : NULL;
+    const cp_attached *range = count ? &((const cp_window *)window)->attached[count - 1] : nullptr;
     return range && cp_range_fits(address - range->base, size, range->size);
 }
 

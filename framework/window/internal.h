@@ -21,7 +21,7 @@ typedef struct cp_signals {
 
 typedef struct cp_control {
     cp_claims lock;
-    _Alignas(128) _Atomic uint64_t failed_rank; /* One more than a rank because of which fences fail, or 0. */
+    alignas(128) _Atomic uint64_t failed_rank; /* One more than a rank because of which fences fail, or 0. */
     atomic_bool takes_visits;
     cp_signals from[];
 } cp_control;
@@ -141,7 +141,7 @@ cp_status cp_window_check_member(const cp_window *window, int member);
 
 static inline cp_status cp_window_target_of(cp_window *window, int member, cp_window_target **target)
 {
-    *target = (unsigned)member < (unsigned)window->members ? window->targets[member] : NULL;
+    *target = (unsigned)member < (unsigned)window->members ? window->targets[member] : nullptr;
     return CP_LIKELY(*target) ? CP_OK : cp_window_touch(window, member, target);
 }
 

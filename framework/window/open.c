@@ -120,7 +120,7 @@ cp_status cp_window_touch(cp_window *window, int member, cp_window_target **targ
         made->segment.target = made->control->target;
         made->data = &made->segment;
     }
-    made->mapped = made->data->mapped ? made->data->mapped + made->part.start : NULL;
+    made->mapped = made->data->mapped ? made->data->mapped + made->part.start : nullptr;
     made->entry.target = made->control->target;
     made->peer = made->control->target->peer;
     if (member == window->group->member) {
@@ -189,7 +189,7 @@ static cp_status make_locally(cp_group *group, const cp_window_options *options,
         return cp_fail_memory("a window");
     cp_status status = cp_window_add_hints(window, options->hints);
     if (status == CP_OK)
-        status = cp_region_make(device, true, NULL, sizeof(cp_control) + members * sizeof(cp_signals), 0,
+        status = cp_region_make(device, true, nullptr, sizeof(cp_control) + members * sizeof(cp_signals), 0,
                                 &window->control_region);
     if (status != CP_OK)
         return status;
@@ -250,7 +250,7 @@ static cp_status share_keys(cp_window *window, const own_keys *keys)
     const size_t stride = window->key_stride = keys->size;
     window->keys = malloc(2 * stride * (size_t)window->members);
     const cp_status status =
-        agree(window->group, window->keys ? CP_OK : cp_fail_memory("a window's keys"), window->flavor, NULL);
+        agree(window->group, window->keys ? CP_OK : cp_fail_memory("a window's keys"), window->flavor, nullptr);
     if (status != CP_OK || !window->keys)
         return status;
     char *own = window->keys + 2 * stride * (size_t)window->group->member;
@@ -275,14 +275,14 @@ static cp_status map_segment(cp_window *window)
 
 static cp_status make_together(cp_group *group, const cp_window_options *given, cp_window **made)
 {
-    cp_window_options options = {0};
+    cp_window_options options = {};
     cp_status status = made ? cp_options_read(&options, sizeof options, given, "cp_window_options")
                             : cp_fail(CP_ERR_ARGUMENT, "a new window needs a place to be stored");
     if (status == CP_OK)
         status = check_options(&options);
     if (status == CP_OK && made)
         status = make_locally(group, &options, made);
-    status = agree(group, status, options.flavor, NULL);
+    status = agree(group, status, options.flavor, nullptr);
     if (status != CP_OK || !made || !*made)
         return status;
     cp_window *window = *made;
@@ -294,14 +294,14 @@ static cp_status make_together(cp_group *group, const cp_window_options *given, 
     if (status == CP_OK)
         status = share_keys(window, &keys);
     if (status == CP_OK && window->flavor == CP_WINDOW_SHARED)
-        status = agree(group, map_segment(window), window->flavor, NULL);
+        status = agree(group, map_segment(window), window->flavor, nullptr);
     return status;
 }
 
 cp_status cp_window_open(cp_group *group, const cp_window_options *options, cp_window **window)
 {
     if (window)
-        *window = NULL;
+        *window = nullptr;
     cp_status status = cp_collective_enter(group, "cp_window_open");
     if (status != CP_OK)
         return status;
@@ -310,7 +310,7 @@ cp_status cp_window_open(cp_group *group, const cp_window_options *options, cp_w
     if (status != CP_OK && window && *window) {
         cp_window_end_visits(*window);
         destroy(*window);
-        *window = NULL;
+        *window = nullptr;
     }
     return cp_collective_leave(device, status);
 }

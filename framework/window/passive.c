@@ -31,7 +31,7 @@ cp_receipt cp_lock_receive(cp_peer *peer, cp_record record, const char *body)
         return CP_MALFORMED;
     memcpy(&header, body, sizeof header);
     const cp_region *region = cp_region_named(peer->device->memory, header.receivers_window);
-    cp_window *window = region ? region->owner : NULL;
+    cp_window *window = region ? region->owner : nullptr;
     if (cp_record_id(record) != CP_LOCK_GRANT) {
         cp_proxy_receive(window, peer, (cp_lock_word)cp_record_id(record), &header);
         return CP_CONSUMED;
@@ -84,7 +84,7 @@ static CP_NOINLINE void take_seat(const cp_window *window, cp_window_target *tar
     const cp_control *control = CP_CONTAINER(target->lock, cp_control, lock);
     target->seat = cp_claims_take_seat(target->lock, window->device->rank, !target->mapped);
     if (!target->seat)
-        target->lock = NULL;
+        target->lock = nullptr;
     else if (atomic_load(&control->from[window->group->member].is_given_up))
         cp_claims_settle(target->lock, window->device->rank, window->device);
 }
@@ -223,8 +223,8 @@ cp_status cp_window_lock(cp_window *window, int member, cp_lock_mode mode, unsig
 
 static inline cp_window_target *locked_target(const cp_window *window, int member)
 {
-    cp_window_target *target = (unsigned)member < (unsigned)window->members ? window->targets[member] : NULL;
-    return target && target->access >= CP_EPOCH_SHARED ? target : NULL;
+    cp_window_target *target = (unsigned)member < (unsigned)window->members ? window->targets[member] : nullptr;
+    return target && target->access >= CP_EPOCH_SHARED ? target : nullptr;
 }
 
 static cp_status fail_not_locked(const cp_window *window, int member)
@@ -280,7 +280,7 @@ cp_status cp_window_lock_lazily(cp_window *window, cp_window_target *target)
                        CP_AWAIT("another thread to get a window's lock"));
         if (target->access != CP_EPOCH_NONE)
             return CP_OK;
-        const cp_status status = acquire(window, target, CP_LOCK_SHARED, window->locked.first != NULL);
+        const cp_status status = acquire(window, target, CP_LOCK_SHARED, window->locked.first != nullptr);
         cp_device_rouse(window->device);
         if (status < 0)
             return status;
@@ -361,7 +361,7 @@ CP_HOT_INLINE cp_status flush(cp_window *window, int member, cp_flush_depth dept
         status = flush_target(target, depth);
     else if (member == CP_ALL_RANKS ? window->locked_all || window->locks
                                     : window->locked_all && cp_window_check_member(window, member) == CP_OK)
-        status = cp_flush_set_flush(window->device, member == CP_ALL_RANKS ? &window->used : &(cp_flush_set){0}, depth);
+        status = cp_flush_set_flush(window->device, member == CP_ALL_RANKS ? &window->used : &(cp_flush_set){}, depth);
     else if (member == CP_ALL_RANKS)
         status = cp_fail(CP_ERR_STATE, "a flush needs a lock");
     else
@@ -379,7 +379,7 @@ static CP_NOINLINE cp_status enter_and_flush(cp_window *window, int member, cp_f
 CP_HOT_INLINE cp_status flush_briefly(cp_window *window, int member, cp_flush_depth depth, const char *call)
 {
     const cp_window_target *target =
-        window && cp_device_is_unguarded(window->device) ? locked_target(window, member) : NULL;
+        window && cp_device_is_unguarded(window->device) ? locked_target(window, member) : nullptr;
     if (CP_UNLIKELY(!target || !target->mapped || target->peer->failed || window->device->unsent.first ||
                     cp_in_callback() || window->synchronisations == UINT8_MAX))
         return enter_and_flush(window, member, depth, call);

@@ -63,7 +63,7 @@ static hint *find_hint(const cp_window *window, const char *name)
     CP_CHAIN_EACH (member, window->hints)
         if (strcmp(CP_CONTAINER(member, hint, chain)->name, name) == 0)
             return CP_CONTAINER(member, hint, chain);
-    return NULL;
+    return nullptr;
 }
 
 bool cp_window_hint_is_true(const cp_window *window, const char *name)
@@ -111,10 +111,10 @@ cp_status cp_window_set_hint(cp_window *window, const char *name, const char *va
 const char *cp_window_hint(cp_window *window, const char *name)
 {
     if (!window || !name || cp_window_enter(window) != CP_OK)
-        return NULL;
+        return nullptr;
     const hint *found = find_hint(window, name);
     cp_device_leave(window->device);
-    return found ? found->value : NULL;
+    return found ? found->value : nullptr;
 }
 
 /* ---- Attributes ---- */
@@ -124,7 +124,7 @@ static attribute *find_attribute(const cp_window *window, const void *key)
     CP_CHAIN_EACH (member, window->attributes)
         if (CP_CONTAINER(member, attribute, chain)->key == key)
             return CP_CONTAINER(member, attribute, chain);
-    return NULL;
+    return nullptr;
 }
 
 static void delete_attribute(attribute *old)
@@ -165,7 +165,7 @@ cp_status cp_window_set_attribute(cp_window *window, const void *key, void *valu
 
 cp_status cp_window_delete_attribute(cp_window *window, const void *key)
 {
-    return replace_attribute(window, key, NULL);
+    return replace_attribute(window, key, nullptr);
 }
 
 bool cp_window_attribute(cp_window *window, const void *key, void **value)
@@ -176,7 +176,7 @@ bool cp_window_attribute(cp_window *window, const void *key, void **value)
     if (found && value)
         *value = found->value;
     cp_device_leave(window->device);
-    return found != NULL;
+    return found != nullptr;
 }
 
 void cp_window_free_properties(cp_window *window)
@@ -186,8 +186,8 @@ void cp_window_free_properties(cp_window *window)
     CP_CHAIN_EACH (member, window->hints)
         free(CP_CONTAINER(member, hint, chain));
     free(window->name);
-    window->attributes = window->hints = NULL;
-    window->name = NULL;
+    window->attributes = window->hints = nullptr;
+    window->name = nullptr;
 }
 
 /* ---- Queries ---- */

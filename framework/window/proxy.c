@@ -14,7 +14,7 @@ typedef struct proxy {
 
 static proxy *proxy_at(cp_node *node)
 {
-    return node ? CP_CONTAINER(node, proxy, node) : NULL;
+    return node ? CP_CONTAINER(node, proxy, node) : nullptr;
 }
 
 static cp_lock_mode mode_of(const proxy *waiter)
@@ -28,7 +28,7 @@ static proxy *proxy_of(const cp_window *window, int rank)
         CP_LIST_EACH (node, &window->proxies[mode])
             if (proxy_at(node)->peer->rank == rank)
                 return proxy_at(node);
-    return NULL;
+    return nullptr;
 }
 
 static void answer(cp_peer *peer, uint64_t origins_window, cp_status status)
@@ -75,7 +75,7 @@ static void serve_again(cp_task *task)
 
 static void after_change(cp_window *window)
 {
-    cp_claims_wake(&window->control->lock, NULL, window->device);
+    cp_claims_wake(&window->control->lock, nullptr, window->device);
     serve(window);
 }
 
@@ -91,7 +91,7 @@ static void add(cp_window *window, cp_peer *peer, cp_lock_mode mode, uint64_t or
     *waiter =
         (proxy){.peer = peer,
                 .origins_window = origins_window,
-                .claim = cp_claims_draw(lock, queue->first ? NULL : &lock->seats[mode], mode == CP_LOCK_EXCLUSIVE)};
+                .claim = cp_claims_draw(lock, queue->first ? nullptr : &lock->seats[mode], mode == CP_LOCK_EXCLUSIVE)};
     cp_list_push(queue, &waiter->node);
     after_change(window);
 }
@@ -114,7 +114,7 @@ static void join(cp_window *window, proxy *waiter)
         waiter->claim = joined;
         cp_list *queue = &window->proxies[CP_LOCK_SHARED];
         cp_list_remove(queue, &waiter->node);
-        cp_node *previous = NULL;
+        cp_node *previous = nullptr;
         for (cp_node *node = queue->first; node && proxy_at(node)->claim < joined; node = node->next)
             previous = node;
         cp_list_insert(queue, previous, &waiter->node);
@@ -131,7 +131,7 @@ void cp_proxy_receive(cp_window *window, cp_peer *peer, cp_lock_word word, const
             answer(peer, header->senders_window, CP_ERR_STALE);
         return;
     }
-    proxy *known = window ? proxy_of(window, peer->rank) : NULL;
+    proxy *known = window ? proxy_of(window, peer->rank) : nullptr;
     if (known && word == CP_LOCK_UNLOCK)
         drop(window, known);
     else if (known && word == CP_LOCK_ABANDON)

@@ -26,21 +26,21 @@ static void on_threads(void *(*body)(void *bootstrap))
 {
     pthread_t threads[RANKS];
     cp_bootstrap bootstraps[RANKS];
-    pthread_barrier_init(&meeting, NULL, RANKS);
+    pthread_barrier_init(&meeting, nullptr, RANKS);
     for (int rank = 0; rank < RANKS; rank++) {
         bootstraps[rank] =
             (cp_bootstrap){CP_STRUCT(cp_bootstrap), rank, RANKS, allgather_among_threads, &bootstraps[rank].rank};
-        CHECK(!pthread_create(&threads[rank], NULL, body, &bootstraps[rank]));
+        CHECK(!pthread_create(&threads[rank], nullptr, body, &bootstraps[rank]));
     }
     for (int rank = 0; rank < RANKS; rank++)
-        pthread_join(threads[rank], NULL);
+        pthread_join(threads[rank], nullptr);
     pthread_barrier_destroy(&meeting);
 }
 
 static cp_status open_session(cp_session *session, const cp_bootstrap *bootstrap, const char *const *settings)
 {
     const cp_job_options options = {CP_STRUCT(cp_job_options), .settings = settings, .bootstrap = bootstrap};
-    return cp_session_open(session, &options, NULL, NULL);
+    return cp_session_open(session, &options, nullptr, nullptr);
 }
 
 static void *select_and_connect(void *arg)
@@ -50,7 +50,7 @@ static void *select_and_connect(void *arg)
     member self;
     CHECK_OK(open_session(
         &self.session, bootstrap,
-        (const char *[]){remote ? "components=slow" : "components=near,slow", "slow_address_size=4096", NULL}));
+        (const char *[]){remote ? "components=slow" : "components=near,slow", "slow_address_size=4096", nullptr}));
     member_select(&self);
     CHECK_TEXT(cp_selection_choice(self.selection, remote ? 0 : 3)->name, "slow");
     CHECK_EQUAL(cp_selection_count(self.selection), remote ? 1 : 2);
@@ -58,10 +58,10 @@ static void *select_and_connect(void *arg)
     CHECK_OK(cp_session_fence(&self.session));
     member_close(&self);
 
-    CHECK_STATUS(open_session(&self.session, bootstrap, (const char *[]){remote ? "eager_max=lots" : NULL, NULL}),
+    CHECK_STATUS(open_session(&self.session, bootstrap, (const char *[]){remote ? "eager_max=lots" : nullptr, nullptr}),
                  CP_ERR_PARAMETER);
     CHECK_CONTAINS(cp_last_error(), "lots");
-    return NULL;
+    return nullptr;
 }
 
 static void ranks_select_connect_and_fail_together(void)
@@ -93,8 +93,8 @@ static void check_column(const cp_column *column, int round, int field)
 /* As rank 0 hands it on. Cut short, it must be refused. */
 static void check_written_column(const cp_column *column, int round, int field)
 {
-    cp_writer written = {0};
-    cp_column read = {0};
+    cp_writer written = {};
+    cp_column read = {};
     cp_column_write(column, &written);
     CHECK_OK(cp_column_read(&read, RANKS, &(cp_reader){.rest = cp_written(&written)}));
     check_column(&read, round, field);
@@ -108,7 +108,7 @@ static void check_written_column(const cp_column *column, int round, int field)
 static void *gather_random_records(void *bootstrap)
 {
     cp_exchange exchange;
-    CHECK_OK(cp_exchange_open(bootstrap, false, "", &(cp_patience){0}, &exchange));
+    CHECK_OK(cp_exchange_open(bootstrap, false, "", &(cp_patience){}, &exchange));
     for (int round = 0; round < 300; round++) {
         char buffers[FIELDS][FIELD_MAX];
         cp_bytes fields[FIELDS];
@@ -123,7 +123,7 @@ static void *gather_random_records(void *bootstrap)
         cp_columns_free(columns, FIELDS);
     }
     cp_exchange_close(&exchange);
-    return NULL;
+    return nullptr;
 }
 
 static void records_of_any_size_arrive_and_fold(void)
@@ -131,9 +131,8 @@ static void records_of_any_size_arrive_and_fold(void)
     on_threads(gather_random_records);
 }
 
-static int allgather_of_echoes(const void *mine, void *all, size_t bytes, void *unused)
+static int allgather_of_echoes(const void *mine, void *all, size_t bytes, void *)
 {
-    (void)unused;
     for (size_t rank = 0; rank < MANY_RANKS; rank++)
         memcpy((char *)all + rank * bytes, mine, bytes);
     return 0;
@@ -147,12 +146,12 @@ static size_t heap_in_use(void)
 
 static void untouched_peer_costs_at_most_8_bytes(void)
 {
-    const cp_bootstrap bootstrap = {CP_STRUCT(cp_bootstrap), 0, MANY_RANKS, allgather_of_echoes, NULL};
+    const cp_bootstrap bootstrap = {CP_STRUCT(cp_bootstrap), 0, MANY_RANKS, allgather_of_echoes, nullptr};
     member self;
-    CHECK_OK(open_session(&self.session, &bootstrap, (const char *[]){"components=near,slow", NULL}));
-    CHECK_OK(cp_session_device_params(&self.session, NULL, &self.params));
+    CHECK_OK(open_session(&self.session, &bootstrap, (const char *[]){"components=near,slow", nullptr}));
+    CHECK_OK(cp_session_device_params(&self.session, nullptr, &self.params));
     const size_t before = heap_in_use();
-    CHECK_OK(cp_selection_open(self.session.offers, self.params, CP_OK, &(cp_selection_owner){0}, &self.selection));
+    CHECK_OK(cp_selection_open(self.session.offers, self.params, CP_OK, &(cp_selection_owner){}, &self.selection));
     const size_t after = heap_in_use();
     CHECK_TEXT(cp_selection_choice(self.selection, MANY_RANKS - 1)->name, "near");
     member_close(&self);
@@ -160,15 +159,13 @@ static void untouched_peer_costs_at_most_8_bytes(void)
     CHECK_COMPARE(after - before, <=, 8 * MANY_RANKS);
 }
 
-static int allgather_that_fails(const void *mine, void *all, size_t bytes, void *unused)
+static int allgather_that_fails(const void *, void *, size_t, void *)
 {
-    (void)mine, (void)all, (void)bytes, (void)unused;
     return 17;
 }
 
-static int allgather_of_nonsense(const void *mine, void *all, size_t bytes, void *unused)
+static int allgather_of_nonsense(const void *, void *all, size_t bytes, void *)
 {
-    (void)mine, (void)unused;
     memset(all, bytes == 1 ? 0 : 9, 2 * bytes); /* Single bytes are votes. */
     return 0;
 }
@@ -180,15 +177,15 @@ static void bad_bootstraps_are_refused(void)
         cp_status status;
         const char *cause;
     } cases[] = {
-        {{0, 0, 2, allgather_that_fails, NULL}, CP_ERR_ARGUMENT, "struct_size"},
-        {{sizeof(cp_bootstrap), 2, 2, allgather_that_fails, NULL}, CP_ERR_ARGUMENT, "rank 2 of 2"},
-        {{sizeof(cp_bootstrap), 0, 2, NULL, NULL}, CP_ERR_ARGUMENT, "no allgather"},
-        {{sizeof(cp_bootstrap), 0, 2, allgather_that_fails, NULL}, CP_ERR_BOOTSTRAP, "returned 17"},
-        {{sizeof(cp_bootstrap), 0, 2, allgather_of_nonsense, NULL}, CP_ERR_BOOTSTRAP, "makes no sense"},
+        {{0, 0, 2, allgather_that_fails, nullptr}, CP_ERR_ARGUMENT, "struct_size"},
+        {{sizeof(cp_bootstrap), 2, 2, allgather_that_fails, nullptr}, CP_ERR_ARGUMENT, "rank 2 of 2"},
+        {{sizeof(cp_bootstrap), 0, 2, nullptr, nullptr}, CP_ERR_ARGUMENT, "no allgather"},
+        {{sizeof(cp_bootstrap), 0, 2, allgather_that_fails, nullptr}, CP_ERR_BOOTSTRAP, "returned 17"},
+        {{sizeof(cp_bootstrap), 0, 2, allgather_of_nonsense, nullptr}, CP_ERR_BOOTSTRAP, "makes no sense"},
     };
     for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
         cp_session session;
-        CHECK_STATUS(open_session(&session, &cases[i].bootstrap, NULL), cases[i].status);
+        CHECK_STATUS(open_session(&session, &cases[i].bootstrap, nullptr), cases[i].status);
         CHECK_CONTAINS(cp_last_error(), cases[i].cause);
     }
 }

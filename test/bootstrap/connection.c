@@ -33,7 +33,7 @@ ssize_t __wrap_send(int fd, const void *line, size_t size, int flags)
 
 static void join(member *self, const char *components, cp_idle_fn *idle, void *idle_arg)
 {
-    const cp_job_options options = {CP_STRUCT(cp_job_options), .settings = (const char *[]){components, NULL}};
+    const cp_job_options options = {CP_STRUCT(cp_job_options), .settings = (const char *[]){components, nullptr}};
     CHECK_OK(cp_session_open(&self->session, &options, idle, idle_arg));
     member_select(self);
 }
@@ -45,13 +45,13 @@ static char *describe_process(void)
     FILE *stream = open_memstream(&text, &size);
     cpu_set_t cpus;
     sigset_t mask;
-    CHECK(stream && !sched_getaffinity(0, sizeof cpus, &cpus) && !pthread_sigmask(SIG_SETMASK, NULL, &mask));
+    CHECK(stream && !sched_getaffinity(0, sizeof cpus, &cpus) && !pthread_sigmask(SIG_SETMASK, nullptr, &mask));
     for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
         if (CPU_ISSET(cpu, &cpus))
             fprintf(stream, "%d,", cpu);
     for (int number = 1; number < NSIG; number++) {
-        struct sigaction action = {0};
-        sigaction(number, NULL, &action);
+        struct sigaction action = {};
+        sigaction(number, nullptr, &action);
         fprintf(stream, " %d/%jx", sigismember(&mask, number), (uintmax_t)(uintptr_t)action.sa_handler);
     }
     for (char **variable = environ; *variable; variable++)
@@ -72,7 +72,7 @@ static void first_join_leaves_the_process_as_it_was(void)
     int own[2];
     CHECK(!pipe(own));
     char *before = describe_process();
-    join(&self, "components=near", NULL, NULL);
+    join(&self, "components=near", nullptr, nullptr);
     char *after = describe_process();
     CHECK_TEXT(after, before);
     CHECK_EQUAL(fcntl(own[0], F_GETFD), 0);
@@ -85,9 +85,9 @@ static void first_join_leaves_the_process_as_it_was(void)
     sigset_t awaited;
     sigemptyset(&awaited);
     sigaddset(&awaited, SIGUSR2);
-    CHECK(!pthread_sigmask(SIG_BLOCK, &awaited, NULL) && !kill(getpid(), SIGUSR2));
+    CHECK(!pthread_sigmask(SIG_BLOCK, &awaited, nullptr) && !kill(getpid(), SIGUSR2));
     CHECK_OK(cp_session_fence(&self.session));
-    CHECK_EQUAL(sigwaitinfo(&awaited, NULL), SIGUSR2);
+    CHECK_EQUAL(sigwaitinfo(&awaited, nullptr), SIGUSR2);
 
     free(before);
     free(after);
@@ -98,8 +98,8 @@ static void jobs_in_turn_and_at_once_keep_apart(void)
 {
     for (int round = 0; round < 3; round++) {
         member jobs[2];
-        join(&jobs[0], "components=slow", NULL, NULL);
-        join(&jobs[1], "components=near", NULL, NULL);
+        join(&jobs[0], "components=slow", nullptr, nullptr);
+        join(&jobs[1], "components=near", nullptr, nullptr);
         CHECK_EQUAL(jobs[0].session.rank, jobs[1].session.rank);
         CHECK(memcmp(cp_selection_at(jobs[0].selection, 0)->context.key,
                      cp_selection_at(jobs[1].selection, 0)->context.key, CP_JOB_KEY_SIZE) != 0);
@@ -115,7 +115,7 @@ static void jobs_in_turn_and_at_once_keep_apart(void)
 static void error_after_an_exchange_reaches_every_rank(void)
 {
     member self;
-    join(&self, "components=near", NULL, NULL);
+    join(&self, "components=near", nullptr, nullptr);
     cp_exchange *exchange = &self.session.exchange;
     const int lowest_objectors[] = {exchange->size - 1, 1, exchange->size};
     for (size_t round = 0; round < sizeof lowest_objectors / sizeof *lowest_objectors; round++) {
@@ -136,7 +136,7 @@ static void start_takes_few_requests(void)
 {
     member self;
     gets = barriers = 0;
-    join(&self, "components=near,slow", NULL, NULL);
+    join(&self, "components=near,slow", nullptr, nullptr);
     member_connect_to_all(&self);
     const int size = self.session.size;
     const int votes = 3; /* One for each exchange, of one barrier and one get. */
@@ -148,7 +148,7 @@ static void start_takes_few_requests(void)
 static void network_addresses_are_fetched_on_first_use(void)
 {
     member self;
-    join(&self, "components=slow", NULL, NULL);
+    join(&self, "components=slow", nullptr, nullptr);
     gets = 0;
     cp_link *link;
     for (int again = 0; again < 2; again++)
@@ -178,7 +178,7 @@ static void await_flag(const char *flag)
 static void fence_waits_for_the_last_rank(void)
 {
     member self;
-    join(&self, "components=slow", NULL, NULL);
+    join(&self, "components=slow", nullptr, nullptr);
     if (self.session.rank == 1) {
         usleep(100000);
         raise_flag("late");
@@ -197,7 +197,7 @@ typedef struct errand {
 static void *connect_to_all(void *connector)
 {
     member_connect_to_all(connector);
-    return NULL;
+    return nullptr;
 }
 
 static bool run_errand(void *arg)
@@ -207,10 +207,10 @@ static bool run_errand(void *arg)
         return true;
     pthread_t thread;
     if (task->in_thread)
-        CHECK(!pthread_create(&thread, NULL, connect_to_all, task->connector) && !pthread_join(thread, NULL));
+        CHECK(!pthread_create(&thread, nullptr, connect_to_all, task->connector) && !pthread_join(thread, nullptr));
     else
         connect_to_all(task->connector);
-    task->connector = NULL;
+    task->connector = nullptr;
     raise_flag(task->flag);
     return true;
 }
@@ -223,7 +223,7 @@ static void connect_during_a_fence(const void *in_thread)
     member fencer;
     member connector;
     join(&fencer, "components=near", run_errand, &task);
-    join(&connector, "components=slow", NULL, NULL);
+    join(&connector, "components=slow", nullptr, nullptr);
     barriers = 0;
     if (fencer.session.rank == 0)
         task.connector = &connector;
@@ -238,13 +238,14 @@ static void connect_during_a_fence(const void *in_thread)
 static void forked_child_neither_joins_nor_finalizes(void)
 {
     member self;
-    join(&self, "components=near", NULL, NULL);
+    join(&self, "components=near", nullptr, nullptr);
     const char *descriptor = getenv("PMI_FD");
-    CHECK(!descriptor || fcntl((int)strtol(descriptor, NULL, 10), F_GETFD) == FD_CLOEXEC);
+    CHECK(!descriptor || fcntl((int)strtol(descriptor, nullptr, 10), F_GETFD) == FD_CLOEXEC);
     const pid_t child = fork();
     if (!child) {
         cp_session session;
-        CHECK_STATUS(cp_session_open(&session, &(cp_job_options){CP_STRUCT(cp_job_options)}, NULL, NULL), CP_ERR_STATE);
+        CHECK_STATUS(cp_session_open(&session, &(cp_job_options){CP_STRUCT(cp_job_options)}, nullptr, nullptr),
+                     CP_ERR_STATE);
         exit(0);
     }
     int status;

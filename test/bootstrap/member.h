@@ -13,8 +13,8 @@ typedef struct member {
 
 static inline void member_select(member *self)
 {
-    CHECK_OK(cp_session_device_params(&self->session, NULL, &self->params));
-    CHECK_OK(cp_selection_open(self->session.offers, self->params, CP_OK, &(cp_selection_owner){0}, &self->selection));
+    CHECK_OK(cp_session_device_params(&self->session, nullptr, &self->params));
+    CHECK_OK(cp_selection_open(self->session.offers, self->params, CP_OK, &(cp_selection_owner){}, &self->selection));
 }
 
 /* The mock refuses an address that is not that rank's, on this very device. */

@@ -14,14 +14,14 @@ static unsigned char payloads[PAYLOAD_MAX + VARIANTS];
 
 void join_job(void)
 {
-    CHECK_OK(cp_init(NULL, &here.job));
+    CHECK_OK(cp_init(nullptr, &here.job));
     here.rank = cp_rank(here.job);
     here.ranks = cp_size(here.job);
 }
 
 void open_default_device(void)
 {
-    CHECK_OK(cp_device_open(here.job, NULL, &here.device));
+    CHECK_OK(cp_device_open(here.job, nullptr, &here.device));
     here.endpoint = cp_device_endpoint(here.device, 0);
 }
 
@@ -33,7 +33,7 @@ void *open_board(size_t size)
     snprintf(path, sizeof path, "%s/board.%d", folder, (int)getppid());
     const int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     CHECK(fd >= 0 && ftruncate(fd, (off_t)size) == 0);
-    void *board = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *board = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     CHECK(board != MAP_FAILED);
     close(fd);
     return board;
@@ -49,7 +49,7 @@ size_t memory_figure(const char *path, const char *label)
         found = strncmp(line, label, strlen(label)) == 0;
     fclose(file);
     CHECK_THAT(found, "%s has no %s", path, label);
-    return strtoul(line + strlen(label), NULL, 10) * KIB;
+    return strtoul(line + strlen(label), nullptr, 10) * KIB;
 }
 
 void prepare_payloads(size_t size_max)

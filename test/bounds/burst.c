@@ -44,17 +44,16 @@ static int after(int rank)
     return (rank + 1) % here.ranks;
 }
 
-static void handle(const cp_message *message, void *unused)
+static void handle(const cp_message *message, void *)
 {
-    (void)unused;
     CHECK_EQUAL(message->status, CP_OK);
     CHECK_BYTES(message->payload, payload_of(message->size), message->size);
     handled[message->source].messages++;
     handled[message->source].bytes += message->size;
     if (message->handler == ANSWERED)
-        CHECK_OK(cp_am_reply(message, PLAIN, NULL, 0, NULL, 0));
+        CHECK_OK(cp_am_reply(message, PLAIN, nullptr, 0, nullptr, 0));
     if (message->handler == PASSED_ON)
-        CHECK_STATUS(cp_am_send(here.endpoint, after(here.rank), PLAIN, NULL, 0, 0), CP_OK);
+        CHECK_STATUS(cp_am_send(here.endpoint, after(here.rank), PLAIN, nullptr, 0, 0), CP_OK);
 }
 
 /* From nothing to 4 ms, which is past the times for which a wait spins, yields and first sleeps. */
@@ -87,7 +86,7 @@ static void check_all_was_handled(uint64_t run)
     for (int source = 0; source < here.ranks; source++) {
         CHECK_EQUAL(handled[source].messages, due[source].messages);
         CHECK_EQUAL(handled[source].bytes, due[source].bytes);
-        handled[source] = (tally){0};
+        handled[source] = (tally){};
     }
 }
 
@@ -100,7 +99,7 @@ static void burst_and_close(const void *number)
     join_job();
     open_default_device();
     for (unsigned kind = 0; kind < KINDS; kind++)
-        CHECK_OK(cp_am_register(here.endpoint, kind, handle, NULL));
+        CHECK_OK(cp_am_register(here.endpoint, kind, handle, nullptr));
     skew(&timing);
     uint64_t length;
     for (tap_generator burst = burst_of(run, here.rank, &length); length; length--) {

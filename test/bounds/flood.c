@@ -15,13 +15,13 @@
 enum { RECEIVER = 0, SENDERS = 3, RANKS = 1 + SENDERS, HANDLER = 1 };
 
 typedef enum stall { KEEPS, NEVER_MATCHES, SLEEPS, HAS_NO_HANDLER } stall;
-static const char *const stall_names[] = {"keeps", "never_matches", "sleeps", "has_no_handler", NULL};
+static const char *const stall_names[] = {"keeps", "never_matches", "sleeps", "has_no_handler", nullptr};
 
 typedef enum sizes { SMALL, MIXED, LARGE } sizes;
-static const char *const size_names[] = {"small", "mixed", "large", NULL};
+static const char *const size_names[] = {"small", "mixed", "large", nullptr};
 
 typedef struct sender_board {
-    _Alignas(128) _Atomic uint64_t posted;
+    alignas(128) _Atomic uint64_t posted;
     atomic_bool finished;
 } sender_board;
 
@@ -89,9 +89,8 @@ static void take(int sender, const void *payload, size_t size)
     taken++;
 }
 
-static void handle(const cp_message *message, void *unused)
+static void handle(const cp_message *message, void *)
 {
-    (void)unused;
     CHECK_EQUAL(message->status, CP_OK);
     if (!keeping) {
         take(message->source, message->payload, message->size);
@@ -130,16 +129,16 @@ static void stall_until_all_stands_still(void)
 {
     keeping = chosen_stall == KEEPS;
     if (chosen_stall == HAS_NO_HANDLER)
-        CHECK_OK(cp_am_register(here.endpoint, HANDLER, NULL, NULL));
+        CHECK_OK(cp_am_register(here.endpoint, HANDLER, nullptr, nullptr));
     for (uint64_t before = 0, after = 0; !after || after != before; before = after, after = movement()) {
         if (chosen_stall == SLEEPS)
             pause_for(STANDSTILL);
         else
-            CHECK_STATUS(cp_wait_until(here.device, never, NULL, STANDSTILL), CP_ERR_TIMEOUT);
+            CHECK_STATUS(cp_wait_until(here.device, never, nullptr, STANDSTILL), CP_ERR_TIMEOUT);
     }
     keeping = false;
     release_all();
-    CHECK_OK(cp_am_register(here.endpoint, HANDLER, handle, NULL));
+    CHECK_OK(cp_am_register(here.endpoint, HANDLER, handle, nullptr));
 }
 
 static void take_up_to(uint64_t count)
@@ -170,7 +169,7 @@ static void receive_all(void)
 static void memory_levels_off_and_nothing_is_lost(void)
 {
     open_default_device();
-    CHECK_OK(cp_am_register(here.endpoint, HANDLER, handle, NULL));
+    CHECK_OK(cp_am_register(here.endpoint, HANDLER, handle, nullptr));
     const size_t at_start = memory_figure("/proc/self/status", "VmRSS:");
     if (here.rank == RECEIVER)
         receive_all();

@@ -83,7 +83,7 @@ static void enter_unattended(const char *call)
 {
     cp_device *device = here.device;
     CHECK_OK(cp_barrier(device));
-    here.device = NULL;
+    here.device = nullptr;
     enter(call);
     here.device = device;
 }
@@ -114,7 +114,7 @@ static void in_a_wait(void)
 {
     enter("a wait");
     for (int rank = 0; here.rank == LATE && rank < here.ranks; rank++)
-        CHECK_OK(cp_am_send(here.endpoint, rank, HANDLER, NULL, 0, 0));
+        CHECK_OK(cp_am_send(here.endpoint, rank, HANDLER, nullptr, 0, 0));
     await_count(&handled, 1);
     leave();
 }

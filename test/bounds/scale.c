@@ -15,9 +15,8 @@ enum { HANDLER = 1, HEAVY_SIZE = 2000 };
 
 static uint64_t handled, due, *handled_from;
 
-static void handle(const cp_message *message, void *unused)
+static void handle(const cp_message *message, void *)
 {
-    (void)unused;
     CHECK_EQUAL(message->status, CP_OK);
     CHECK_BYTES(message->payload, payload_of(handled_from[message->source]++ + (uint64_t)message->source),
                 message->size);
@@ -80,7 +79,7 @@ static void heavy(const void *bytes)
 {
     all_to_all(*(const uint64_t *)bytes / HEAVY_SIZE, HEAVY_SIZE, CP_MORE);
     report("heavy");
-    CHECK_STATUS(cp_wait_until(here.device, never, NULL, REST), CP_ERR_TIMEOUT);
+    CHECK_STATUS(cp_wait_until(here.device, never, nullptr, REST), CP_ERR_TIMEOUT);
     report("rested");
     /* Or the figures would leave lanes out. */
     uint64_t lanes;
@@ -96,7 +95,7 @@ int main(int argc, char **argv)
     join_job();
     open_default_device();
     handled_from = allocate((size_t)here.ranks * sizeof *handled_from);
-    CHECK_OK(cp_am_register(here.endpoint, HANDLER, handle, NULL));
+    CHECK_OK(cp_am_register(here.endpoint, HANDLER, handle, nullptr));
     TAP_CASE(light);
     if (bytes)
         tap_case_with(heavy, &bytes, "heavy");

@@ -13,26 +13,26 @@
 
 static void bad_sends(void)
 {
-    open_device(NULL);
+    open_device(nullptr);
     uint64_t handled = 0;
     CHECK_OK(cp_am_register(here.endpoint, 0, count_message, &handled));
-    CHECK_OK(cp_am_send(here.endpoint, here.next, 0, NULL, 0, CP_MORE)); /* So that any fast path is open. */
+    CHECK_OK(cp_am_send(here.endpoint, here.next, 0, nullptr, 0, CP_MORE)); /* So that any fast path is open. */
 
-    CHECK_REFUSED(cp_am_send(here.endpoint, -1, 0, NULL, 0, 0), "-1");
-    CHECK_REFUSED(cp_am_send(here.endpoint, here.ranks, 0, NULL, 0, 0), "rank");
-    CHECK_REFUSED(cp_am_send(here.endpoint, INT_MAX, 0, NULL, 0, 0), "2147483647");
-    CHECK_REFUSED(cp_am_send(here.endpoint, here.next, 65536, NULL, 0, 0), "65536");
-    CHECK_REFUSED(cp_am_send(here.endpoint, here.next, 0, NULL, 8, CP_MORE), "payload");
+    CHECK_REFUSED(cp_am_send(here.endpoint, -1, 0, nullptr, 0, 0), "-1");
+    CHECK_REFUSED(cp_am_send(here.endpoint, here.ranks, 0, nullptr, 0, 0), "rank");
+    CHECK_REFUSED(cp_am_send(here.endpoint, INT_MAX, 0, nullptr, 0, 0), "2147483647");
+    CHECK_REFUSED(cp_am_send(here.endpoint, here.next, 65536, nullptr, 0, 0), "65536");
+    CHECK_REFUSED(cp_am_send(here.endpoint, here.next, 0, nullptr, 8, CP_MORE), "payload");
     CHECK_REFUSED(cp_am_send(here.endpoint, here.next, 0, "", SIZE_MAX, 0), "");
-    CHECK_REFUSED(cp_am_send(here.endpoint, here.next, 0, NULL, 0, 1U << 30U), "flag");
-    CHECK_REFUSED(cp_am_send(NULL, here.next, 0, NULL, 0, 0), "");
+    CHECK_REFUSED(cp_am_send(here.endpoint, here.next, 0, nullptr, 0, 1U << 30U), "flag");
+    CHECK_REFUSED(cp_am_send(nullptr, here.next, 0, nullptr, 0, 0), "");
 
     CHECK_REFUSED(POST(.endpoint = -1), "endpoint");
     CHECK_REFUSED(POST(.endpoint = CP_ENDPOINTS_MAX), "endpoint");
     CHECK_REFUSED(POST(.header = sample_bytes(0), .header_size = CP_HEADER_MAX + 1), "header");
     CHECK_REFUSED(POST(.header_size = 1), "header");
-    CHECK_REFUSED(cp_am_post(here.endpoint, &(cp_am){0}), "struct_size");
-    CHECK_REFUSED(cp_am_post(here.endpoint, NULL), "");
+    CHECK_REFUSED(cp_am_post(here.endpoint, &(cp_am){}), "struct_size");
+    CHECK_REFUSED(cp_am_post(here.endpoint, nullptr), "");
     cp_completion *foreign;
     CHECK_OK(cp_counter_create(here.aside, &foreign));
     CHECK_REFUSED(POST(.completion = foreign), "device");
@@ -70,36 +70,36 @@ static void bad_endpoints_and_handlers(void)
     CHECK_OK(cp_endpoint_open(here.device, 0, &endpoint));
     CHECK_COMPARE(cp_endpoint_open(here.device, 0, &again), <, 0);
     CHECK(cp_device_endpoint(here.device, 0) == endpoint);
-    CHECK_REFUSED(cp_am_register(endpoint, 65536, count_message, NULL), "65536");
-    CHECK_REFUSED(cp_am_register(NULL, 0, count_message, NULL), "");
+    CHECK_REFUSED(cp_am_register(endpoint, 65536, count_message, nullptr), "65536");
+    CHECK_REFUSED(cp_am_register(nullptr, 0, count_message, nullptr), "");
     close_device();
 }
 
 static void bad_completions(void)
 {
-    open_device(NULL);
+    open_device(nullptr);
     cp_completion *counter;
     cp_completion *queue;
     cp_event event;
-    CHECK_REFUSED(cp_callback_create(here.device, NULL, NULL, &counter), "");
+    CHECK_REFUSED(cp_callback_create(here.device, nullptr, nullptr, &counter), "");
     CHECK_OK(cp_counter_create(here.device, &counter));
     CHECK_OK(cp_queue_create(here.device, &queue));
     CHECK_REFUSED(cp_counter_add(queue, 1), "counter");
     CHECK_REFUSED(cp_counter_wait(queue, 1, 0), "counter");
     CHECK_REFUSED(cp_queue_pop(counter, &event), "queue");
     CHECK_REFUSED(cp_queue_wait(counter, &event, 0), "queue");
-    CHECK_REFUSED(cp_wait_until(here.device, NULL, NULL, 0), "");
+    CHECK_REFUSED(cp_wait_until(here.device, nullptr, nullptr, 0), "");
     close_device();
 }
 
 static void bad_collectives(void)
 {
-    open_device(NULL);
+    open_device(nullptr);
     double value = 0;
     CHECK_REFUSED(cp_broadcast(here.device, &value, sizeof value, -1), "-1");
     CHECK_REFUSED(cp_broadcast(here.device, &value, sizeof value, here.ranks), "");
-    CHECK_REFUSED(cp_broadcast(here.device, NULL, 1, 0), "");
-    CHECK_REFUSED(cp_allgather(here.device, &value, NULL, sizeof value), "");
+    CHECK_REFUSED(cp_broadcast(here.device, nullptr, 1, 0), "");
+    CHECK_REFUSED(cp_allgather(here.device, &value, nullptr, sizeof value), "");
     CHECK_REFUSED(cp_allgather(here.device, &value, &value, SIZE_MAX / 2 + 2), "");
     CHECK_REFUSED(cp_allreduce(here.device, &value, &value, 1, CP_DOUBLE, CP_XOR), "integer");
     CHECK_REFUSED(cp_allreduce(here.device, &value, &value, 1, (cp_type)99, CP_SUM), "99");
@@ -116,7 +116,7 @@ static void bad_queries(void)
     CHECK_REFUSED(cp_device_stat(here.aside, "no_such_counter", &value), "no_such_counter");
     CHECK_REFUSED(cp_peer_status(here.aside, here.ranks), "rank");
     CHECK_REFUSED((cp_status)cp_device_routes(here.aside, 0, here.ranks, &route, 1), "rank");
-    CHECK_COMPARE(cp_device_routes(here.aside, 0, 1, NULL, 0), >=, 1);
+    CHECK_COMPARE(cp_device_routes(here.aside, 0, 1, nullptr, 0), >=, 1);
 }
 
 static void check_open_fails(const char *on_rank_zero, const char *elsewhere, const char *cause)
@@ -133,7 +133,7 @@ static void a_bad_setting_on_one_rank_fails_the_device_on_all(void)
     check_open_fails("eager_max=63", "eager_max=63", "eager_max");
     check_open_fails("eager_max=many", "eager_max=1K", "eager_max");
     check_open_fails("credit_initial=1K", "credit_initial=2K", "credit_initial");
-    open_connected_device(NULL);
+    open_connected_device(nullptr);
     close_device();
 }
 
@@ -163,7 +163,7 @@ static void attributes_read_back(void)
         CHECK_COMPARE(visited, >, 0);
         close_device();
     }
-    open_device(NULL);
+    open_device(nullptr);
     CHECK_COMPARE(parameter("eager_max"), !=, 2 * KIB);
     close_device();
 }

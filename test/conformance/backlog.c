@@ -48,7 +48,7 @@ static void finish(void)
 
 static void a_refused_try_leaves_no_trace(void)
 {
-    start_stalled(NULL);
+    start_stalled(nullptr);
     if (here.rank == 0) {
         CHECK_COMPARE(sent, >, 0);
         cp_completion *counter;
@@ -69,11 +69,11 @@ static void a_refused_try_leaves_no_trace(void)
 
 static void trying_again_succeeds_at_every_size(void)
 {
-    start_stalled(NULL);
+    start_stalled(nullptr);
     meet_aside();
     for (size_t size = 1; here.rank == 0 && size <= MIB; size *= 2)
         while (send_next(size, CP_TRY) == CP_RETRY)
-            CHECK_STATUS(cp_wait_until(here.device, never, NULL, MILLISECOND / 10), CP_ERR_TIMEOUT);
+            CHECK_STATUS(cp_wait_until(here.device, never, nullptr, MILLISECOND / 10), CP_ERR_TIMEOUT);
     finish();
 }
 
@@ -117,7 +117,7 @@ static void fill_from_a_handler(const char *setting, size_t size)
     if (here.rank == 0) {
         const uint64_t sent_before = sent;
         CHECK_OK(cp_am_register(here.endpoint, TRIGGER, send_until_retry, &size));
-        CHECK_OK(cp_am_send(here.endpoint, 0, TRIGGER, NULL, 0, 0));
+        CHECK_OK(cp_am_send(here.endpoint, 0, TRIGGER, nullptr, 0, 0));
         await_count(&others, 1);
         const size_t bound = parameter("backlog_max") + parameter("handler_backlog_max");
         CHECK_COMPARE((sent - sent_before) * size, >=, bound / 2);
@@ -151,7 +151,7 @@ static void a_stalled_peer_holds_up_no_other(void)
         await_count(&others, 1);
     } else if (here.rank == 2) {
         await_count(&others, MESSAGES);
-        CHECK_STATUS(cp_am_send(here.endpoint, 0, OTHER, NULL, 0, 0), CP_OK);
+        CHECK_STATUS(cp_am_send(here.endpoint, 0, OTHER, nullptr, 0, 0), CP_OK);
     }
     meet_aside();
     finish();
@@ -167,7 +167,7 @@ static void register_data(const cp_message *message, void *count)
 static void a_higher_priority_passes_a_blocked_lower_one(void)
 {
     start_stalled(SETTINGS("num_priorities=4", "credit_initial=4K", "credit_max=4K", "unhandled_max=0"));
-    CHECK_OK(cp_am_register(here.endpoint, DATA, NULL, NULL));
+    CHECK_OK(cp_am_register(here.endpoint, DATA, nullptr, nullptr));
     CHECK_OK(cp_am_register(here.endpoint, OTHER, register_data, &others));
     if (here.rank == 0) {
         for (int count = 0; count < 100; count++)

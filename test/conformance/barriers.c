@@ -11,7 +11,7 @@ enum { BOARD_FROM = 256, ROUNDS_MAX = 200, NOTE = 0 };
 /* Each rank is late once, from round `late_from` on. Ranks read one clock: the suite's jobs run under one kernel. */
 static void check_barriers(int rounds, int late_from)
 {
-    int64_t entered[ROUNDS_MAX] = {0};
+    int64_t entered[ROUNDS_MAX] = {};
     int64_t left[ROUNDS_MAX];
     for (int round = 0; round < rounds; round++) {
         if (round == late_from + here.rank)
@@ -36,7 +36,7 @@ static uint64_t count_rounds(const char *const *settings)
 
 static void no_rank_leaves_a_barrier_early(void)
 {
-    count_rounds(NULL);
+    count_rounds(nullptr);
 }
 
 static void a_smaller_radix_takes_more_rounds(void)
@@ -136,7 +136,7 @@ static void handlers_run_on_a_rank_that_always_comes_last(void)
     CHECK_OK(cp_am_register(here.endpoint, NOTE, count_message, &notes));
     meet_aside();
     if (here.rank == last - 1)
-        CHECK_OK(cp_am_send(here.endpoint, last, NOTE, NULL, 0, 0));
+        CHECK_OK(cp_am_send(here.endpoint, last, NOTE, nullptr, 0, 0));
     for (int tries = 0; !sum_aside(notes); tries++) {
         CHECK_COMPARE(tries, <, TRIES);
         pause_for(here.rank == last ? 5 * MILLISECOND : 0);

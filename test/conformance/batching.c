@@ -13,7 +13,7 @@ static void send_held(int count)
 
 static void expect_delivery(void (*sender)(void), uint64_t count)
 {
-    open_connected_device(NULL);
+    open_connected_device(nullptr);
     handled = 0;
     CHECK_OK(cp_am_register(here.endpoint, DATA, count_message, &handled));
     if (here.rank == 0) {
@@ -28,7 +28,7 @@ static void expect_delivery(void (*sender)(void), uint64_t count)
 
 static void send_unflagged(void)
 {
-    CHECK_OK(cp_am_send(here.endpoint, 1, DATA, NULL, 0, 0));
+    CHECK_OK(cp_am_send(here.endpoint, 1, DATA, nullptr, 0, 0));
 }
 
 static void post_unflagged_elsewhere(void)
@@ -55,7 +55,7 @@ static bool always(void *unused)
 
 static void wait_for_nothing(void)
 {
-    CHECK_OK(cp_wait_until(here.device, always, NULL, CP_FOREVER));
+    CHECK_OK(cp_wait_until(here.device, always, nullptr, CP_FOREVER));
 }
 
 static void wait_for_a_reached_counter(void)
@@ -76,7 +76,7 @@ static void send_more_from_a_handler(void)
     static uint64_t triggered;
     triggered = 0;
     CHECK_OK(cp_am_register(here.endpoint, TRIGGER, on_trigger, &triggered));
-    CHECK_OK(cp_am_send(here.endpoint, 0, TRIGGER, NULL, 0, CP_MORE));
+    CHECK_OK(cp_am_send(here.endpoint, 0, TRIGGER, nullptr, 0, CP_MORE));
     while (!triggered)
         progress();
 }
@@ -89,7 +89,7 @@ static bool send_more_and_be_ready(void *unused)
 
 static void send_more_from_a_condition(void)
 {
-    CHECK_OK(cp_wait_until(here.device, send_more_and_be_ready, NULL, CP_FOREVER));
+    CHECK_OK(cp_wait_until(here.device, send_more_and_be_ready, nullptr, CP_FOREVER));
 }
 
 static void an_unflagged_post_sends_them(void)
@@ -119,7 +119,7 @@ static void those_posted_inside_progress_leave_before_it_returns(void)
 static void they_share_frames_and_close_sends_the_last(void)
 {
     enum { BURST = 200 };
-    open_connected_device(NULL);
+    open_connected_device(nullptr);
     handled = 0;
     CHECK_OK(cp_am_register(here.endpoint, DATA, count_message, &handled));
     if (here.rank == 0) {

@@ -58,7 +58,7 @@ static void a_lone_chain_runs_to_its_end(void)
 static void closing_the_job_follows_chains_across_its_devices(void)
 {
     cp_job *job;
-    CHECK_OK(cp_init(NULL, &job));
+    CHECK_OK(cp_init(nullptr, &job));
     const char *const *settings = SETTINGS("handler_backlog_max=4M");
     cp_endpoint *first = cp_device_endpoint(open_checked_device(job, here.device_flags, settings), 0);
     cp_endpoint *second = cp_device_endpoint(open_checked_device(job, here.device_flags, settings), 0);
@@ -76,20 +76,19 @@ typedef struct relay {
     uint64_t polls;
 } relay;
 
-static void on_relay(const cp_message *message, void *arg)
+static void on_relay(const cp_message *, void *arg)
 {
-    (void)message;
     relay *leg = arg;
     if (leg->second)
         CHECK_OK(cp_device_stat(leg->second, "polls", &leg->polls));
     if (++hops < HOPS)
-        CHECK_OK(cp_am_send(leg->onward, here.rank, HOP, NULL, 0, 0));
+        CHECK_OK(cp_am_send(leg->onward, here.rank, HOP, nullptr, 0, 0));
 }
 
 static void close_does_not_linger_on_a_device_that_has_passed_a_chain_on(void)
 {
     cp_job *job;
-    CHECK_OK(cp_init(NULL, &job));
+    CHECK_OK(cp_init(nullptr, &job));
     const char *const *settings = SETTINGS("handler_backlog_max=4M", "wait_yield=1s");
     cp_endpoint *first = cp_device_endpoint(open_checked_device(job, 0, settings), 0);
     cp_device *second = open_checked_device(job, 0, settings);
@@ -101,7 +100,7 @@ static void close_does_not_linger_on_a_device_that_has_passed_a_chain_on(void)
     uint64_t polls_before;
     CHECK_OK(cp_device_stat(second, "polls", &polls_before));
     if (here.rank == 0)
-        CHECK_OK(cp_am_send(first, 0, HOP, NULL, 0, 0));
+        CHECK_OK(cp_am_send(first, 0, HOP, nullptr, 0, 0));
     else
         pause_for(20 * MILLISECOND); /* So that the chain runs while rank 0 waits. */
     CHECK_STATUS(cp_close(job), CP_OK);

@@ -53,7 +53,7 @@ static void check_all_sizes(const char *const *settings, size_t largest)
 
 static void broadcast_and_allgather_at_every_size(void)
 {
-    check_all_sizes(NULL, 3 * MIB + 1);
+    check_all_sizes(nullptr, 3 * MIB + 1);
 }
 
 static void broadcast_and_allgather_on_the_smallest_queues(void)
@@ -63,7 +63,7 @@ static void broadcast_and_allgather_on_the_smallest_queues(void)
 
 static void a_root_may_run_far_ahead(void)
 {
-    open_device(NULL);
+    open_device(nullptr);
     if (here.rank != 0)
         pause_for(5 * MILLISECOND);
     for (size_t round = 0; round < 1000; round++)
@@ -76,10 +76,9 @@ static void collectives_need_no_endpoint(void)
     check_all_sizes(SETTINGS("alloc_default_endpoint=false"), 2 * KIB);
 }
 
-static void answer(const cp_message *message, void *unused)
+static void answer(const cp_message *message, void *)
 {
-    (void)unused;
-    CHECK_OK(cp_am_reply(message, REPLY, NULL, 0, NULL, 0));
+    CHECK_OK(cp_am_reply(message, REPLY, nullptr, 0, nullptr, 0));
 }
 
 /* Rank 0 joins the next collective only after the others, which are inside it, have answered. */
@@ -98,8 +97,8 @@ static void question_the_others(void)
 
 static void handlers_run_inside_each_collective(void)
 {
-    open_connected_device(NULL);
-    CHECK_OK(cp_am_register(here.endpoint, REQUEST, answer, NULL));
+    open_connected_device(nullptr);
+    CHECK_OK(cp_am_register(here.endpoint, REQUEST, answer, nullptr));
     question_the_others();
     CHECK_OK(cp_barrier(here.device));
     question_the_others();
@@ -145,7 +144,7 @@ int main(int argc, char **argv)
 {
     fixture_join(1);
     if (argc == 3)
-        return outlive_on_the_board((int)strtol(argv[2], NULL, 10));
+        return outlive_on_the_board((int)strtol(argv[2], nullptr, 10));
     if (argc == 2) {
         board_cases();
         return fixture_leave();

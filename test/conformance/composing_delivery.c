@@ -5,17 +5,15 @@ enum { OTHER = FIRST_FREE_HANDLER };
 
 static uint64_t local_ends, remote_ends, others;
 
-static void on_local_end(const cp_event *event, void *unused)
+static void on_local_end(const cp_event *event, void *)
 {
-    (void)unused;
     CHECK_EQUAL(event->status, CP_OK);
     ++*(uint64_t *)event->context;
     local_ends++;
 }
 
-static void on_remote_end(const cp_event *event, void *unused)
+static void on_remote_end(const cp_event *event, void *)
 {
-    (void)unused;
     CHECK_EQUAL(event->status, CP_OK);
     CHECK_EQUAL(*(uint64_t *)event->context, 1);
     remote_ends++;
@@ -24,8 +22,8 @@ static void on_remote_end(const cp_event *event, void *unused)
 static cp_am with_both_completions(const letter *text, uint64_t *own_local_ends)
 {
     cp_am am = letter_message(text, here.next);
-    CHECK_OK(cp_callback_create(here.device, on_local_end, NULL, &am.completion));
-    CHECK_OK(cp_callback_create(here.device, on_remote_end, NULL, &am.remote_completion));
+    CHECK_OK(cp_callback_create(here.device, on_local_end, nullptr, &am.completion));
+    CHECK_OK(cp_callback_create(here.device, on_remote_end, nullptr, &am.remote_completion));
     am.context = own_local_ends;
     return am;
 }
@@ -33,7 +31,7 @@ static cp_am with_both_completions(const letter *text, uint64_t *own_local_ends)
 static void remote_completion_follows_the_handler_and_the_local_one(void)
 {
     static const size_t sizes[] = {0, 100, 4 * KIB, 70 * KIB, LARGE};
-    uint64_t ends[LENGTH(sizes)] = {0};
+    uint64_t ends[LENGTH(sizes)] = {};
     local_ends = remote_ends = 0;
     letters_accept(false);
     for (size_t i = 0; i < LENGTH(sizes); i++) {
@@ -55,7 +53,7 @@ static void remote_completion_follows_the_handler_and_the_local_one(void)
 static void a_multicast_completes_once_for_all(void)
 {
     static const size_t sizes[] = {0, 100, LARGE};
-    uint64_t ends[LENGTH(sizes)] = {0};
+    uint64_t ends[LENGTH(sizes)] = {};
     int ranks[RANKS_MAX];
     for (int rank = 0; rank < here.ranks; rank++)
         ranks[rank] = rank;
@@ -67,7 +65,7 @@ static void a_multicast_completes_once_for_all(void)
         CHECK_STATUS(cp_am_multicast(here.endpoint, &am, ranks, here.ranks), CP_POSTED);
         text = letter_of(sizes[i]);
         am = letter_message(&text, -1);
-        CHECK_STATUS(cp_am_multicast(here.endpoint, &am, NULL, 0), CP_OK);
+        CHECK_STATUS(cp_am_multicast(here.endpoint, &am, nullptr, 0), CP_OK);
         CHECK_STATUS(cp_am_multicast(here.endpoint, &am, ranks, here.ranks), CP_OK);
         for (int copy = 0; copy < 2 * here.ranks; copy++)
             letter_count(copy / 2);
@@ -83,7 +81,7 @@ static void keep_letter(const cp_message *message, void *kept)
     CHECK_STATUS(cp_message_keep(message, place), CP_OK);
     if (message->size == LARGE)
         CHECK((*place)->payload == message->payload);
-    letter_receive(message, NULL);
+    letter_receive(message, nullptr);
 }
 
 static void kept_messages_outlast_later_traffic(void)
@@ -185,9 +183,8 @@ static void totals_agree_only_when_all_is_handled(void)
     CHECK_EQUAL(sum_aside(totals().sent - totals().settled), 0);
 }
 
-static void compare_with_the_device(const char *name, uint64_t value, void *visited)
+static void compare_with_the_device(const char *name, uint64_t, void *visited)
 {
-    (void)value;
     uint64_t sum = 0;
     for (int rank = 0; rank < here.ranks; rank++)
         sum += peer_statistic(rank, name);

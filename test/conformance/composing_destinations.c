@@ -57,9 +57,8 @@ static void the_mode_chooses_the_strategy(const void *mode)
     CHECK_EQUAL(statistic("rma_emulated") + statistic("rma_native") > 0, is(mode, "put"));
 }
 
-static void they_land_in_order_with_other_messages(const void *unused)
+static void they_land_in_order_with_other_messages(const void *)
 {
-    (void)unused;
     static const size_t sizes[] = {LARGE, 0, 1, 1025, 70 * KIB + 3};
     static unsigned char source[LARGE];
     for (area target = AREA_ALLOCATED; target < AREAS; target++) {
@@ -103,14 +102,13 @@ static cp_status post_and_await_handler(cp_remote *destination, size_t size)
     return status == CP_POSTED ? cp_counter_wait(am.remote_completion, 1, PATIENCE) : status;
 }
 
-static void a_freed_region_drops_only_its_own_messages(const void *unused)
+static void a_freed_region_drops_only_its_own_messages(const void *)
 {
-    (void)unused;
     static unsigned char memory[LARGE];
     for (area kind = AREA_ALLOCATED; kind < AREAS; kind++) {
         cp_region *region;
-        CHECK_OK(kind == AREA_ALLOCATED ? cp_region_allocate(here.device, LARGE, NULL, &region)
-                                        : cp_region_register(here.device, memory, LARGE, NULL, &region));
+        CHECK_OK(kind == AREA_ALLOCATED ? cp_region_allocate(here.device, LARGE, nullptr, &region)
+                                        : cp_region_register(here.device, memory, LARGE, nullptr, &region));
         CHECK_OK(cp_am_register(here.endpoint, FREEING, free_region, region));
         memset(memory, 0, sizeof memory);
         cp_remote *remote = exchange_regions(region);
@@ -130,7 +128,7 @@ static void a_freed_region_drops_only_its_own_messages(const void *unused)
 void destination_cases(const char *mode)
 {
     tap_case_with(the_mode_chooses_the_strategy, mode, "the_mode_chooses_the_strategy, %s", mode);
-    tap_case_with(they_land_in_order_with_other_messages, NULL, "they_land_in_order_with_other_messages, %s", mode);
-    tap_case_with(a_freed_region_drops_only_its_own_messages, NULL, "a_freed_region_drops_only_its_own_messages, %s",
+    tap_case_with(they_land_in_order_with_other_messages, nullptr, "they_land_in_order_with_other_messages, %s", mode);
+    tap_case_with(a_freed_region_drops_only_its_own_messages, nullptr, "a_freed_region_drops_only_its_own_messages, %s",
                   mode);
 }

@@ -11,7 +11,7 @@ static cp_prepared prepare_lent(size_t size, cp_completion *completion)
                       .size = size,      .remote_completion = completion};
     cp_prepared prepared;
     CHECK_STATUS(cp_am_prepare(here.endpoint, &am, &prepared), CP_OK);
-    CHECK_EQUAL(prepared.payload != NULL, size != 0);
+    CHECK_EQUAL(prepared.payload != nullptr, size != 0);
     return prepared;
 }
 
@@ -25,12 +25,12 @@ void check_strategy(const letter *text, bool is_lent, unsigned flags, cp_strateg
 {
     cp_am am = letter_message(text, here.next);
     am.flags = flags;
-    am.payload = is_lent ? NULL : am.payload;
+    am.payload = is_lent ? nullptr : am.payload;
     const uint64_t before = strategy_count(here.next, expected);
     cp_prepared prepared;
     CHECK_STATUS(cp_am_prepare(here.endpoint, &am, &prepared), CP_OK);
     CHECK_TEXT(cp_strategy_name(prepared.strategy), cp_strategy_name(expected));
-    CHECK_EQUAL(prepared.payload != NULL, is_lent);
+    CHECK_EQUAL(prepared.payload != nullptr, is_lent);
     CHECK_STATUS(letter_commit(&prepared, text, here.next), CP_OK);
     CHECK_TEXT(cp_strategy_name(prepared.strategy), cp_strategy_name(expected));
     CHECK_EQUAL(strategy_count(here.next, expected) - before, 1);
@@ -67,7 +67,7 @@ static void commit_may_shrink_the_payload(void)
     static const size_t sizes[] = {0, 1, 1023, 1024, 2047, 2048, 8 * KIB, 8 * KIB + 1, LARGE};
     for (size_t i = 0; i < LENGTH(sizes); i++) {
         for (size_t halves = 0; halves <= 2; halves++) {
-            cp_prepared prepared = prepare_lent(sizes[i], NULL);
+            cp_prepared prepared = prepare_lent(sizes[i], nullptr);
             CHECK_STATUS(cp_am_commit(&prepared, sizes[i] + 1), CP_ERR_ARGUMENT);
             commit_new_letter(&prepared, sizes[i] * halves / 2);
             if (halves && sizes[i] > parameter("pbuf_max_size"))
@@ -82,7 +82,7 @@ static void cancel_gives_everything_back(void)
 {
     cp_completion *counter = new_counter();
     const uint64_t sent = totals().sent;
-    cp_prepared open[] = {prepare_lent(0, counter), prepare_lent(100, counter), prepare_lent(2 * KIB, NULL),
+    cp_prepared open[] = {prepare_lent(0, counter), prepare_lent(100, counter), prepare_lent(2 * KIB, nullptr),
                           prepare_lent(LARGE, counter)};
     CHECK_EQUAL(statistic("borrowed_headers"), LENGTH(open));
     CHECK_EQUAL(statistic("borrowed_frames"), next_is_over_a_network());
@@ -106,7 +106,7 @@ static void open_messages_hold_up_no_other_and_are_ordered_by_commit(void)
     cp_prepared open[COUNT];
     const uint64_t received = letters_received;
     for (int i = 0; i < COUNT; i++)
-        open[i] = prepare_lent(SIZE, NULL);
+        open[i] = prepare_lent(SIZE, nullptr);
     CHECK_STATUS(letter_send(here.next, SIZE, 0), CP_OK);
     CHECK_STATUS(letter_send(here.next, LARGE, 0), CP_OK);
     await_count(&letters_received, received + 2);
@@ -168,7 +168,7 @@ static void send_in_blocks(size_t blocks, size_t size, size_t committed)
     am.size = size;
     am.blocks = blocks;
     am.stride = stride;
-    cp_prepared prepared = {0};
+    cp_prepared prepared = {};
     if (committed < blocks * size)
         CHECK_STATUS(cp_am_prepare(here.endpoint, &am, &prepared), CP_OK);
     const cp_strategy expected = prepared.strategy;
@@ -194,12 +194,12 @@ static void strided_and_gathered_payloads_are_packed(void)
     unsigned char *bytes = (unsigned char *)sample_bytes(text.number);
     unsigned char middle[7];
     const struct iovec pieces[] = {
-        {bytes, 3}, {NULL, 0}, {memcpy(middle, bytes + 3, 7), 7}, {bytes + 10, text.size - 10}};
+        {bytes, 3}, {nullptr, 0}, {memcpy(middle, bytes + 3, 7), 7}, {bytes + 10, text.size - 10}};
     cp_am am = letter_message(&text, here.next);
     am.pieces = pieces;
     am.piece_count = LENGTH(pieces);
     CHECK_STATUS(letter_post(&am), CP_ERR_ARGUMENT);
-    am.payload = NULL;
+    am.payload = nullptr;
     am.size = 0;
     CHECK_STATUS(letter_post(&am), CP_OK);
     letters_settle();

@@ -24,14 +24,14 @@ static void *progress_repeatedly(void *arg)
         CHECK_COMPARE(cp_progress(here.device), >=, 0);
         state->returns++;
     }
-    return NULL;
+    return nullptr;
 }
 
 /* A condition runs with the device held. */
 static bool hold_against_rival(void *arg)
 {
     contest *state = arg;
-    CHECK_EQUAL(pthread_create(&state->rival, NULL, progress_repeatedly, state), 0);
+    CHECK_EQUAL(pthread_create(&state->rival, nullptr, progress_repeatedly, state), 0);
     for (const int64_t began = now();
          statistic("progress_tries") <= state->backoffs * parameter("shm_consumer_cas_attempts");
          pause_for(MILLISECOND))
@@ -46,7 +46,7 @@ static void check_giving_way(const char *const *settings, unsigned backoffs, uns
     open_device(settings);
     contest state = {.backoffs = backoffs};
     CHECK_OK(cp_wait_until(here.device, hold_against_rival, &state, 0));
-    CHECK_EQUAL(pthread_join(state.rival, NULL), 0);
+    CHECK_EQUAL(pthread_join(state.rival, nullptr), 0);
     CHECK_EQUAL(statistic("progress_backoffs"), backoffs);
     CHECK_EQUAL(statistic("progress_tries"), (backoffs + 1) * attempts);
     close_device();
@@ -69,16 +69,15 @@ typedef struct private_device {
     uint64_t awaited;
 } private_device;
 
-static void on_data(const cp_message *message, void *counter)
+static void on_data(const cp_message *, void *counter)
 {
-    (void)message;
     CHECK_OK(cp_counter_add(counter, 1));
 }
 
 /* One receive is always posted ahead, so no message is unexpected, and after a while nothing is allocated. */
 static void post_receive(const private_device *own)
 {
-    CHECK_OK(cp_tag_post_receive(cp_device_endpoint(own->device, 0), here.next, 0, NULL, 0, own->counter, NULL));
+    CHECK_OK(cp_tag_post_receive(cp_device_endpoint(own->device, 0), here.next, 0, nullptr, 0, own->counter, nullptr));
 }
 
 static void *exchange(void *arg)
@@ -87,10 +86,10 @@ static void *exchange(void *arg)
     cp_endpoint *endpoint = cp_device_endpoint(own->device, 0);
     post_receive(own);
     CHECK_OK(cp_am_send(endpoint, here.next, DATA, sample_bytes(0), 8, CP_MORE));
-    CHECK_OK(cp_tag_send(endpoint, here.next, 0, NULL, 0, 0));
+    CHECK_OK(cp_tag_send(endpoint, here.next, 0, nullptr, 0, 0));
     own->awaited += 2;
     CHECK_OK(cp_counter_wait(own->counter, own->awaited, PATIENCE));
-    return NULL;
+    return nullptr;
 }
 
 /* One thread makes everything, a step at a time for all devices, so that their objects are neighbours on the heap. */
@@ -118,8 +117,8 @@ static void close_private_devices(const private_device devices[DEVICES])
 static bool hold_while_another_works(void *other)
 {
     pthread_t thread;
-    CHECK_EQUAL(pthread_create(&thread, NULL, exchange, other), 0);
-    CHECK_EQUAL(pthread_join(thread, NULL), 0);
+    CHECK_EQUAL(pthread_create(&thread, nullptr, exchange, other), 0);
+    CHECK_EQUAL(pthread_join(thread, nullptr), 0);
     return true;
 }
 
@@ -179,7 +178,7 @@ static void private_devices_share_no_cache_line(void)
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
     tap_skip("a sanitizer has a heap of its own");
 #endif
-    line *lines = mmap(NULL, LINES_MAX * sizeof *lines, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    line *lines = mmap(nullptr, LINES_MAX * sizeof *lines, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     CHECK(lines != MAP_FAILED);
     unsigned char rubbish[LINE];
     memset(rubbish, 0xa5, LINE);

@@ -2,8 +2,6 @@
 #ifndef CONFORMANCE_CROSS_MEMORY_H
 #define CONFORMANCE_CROSS_MEMORY_H
 
-#include <stdbool.h>
-
 /* Collective. */
 bool system_allows_cross_memory(void);
 

@@ -63,7 +63,7 @@ static int64_t fenced_now(void)
 static void send_ball(uint64_t number)
 {
     testimony said = {number, {.began = now()}};
-    CHECK_STATUS(cp_am_send(here.endpoint, 1 - here.rank, BALL, NULL, 0, 0), CP_OK);
+    CHECK_STATUS(cp_am_send(here.endpoint, 1 - here.rank, BALL, nullptr, 0, 0), CP_OK);
     said.send.ended = fenced_now();
     if (loop.told >= 0)
         CHECK_EQUAL(write(loop.told, &said, sizeof said), sizeof said);

@@ -20,10 +20,10 @@ exposed expose_region(cp_region *region)
 
 exposed expose(memory_kind kind, size_t size)
 {
-    void *heap = kind == REGISTERED ? allocate(size) : NULL;
+    void *heap = kind == REGISTERED ? allocate(size) : nullptr;
     cp_region *region;
-    CHECK_OK(heap ? cp_region_register(here.device, heap, size, NULL, &region)
-                  : cp_region_allocate(here.device, size, NULL, &region));
+    CHECK_OK(heap ? cp_region_register(here.device, heap, size, nullptr, &region)
+                  : cp_region_allocate(here.device, size, nullptr, &region));
     exposed memory = expose_region(region);
     memory.heap = heap;
     return memory;

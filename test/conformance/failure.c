@@ -36,13 +36,13 @@ static void wait_through_the_failure(const char *const *settings)
 {
     start(settings);
     kill_victim();
-    CHECK_BLAMES(cp_wait_until(here.device, never, NULL, CP_FOREVER), victim);
+    CHECK_BLAMES(cp_wait_until(here.device, never, nullptr, CP_FOREVER), victim);
     linger(); /* The failure is reported once. */
 }
 
 static void sleeping(void)
 {
-    wait_through_the_failure(NULL);
+    wait_through_the_failure(nullptr);
 }
 
 static void spinning(void)
@@ -63,7 +63,7 @@ static void blocked_on_backlog(void)
 
 static void blocked_on_rendezvous(void)
 {
-    start(NULL);
+    start(nullptr);
     kill_victim();
     CHECK_BLAMES(cp_am_send(here.endpoint, victim, DATA, sample_bytes(0), 4 * MIB, 0), victim);
 }
@@ -135,14 +135,14 @@ static void with_composed_messages_pending(void)
     CHECK_OK(cp_am_register(here.endpoint, CAST, count_message, &casts));
     CHECK_OK(cp_am_prepare(here.endpoint, &am, &open));
     CHECK_OK(cp_callback_create(here.device, count_failed_event, &ended, &am.remote_completion));
-    CHECK_OK(cp_region_register(here.device, memory, sizeof memory, NULL, &region));
+    CHECK_OK(cp_region_register(here.device, memory, sizeof memory, nullptr, &region));
     cp_remote *remote = exchange_regions(region);
     meet_aside();
     uint64_t posts = 0;
     for (; here.rank != victim && posts < 3; posts++) {
         cp_prepared prepared;
         am.size = posts == 1 ? 8 : MIB;
-        am.destination = posts && here.next == victim ? remote : NULL;
+        am.destination = posts && here.next == victim ? remote : nullptr;
         CHECK_OK(cp_am_prepare(here.endpoint, &am, &prepared));
         memset(prepared.payload, 0, am.size);
         CHECK_STATUS(cp_am_commit(&prepared, am.size), CP_POSTED);
@@ -155,7 +155,7 @@ static void with_composed_messages_pending(void)
     CHECK_EQUAL(ended, posts);
     CHECK_BLAMES(cp_counter_wait(counter, 1, 0), victim);
     CHECK_BLAMES(cp_am_commit(&open, 0), victim);
-    CHECK_BLAMES(multicast(MIB, NULL), victim);
+    CHECK_BLAMES(multicast(MIB, nullptr), victim);
     CHECK_EQUAL(casts, 2);
     CHECK_EQUAL(cp_counter_value(counter), 1);
     await_all_back();
@@ -189,28 +189,28 @@ static void with_tags_pending(void)
     CHECK_OK(cp_counter_create(here.device, &counter));
     if (here.rank == victim)
         leave_tags(counter);
-    CHECK_OK(cp_tag_receive(here.endpoint, victim, TAG_LAST, buffer, MIB, NULL, PATIENCE));
+    CHECK_OK(cp_tag_receive(here.endpoint, victim, TAG_LAST, buffer, MIB, nullptr, PATIENCE));
     CHECK_OK(cp_barrier(here.device));
     meet_aside();
-    CHECK_OK(cp_tag_post_receive(here.endpoint, victim, TAG_MATCHED, buffer, MIB, callback, NULL));
-    CHECK_OK(cp_tag_post_receive(here.endpoint, victim, TAG_NEVER, NULL, 0, callback, NULL));
-    CHECK_OK(cp_tag_post_receive(here.endpoint, CP_ANY_SOURCE, TAG_NEVER, NULL, 0, counter, NULL));
+    CHECK_OK(cp_tag_post_receive(here.endpoint, victim, TAG_MATCHED, buffer, MIB, callback, nullptr));
+    CHECK_OK(cp_tag_post_receive(here.endpoint, victim, TAG_NEVER, nullptr, 0, callback, nullptr));
+    CHECK_OK(cp_tag_post_receive(here.endpoint, CP_ANY_SOURCE, TAG_NEVER, nullptr, 0, counter, nullptr));
     CHECK_OK(cp_tag_post(here.endpoint, &(cp_tagged){CP_STRUCT(cp_tagged), .rank = victim, .payload = sample_bytes(0),
                                                      .size = MIB, .completion = callback}));
     kill_victim();
     CHECK_BLAMES(here.rank == 0 ? cp_tag_send(here.endpoint, victim, 0, sample_bytes(0), MIB, 0)
-                                : cp_tag_receive(here.endpoint, victim, TAG_NEVER, NULL, 0, NULL, CP_FOREVER),
+                                : cp_tag_receive(here.endpoint, victim, TAG_NEVER, nullptr, 0, nullptr, CP_FOREVER),
                  victim);
     while (!failures)
         CHECK_COMPARE(cp_progress(here.device), >=, 0);
     CHECK_EQUAL(ended, 3);
-    CHECK_STATUS(cp_tag_cancel(here.endpoint, CP_ANY_SOURCE, TAG_NEVER, NULL), CP_OK);
-    CHECK_STATUS(cp_tag_receive(here.endpoint, victim, TAG_LEFT, buffer, MIB, NULL, 0), CP_OK);
+    CHECK_STATUS(cp_tag_cancel(here.endpoint, CP_ANY_SOURCE, TAG_NEVER, nullptr), CP_OK);
+    CHECK_STATUS(cp_tag_receive(here.endpoint, victim, TAG_LEFT, buffer, MIB, nullptr, 0), CP_OK);
     CHECK_BYTES(buffer, sample_bytes(0), 8);
-    CHECK_BLAMES(cp_tag_receive(here.endpoint, CP_ANY_SOURCE, TAG_OFFERED, buffer, MIB, NULL, 0), victim);
-    CHECK_BLAMES(cp_tag_receive(here.endpoint, victim, CP_ANY_TAG, NULL, 0, NULL, CP_FOREVER), victim);
-    CHECK_BLAMES(cp_tag_probe(here.endpoint, victim, CP_ANY_TAG, NULL), victim);
-    CHECK_BLAMES(cp_tag_send(here.endpoint, victim, 0, NULL, 0, 0), victim);
+    CHECK_BLAMES(cp_tag_receive(here.endpoint, CP_ANY_SOURCE, TAG_OFFERED, buffer, MIB, nullptr, 0), victim);
+    CHECK_BLAMES(cp_tag_receive(here.endpoint, victim, CP_ANY_TAG, nullptr, 0, nullptr, CP_FOREVER), victim);
+    CHECK_BLAMES(cp_tag_probe(here.endpoint, victim, CP_ANY_TAG, nullptr), victim);
+    CHECK_BLAMES(cp_tag_send(here.endpoint, victim, 0, nullptr, 0, 0), victim);
 }
 
 static uint64_t placed, landed;
@@ -221,16 +221,14 @@ static void *place(const cp_message *message, void *buffer)
     return buffer;
 }
 
-static void count_landing(const cp_message *message, void *buffer)
+static void count_landing(const cp_message *, void *)
 {
-    (void)message, (void)buffer;
     CHECK_EQUAL(failures, 0); /* The rank's operations end first. */
     landed++;
 }
 
-static void die(const cp_message *message, void *unused)
+static void die(const cp_message *, void *)
 {
-    (void)message, (void)unused;
     die_now();
 }
 
@@ -258,7 +256,7 @@ static void while_sending_to_us(void)
         await_count(&placed, 1);
     }
     kill_victim();
-    CHECK_BLAMES(cp_wait_until(here.device, never, NULL, CP_FOREVER), victim);
+    CHECK_BLAMES(cp_wait_until(here.device, never, nullptr, CP_FOREVER), victim);
     CHECK_EQUAL(landed, 1);
 }
 
@@ -267,18 +265,18 @@ static void in_mid_transfer(void)
 {
     const size_t size = 256 * MIB;
     unsigned char *buffer = allocate(size);
-    start(NULL);
+    start(nullptr);
     if (here.rank == victim) {
         cp_am am = {CP_STRUCT(cp_am), .handler = DATA, .payload = buffer, .size = size};
         CHECK_OK(cp_counter_create(here.device, &am.completion));
         CHECK_OK(cp_am_post(here.endpoint, &am));
-        CHECK_OK(cp_am_register(here.endpoint, CONSENT, die, NULL));
-        cp_wait_until(here.device, never, NULL, CP_FOREVER);
+        CHECK_OK(cp_am_register(here.endpoint, CONSENT, die, nullptr));
+        cp_wait_until(here.device, never, nullptr, CP_FOREVER);
     }
     CHECK_OK(cp_am_register_placed(here.endpoint, DATA, place, count_landing, buffer));
     await_count(&placed, 1);
-    CHECK_OK(cp_am_send(here.endpoint, victim, CONSENT, NULL, 0, 0));
-    CHECK_BLAMES(cp_wait_until(here.device, never, NULL, CP_FOREVER), victim);
+    CHECK_OK(cp_am_send(here.endpoint, victim, CONSENT, nullptr, 0, 0));
+    CHECK_BLAMES(cp_wait_until(here.device, never, nullptr, CP_FOREVER), victim);
     CHECK_EQUAL(landed, 1);
     free(buffer);
 }
@@ -321,7 +319,7 @@ static void while_others_are_in_a_barrier(void)
 
 static void in_close(void)
 {
-    start(NULL);
+    start(nullptr);
     kill_victim();
 }
 
@@ -339,9 +337,9 @@ static void beside_a_stalled_rank(void)
         const int64_t began = now();
         CHECK_BLAMES(cp_device_close(here.device), victim);
         CHECK_COMPARE(now() - began, <, PATIENCE / 4); /* Far below the default peer_timeout. */
-        CHECK_OK(cp_am_send(aside, 1, CHAT, NULL, 0, 0));
+        CHECK_OK(cp_am_send(aside, 1, CHAT, nullptr, 0, 0));
     } else {
-        CHECK_OK(cp_on_failure(here.device, NULL, NULL)); /* Rank 0 leaves too, without waiting for this one. */
+        CHECK_OK(cp_on_failure(here.device, nullptr, nullptr)); /* Rank 0 leaves too, without waiting for this one. */
         CHECK_OK(cp_am_register(aside, CHAT, count_message, &releases));
         here.device = here.aside;
         await_despite_failure(&releases, 1);
@@ -369,9 +367,8 @@ static void post_every_kind(cp_remote *remote, cp_remote *signals, unsigned char
     }
 }
 
-static bool has_served(void *unused)
+static bool has_served(void *)
 {
-    (void)unused;
     return statistic("rma_served") > 0;
 }
 
@@ -392,7 +389,7 @@ static void in_one_sided_operations(void)
                      CP_POSTED);
     meet_aside();
     if (here.rank != victim) {
-        CHECK_OK(cp_wait_until(here.device, has_served, NULL, PATIENCE));
+        CHECK_OK(cp_wait_until(here.device, has_served, nullptr, PATIENCE));
         for (size_t i = 0; i < LENGTH(unanswered); i++)
             CHECK_STATUS(cp_fetch_op(heap.of[victim], 0, &one, &unanswered[i], CP_UINT64, CP_SUM, 0), CP_POSTED);
         post_every_kind(heap.of[victim], allocated.of[victim], result, callback);
@@ -415,7 +412,7 @@ static void in_one_sided_operations(void)
     int survivors[RANKS_MAX];
     for (int rank = 0; rank < victim; rank++) {
         survivors[rank] = rank;
-        CHECK_OK(cp_fetch_op(allocated.of[rank], 0, &one, NULL, CP_UINT64, CP_SUM, 0));
+        CHECK_OK(cp_fetch_op(allocated.of[rank], 0, &one, nullptr, CP_UINT64, CP_SUM, 0));
     }
     cp_group *group;
     CHECK_OK(cp_group_create(here.device, survivors, victim, &group));
@@ -428,7 +425,7 @@ static void check_aftermath(void)
 {
     await_despite_failure(&failures, 1);
     CHECK_BLAMES(cp_peer_status(here.device, victim), victim);
-    CHECK_BLAMES(cp_am_send(here.endpoint, victim, DATA, NULL, 0, 0), victim);
+    CHECK_BLAMES(cp_am_send(here.endpoint, victim, DATA, nullptr, 0, 0), victim);
     CHECK_EQUAL(statistic("peers_failed"), 1);
     talk_without(victim);
     CHECK_EQUAL(failures, 1);

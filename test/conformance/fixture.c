@@ -16,13 +16,13 @@ static unsigned char samples[SAMPLE_SIZE_MAX + SAMPLE_VARIANTS];
 
 void fixture_join(int ranks_min)
 {
-    CHECK_OK(cp_init(NULL, &here.job));
+    CHECK_OK(cp_init(nullptr, &here.job));
     here.rank = cp_rank(here.job);
     here.ranks = cp_size(here.job);
     CHECK_THAT(here.ranks >= ranks_min && here.ranks <= RANKS_MAX, "run this on %d to %d ranks", ranks_min, RANKS_MAX);
     here.next = (here.rank + 1) % here.ranks;
     here.previous = (here.rank + here.ranks - 1) % here.ranks;
-    here.aside = open_checked_device(here.job, CP_DEVICE_SINGLE_THREADED, NULL);
+    here.aside = open_checked_device(here.job, CP_DEVICE_SINGLE_THREADED, nullptr);
 
     tap_generator generator = tap_generator_for(0);
     tap_random_fill(&generator, samples, sizeof samples);
@@ -110,7 +110,7 @@ static bool applies(const cp_job *job, const char *setting)
 
 cp_device *open_checked_device(cp_job *job, unsigned flags, const char *const *settings)
 {
-    const char *kept[SETTINGS_MAX] = {here.takes_progress_thread ? NULL : "progress_thread=false"};
+    const char *kept[SETTINGS_MAX] = {here.takes_progress_thread ? nullptr : "progress_thread=false"};
     for (size_t count = !here.takes_progress_thread; settings && *settings; settings++) {
         CHECK_COMPARE(count + 1, <, SETTINGS_MAX);
         if (applies(job, *settings))
@@ -140,9 +140,9 @@ void open_connected_device(const char *const *settings)
     uint64_t greetings = 0;
     CHECK_OK(cp_am_register(here.endpoint, GREETING, count_message, &greetings));
     for (int rank = 0; rank < here.ranks; rank++)
-        CHECK_OK(cp_am_send(here.endpoint, rank, GREETING, NULL, 0, 0));
+        CHECK_OK(cp_am_send(here.endpoint, rank, GREETING, nullptr, 0, 0));
     await_count(&greetings, (uint64_t)here.ranks);
-    CHECK_OK(cp_am_register(here.endpoint, GREETING, NULL, NULL));
+    CHECK_OK(cp_am_register(here.endpoint, GREETING, nullptr, nullptr));
     CHECK_OK(cp_barrier(here.device));
     meet_aside();
 }
@@ -150,8 +150,8 @@ void open_connected_device(const char *const *settings)
 void close_device(void)
 {
     CHECK_STATUS(cp_device_close(here.device), CP_OK);
-    here.device = NULL;
-    here.endpoint = NULL;
+    here.device = nullptr;
+    here.endpoint = nullptr;
 }
 
 void meet_aside(void)
@@ -221,15 +221,14 @@ void await_count_despite_failure(const uint64_t *count, uint64_t wanted)
         await_count(count, wanted);
 }
 
-bool never(void *unused)
+bool never(void *)
 {
-    (void)unused;
     return false;
 }
 
 void linger(void)
 {
-    CHECK_STATUS(cp_wait_until(here.device, never, NULL, 10 * MILLISECOND), CP_ERR_TIMEOUT);
+    CHECK_STATUS(cp_wait_until(here.device, never, nullptr, 10 * MILLISECOND), CP_ERR_TIMEOUT);
 }
 
 void await_standstill(void)
@@ -237,7 +236,7 @@ void await_standstill(void)
     enum { QUIET_ROUNDS = 3 };
     uint64_t before = 0;
     for (int quiet = 0; quiet < QUIET_ROUNDS;) {
-        CHECK_STATUS(cp_wait_until(here.device, never, NULL, MILLISECOND / 4), CP_ERR_TIMEOUT);
+        CHECK_STATUS(cp_wait_until(here.device, never, nullptr, MILLISECOND / 4), CP_ERR_TIMEOUT);
         const uint64_t frames = sum_aside(statistic("frames_sent") + statistic("frames_received"));
         quiet = frames == before ? quiet + 1 : 0;
         before = frames;
@@ -277,7 +276,7 @@ int64_t now(void)
 void pause_for(int64_t nanoseconds)
 {
     const int64_t second = 1000 * MILLISECOND;
-    nanosleep(&(struct timespec){.tv_sec = nanoseconds / second, .tv_nsec = nanoseconds % second}, NULL);
+    nanosleep(&(struct timespec){.tv_sec = nanoseconds / second, .tv_nsec = nanoseconds % second}, nullptr);
 }
 
 void check_in_child(void (*body)(void *arg), void *arg)

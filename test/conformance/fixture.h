@@ -14,7 +14,7 @@
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
 
 /* A list for open_device. Settings of a component that is not installed are left out. */
-#define SETTINGS(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define SETTINGS(...) ((const char *const[]){__VA_ARGS__, nullptr})
 
 /* Every queue and every bound at the least that is legal. */
 #define SMALLEST_QUEUES                                                                                                \

@@ -32,7 +32,7 @@ static void flood(parcel_fn *describe, const char *const *settings)
 
 static void on_the_default_queues(void)
 {
-    flood(any_request, NULL);
+    flood(any_request, nullptr);
 }
 
 static void small_messages_on_the_smallest_queues(void)

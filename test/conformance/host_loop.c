@@ -12,7 +12,7 @@ static uint64_t received;
 
 static void start(void)
 {
-    open_connected_device(NULL);
+    open_connected_device(nullptr);
     received = 0;
     CHECK_OK(cp_am_register(here.endpoint, DATA, count_message, &received));
     CHECK_OK(cp_device_descriptor(here.device, &descriptor));
@@ -27,7 +27,7 @@ static void arm(void)
 
 static void no_wake_up_is_lost(void)
 {
-    open_connected_device(NULL);
+    open_connected_device(nullptr);
     exchange_in_event_loops(100000, true);
     close_device();
 }
@@ -40,7 +40,7 @@ static void *wake(void *unused)
 
 static void *send_to_self(void *unused)
 {
-    CHECK_OK(cp_am_send(here.endpoint, here.rank, DATA, NULL, 0, 0));
+    CHECK_OK(cp_am_send(here.endpoint, here.rank, DATA, nullptr, 0, 0));
     return unused;
 }
 
@@ -59,8 +59,8 @@ static void another_thread_makes_it_readable(void)
     for (size_t trial = 0; trial < TRIALS * LENGTH(acts); trial++) {
         pthread_t thread;
         arm();
-        CHECK_EQUAL(pthread_create(&thread, NULL, acts[trial % LENGTH(acts)], NULL), 0);
-        CHECK_EQUAL(pthread_join(thread, NULL), 0);
+        CHECK_EQUAL(pthread_create(&thread, nullptr, acts[trial % LENGTH(acts)], nullptr), 0);
+        CHECK_EQUAL(pthread_join(thread, nullptr), 0);
         CHECK(is_readable(descriptor, 0));
     }
     meet_aside();
@@ -107,12 +107,12 @@ static void an_idle_device_lets_the_loop_sleep(void)
 static void arming_finds_work_and_sends_what_was_held(void)
 {
     start();
-    send_to_self(NULL);
+    send_to_self(nullptr);
     CHECK_STATUS(cp_device_arm(here.device), CP_RETRY);
     await_count(&received, 1);
     meet_aside();
     if (here.rank == 0) {
-        CHECK_OK(cp_am_send(here.endpoint, 1, DATA, NULL, 0, CP_MORE));
+        CHECK_OK(cp_am_send(here.endpoint, 1, DATA, nullptr, 0, CP_MORE));
         CHECK_STATUS(cp_device_arm(here.device), CP_RETRY);
     }
     meet_aside();
@@ -124,9 +124,8 @@ static void arming_finds_work_and_sends_what_was_held(void)
     close_device();
 }
 
-static bool try_to_arm(void *unused)
+static bool try_to_arm(void *)
 {
-    (void)unused;
     CHECK_STATUS(cp_device_arm(here.device), CP_ERR_STATE);
     return true;
 }
@@ -134,9 +133,9 @@ static bool try_to_arm(void *unused)
 static void misuse_is_refused(void)
 {
     start();
-    CHECK_STATUS(cp_device_descriptor(here.device, NULL), CP_ERR_ARGUMENT);
-    CHECK_STATUS(cp_device_arm(NULL), CP_ERR_STATE);
-    CHECK_OK(cp_wait_until(here.device, try_to_arm, NULL, 0));
+    CHECK_STATUS(cp_device_descriptor(here.device, nullptr), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_device_arm(nullptr), CP_ERR_STATE);
+    CHECK_OK(cp_wait_until(here.device, try_to_arm, nullptr, 0));
     close_device();
 }
 

@@ -15,9 +15,8 @@ static size_t size_of(uint64_t number)
     return number < WARM_UP && number % LARGE_EVERY == LARGE_EVERY / 2 ? 300 * KIB : number % LONGEST;
 }
 
-static void check_numbered(const cp_message *message, void *unused)
+static void check_numbered(const cp_message *message, void *)
 {
-    (void)unused;
     CHECK_EQUAL(message->size, size_of(handled));
     CHECK_BYTES(message->payload, sample_bytes(handled), message->size);
     handled++;
@@ -27,7 +26,7 @@ static cp_status send_numbered_now(uint64_t number)
 {
     char *bytes = (char *)sample_bytes(number);
     const size_t size = size_of(number);
-    const struct iovec pieces[] = {{bytes, size / 3}, {NULL, 0}, {bytes + size / 3, size - size / 3}};
+    const struct iovec pieces[] = {{bytes, size / 3}, {nullptr, 0}, {bytes + size / 3, size - size / 3}};
     return cp_am_send_now(here.endpoint, 1, DATA, pieces, LENGTH(pieces));
 }
 
@@ -41,7 +40,7 @@ static void open_and_warm_up(const char *const *settings)
 {
     open_connected_device(settings);
     handled = 0;
-    CHECK_OK(cp_am_register(here.endpoint, DATA, check_numbered, NULL));
+    CHECK_OK(cp_am_register(here.endpoint, DATA, check_numbered, nullptr));
     for (uint64_t number = 0; here.rank == 0 && number < WARM_UP; number++) {
         const cp_status status = number % 3 ? send_numbered_now(number) : CP_RETRY;
         CHECK(status == CP_OK || status == CP_RETRY || status == CP_ERR_UNSUPPORTED);
@@ -91,19 +90,18 @@ static void what_is_sent_now_has_left_and_keeps_its_order(void)
     send_now_until_refused(SETTINGS("shm_lane_threshold=1", "eager_max=64", "credit_initial=16K", "credit_max=16K"));
 }
 
-static bool all_has_left(void *unused)
+static bool all_has_left(void *)
 {
-    (void)unused;
     return cp_peer_sent(here.device, 1) == CP_OK;
 }
 
 static void a_held_message_is_not_sent_yet(void)
 {
-    open_and_warm_up(NULL);
+    open_and_warm_up(nullptr);
     if (here.rank == 0) {
         send_numbered(WARM_UP, CP_MORE);
         CHECK_STATUS(cp_peer_sent(here.device, 1), CP_RETRY);
-        CHECK_OK(cp_wait_until(here.device, all_has_left, NULL, PATIENCE));
+        CHECK_OK(cp_wait_until(here.device, all_has_left, nullptr, PATIENCE));
     }
     expect_without_help(WARM_UP + 1);
     close_device();
@@ -122,7 +120,7 @@ static void a_queued_message_is_not_sent_yet_and_is_not_passed(void)
     }
     meet_aside();
     if (here.rank == 0)
-        CHECK_OK(cp_wait_until(here.device, all_has_left, NULL, PATIENCE));
+        CHECK_OK(cp_wait_until(here.device, all_has_left, nullptr, PATIENCE));
     else if (here.rank == 1)
         await_count(&handled, WARM_UP + LONGEST);
     meet_aside();
@@ -145,9 +143,9 @@ static void a_copy_that_awaits_its_receiver_is_not_sent_yet(void)
         meet_aside();
         CHECK_OK(cp_am_register(here.endpoint, DATA, count_message, &count));
         if (here.rank == 0)
-            CHECK_OK(cp_wait_until(here.device, all_has_left, NULL, PATIENCE));
+            CHECK_OK(cp_wait_until(here.device, all_has_left, nullptr, PATIENCE));
         else if (here.rank == 1 && is_tagged)
-            CHECK_OK(cp_tag_receive(here.endpoint, 0, 0, buffer, sizeof buffer, NULL, PATIENCE));
+            CHECK_OK(cp_tag_receive(here.endpoint, 0, 0, buffer, sizeof buffer, nullptr, PATIENCE));
         else if (here.rank == 1)
             await_count(&count, 1);
         CHECK_OK(cp_barrier(here.device));
@@ -157,19 +155,19 @@ static void a_copy_that_awaits_its_receiver_is_not_sent_yet(void)
 
 static void sending_now_refuses_what_it_cannot_do(void)
 {
-    open_device(NULL);
+    open_device(nullptr);
     char byte = 0;
-    const struct iovec missing = {NULL, 1}, endless[] = {{&byte, SIZE_MAX}, {&byte, 2}};
+    const struct iovec missing = {nullptr, 1}, endless[] = {{&byte, SIZE_MAX}, {&byte, 2}};
     CHECK_STATUS(cp_peer_sent(here.device, here.next), CP_OK);
-    CHECK_STATUS(cp_am_send_now(here.endpoint, here.rank, DATA, NULL, 0), CP_ERR_UNSUPPORTED);
-    CHECK_STATUS(cp_am_send_now(NULL, 0, DATA, NULL, 0), CP_ERR_ARGUMENT);
-    CHECK_STATUS(cp_am_send_now(here.endpoint, here.ranks, DATA, NULL, 0), CP_ERR_ARGUMENT);
-    CHECK_STATUS(cp_am_send_now(here.endpoint, 0, 65536, NULL, 0), CP_ERR_ARGUMENT);
-    CHECK_STATUS(cp_am_send_now(here.endpoint, 0, DATA, NULL, 1), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_am_send_now(here.endpoint, here.rank, DATA, nullptr, 0), CP_ERR_UNSUPPORTED);
+    CHECK_STATUS(cp_am_send_now(nullptr, 0, DATA, nullptr, 0), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_am_send_now(here.endpoint, here.ranks, DATA, nullptr, 0), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_am_send_now(here.endpoint, 0, 65536, nullptr, 0), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_am_send_now(here.endpoint, 0, DATA, nullptr, 1), CP_ERR_ARGUMENT);
     CHECK_STATUS(cp_am_send_now(here.endpoint, 0, DATA, &missing, 1), CP_ERR_ARGUMENT);
     CHECK_STATUS(cp_am_send_now(here.endpoint, 0, DATA, endless, 2), CP_ERR_ARGUMENT);
     CHECK_STATUS(cp_peer_sent(here.device, -1), CP_ERR_ARGUMENT);
-    CHECK_STATUS(cp_peer_sent(NULL, 0), CP_ERR_STATE);
+    CHECK_STATUS(cp_peer_sent(nullptr, 0), CP_ERR_STATE);
     close_device();
 }
 
@@ -177,7 +175,7 @@ static cp_remote *open_next_by_short_key(cp_region *region)
 {
     unsigned char keys[RANKS_MAX][CP_SHORT_KEY_SIZE];
     cp_remote *remote;
-    CHECK_STATUS(cp_region_short_key(region, NULL), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_region_short_key(region, nullptr), CP_ERR_ARGUMENT);
     CHECK_OK(cp_region_short_key(region, keys[here.rank]));
     CHECK_OK(cp_allgather(here.device, keys[here.rank], keys, sizeof *keys));
     CHECK_OK(cp_remote_open(here.device, keys[here.next], sizeof *keys, &remote));
@@ -189,7 +187,7 @@ static void a_short_key_opens_a_region_that_no_component_registered(void)
     open_device(SETTINGS("bind_hostmem=false"));
     uint64_t word = 0;
     cp_region *region;
-    CHECK_OK(cp_region_register(here.device, &word, sizeof word, NULL, &region));
+    CHECK_OK(cp_region_register(here.device, &word, sizeof word, nullptr, &region));
     CHECK_OK(cp_put(open_next_by_short_key(region), 0, &(uint64_t){7}, sizeof word, 0));
     CHECK_OK(cp_rma_flush(here.device, here.next));
     CHECK_OK(cp_barrier(here.device));
@@ -200,10 +198,10 @@ static void a_short_key_opens_a_region_that_no_component_registered(void)
 
 static void a_short_key_of_allocated_memory_goes_through_its_owner(void)
 {
-    open_device(NULL);
+    open_device(nullptr);
     cp_region *region;
     uint64_t word = 0;
-    CHECK_OK(cp_region_allocate(here.device, sizeof word, NULL, &region));
+    CHECK_OK(cp_region_allocate(here.device, sizeof word, nullptr, &region));
     memset(cp_region_base(region), 0xff, sizeof word);
     cp_remote *remote = open_next_by_short_key(region);
     CHECK(cp_remote_needs_progress(remote));

@@ -35,9 +35,9 @@ static void on_huge(const cp_message *message, void *buffer)
 
 static void past_four_gibibytes(void)
 {
-    open_device(NULL);
+    open_device(nullptr);
     /* The sender writes only marks, so that its buffer costs next to no memory. */
-    unsigned char *buffer = mmap(NULL, HUGE_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    unsigned char *buffer = mmap(nullptr, HUGE_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     CHECK(buffer != MAP_FAILED);
     if (here.rank == 0) {
         for (size_t offset = 0; offset < HUGE_SIZE; offset += MARK_DISTANCE)

@@ -11,9 +11,8 @@ enum { EARLY, LATE, BYSTANDER, LAST_ID = 65535 };
 static const size_t sizes[] = {8, 0, 3 * KIB, 20 * KIB, 1, MIB, 100};
 static uint64_t handled;
 
-static void on_numbered(const cp_message *message, void *unused)
+static void on_numbered(const cp_message *message, void *)
 {
-    (void)unused;
     CHECK_COMPARE(handled, <, LENGTH(sizes));
     CHECK_EQUAL(message->size, sizes[handled]);
     CHECK_BYTES(message->payload, sample_bytes(handled), message->size);
@@ -57,10 +56,10 @@ static void later_messages_wait_behind_one_of_any_size(void)
 {
     for (size_t late_one = 0; late_one < LENGTH(sizes); late_one++) {
         open_device(ROOMY);
-        CHECK_OK(cp_am_register(here.endpoint, EARLY, on_numbered, NULL));
+        CHECK_OK(cp_am_register(here.endpoint, EARLY, on_numbered, nullptr));
         post_numbered(0, late_one, LAST_ID);
         expect_to_stop_at(late_one);
-        CHECK_OK(cp_am_register(here.endpoint, LAST_ID, on_numbered, NULL));
+        CHECK_OK(cp_am_register(here.endpoint, LAST_ID, on_numbered, nullptr));
         CHECK_EQUAL(handled, late_one); /* Registering is not progress. */
         expect_the_rest();
     }
@@ -93,14 +92,14 @@ static void messages_wait_for_their_endpoint(void)
     cp_endpoint *last;
     CHECK_OK(cp_endpoint_open(here.device, CP_ENDPOINTS_MAX - 1, &last));
     expect_to_stop_at(0);
-    CHECK_OK(cp_am_register(last, EARLY, on_numbered, NULL));
+    CHECK_OK(cp_am_register(last, EARLY, on_numbered, nullptr));
     expect_the_rest();
 }
 
 static void handle_and_unregister(const cp_message *message, void *unused)
 {
     on_numbered(message, unused);
-    CHECK_OK(cp_am_register(message->endpoint, EARLY, NULL, NULL));
+    CHECK_OK(cp_am_register(message->endpoint, EARLY, nullptr, nullptr));
 }
 
 static void a_handler_that_removes_itself_runs_once(void)
@@ -108,10 +107,10 @@ static void a_handler_that_removes_itself_runs_once(void)
     open_device(ROOMY);
     post_numbered(0, 0, EARLY);
     for (uint64_t count = 1; count < LENGTH(sizes); count++) {
-        CHECK_OK(cp_am_register(here.endpoint, EARLY, handle_and_unregister, NULL));
+        CHECK_OK(cp_am_register(here.endpoint, EARLY, handle_and_unregister, nullptr));
         expect_to_stop_at(count);
     }
-    CHECK_OK(cp_am_register(here.endpoint, EARLY, on_numbered, NULL));
+    CHECK_OK(cp_am_register(here.endpoint, EARLY, on_numbered, nullptr));
     expect_the_rest();
 }
 
@@ -119,7 +118,7 @@ static void register_the_late_one(const cp_message *message, void *bystanders)
 {
     count_message(message, bystanders);
     if (*(uint64_t *)bystanders == 3)
-        CHECK_OK(cp_am_register(here.endpoint, LATE, on_numbered, NULL));
+        CHECK_OK(cp_am_register(here.endpoint, LATE, on_numbered, nullptr));
 }
 
 static void other_streams_pass_and_may_register_the_handler(void)
@@ -128,7 +127,7 @@ static void other_streams_pass_and_may_register_the_handler(void)
     uint64_t bystanders = 0;
     cp_endpoint *other;
     CHECK_OK(cp_endpoint_open(here.device, 1, &other));
-    CHECK_OK(cp_am_register(here.endpoint, EARLY, on_numbered, NULL));
+    CHECK_OK(cp_am_register(here.endpoint, EARLY, on_numbered, nullptr));
     CHECK_OK(cp_am_register(here.endpoint, BYSTANDER, register_the_late_one, &bystanders));
     CHECK_OK(cp_am_register(other, BYSTANDER, register_the_late_one, &bystanders));
     post_numbered(0, 0, LATE);
@@ -145,9 +144,8 @@ static void other_streams_pass_and_may_register_the_handler(void)
     expect_the_rest();
 }
 
-static void register_the_counter(const cp_message *message, void *count)
+static void register_the_counter(const cp_message *, void *count)
 {
-    (void)message;
     CHECK_OK(cp_am_register(here.endpoint, LATE, count_message, count));
 }
 
@@ -161,7 +159,7 @@ static void another_endpoint_passes_more_than_the_credit(void)
     CHECK_OK(cp_am_register(other, BYSTANDER, register_the_counter, &count));
     for (int i = 0; i < COUNT; i++)
         CHECK_OK(cp_am_send(here.endpoint, here.next, LATE, sample_bytes(0), KIB, 0));
-    CHECK_OK(cp_am_send(other, here.next, BYSTANDER, NULL, 0, 0));
+    CHECK_OK(cp_am_send(other, here.next, BYSTANDER, nullptr, 0, 0));
     await_count(&count, COUNT);
     close_device();
 }
@@ -178,14 +176,14 @@ static void room_that_one_stream_frees_serves_another(void)
     CHECK_OK(cp_am_register(other, BYSTANDER, register_the_counter, &late));
     cp_am am = {CP_STRUCT(cp_am), .rank = here.next,          .handler = EARLY,
                 .priority = 1,    .payload = sample_bytes(0), .size = KIB};
-    CHECK_OK(cp_am_send(here.endpoint, here.next, LATE, NULL, 0, 0));
+    CHECK_OK(cp_am_send(here.endpoint, here.next, LATE, nullptr, 0, 0));
     for (int i = 0; i < FILLING; i++)
         CHECK_OK(cp_am_post(here.endpoint, &am));
     await_standstill();
     for (int i = 0; i < WAITING; i++)
         CHECK_OK(cp_am_send(here.endpoint, here.next, LATE, am.payload, am.size, 0));
     await_standstill();
-    CHECK_OK(cp_am_send(other, here.next, BYSTANDER, NULL, 0, 0));
+    CHECK_OK(cp_am_send(other, here.next, BYSTANDER, nullptr, 0, 0));
     meet_aside();
     CHECK_OK(cp_am_register(here.endpoint, EARLY, count_message, &early));
     await_count(&late, 1 + WAITING);
@@ -200,7 +198,7 @@ static void a_payload_for_a_destination_waits_for_credit(void)
     uint64_t count = 0;
     cp_region *region;
     cp_am am = {CP_STRUCT(cp_am), .rank = here.next, .handler = LATE, .payload = sample_bytes(0), .size = MIB};
-    CHECK_OK(cp_region_allocate(here.device, MIB, NULL, &region));
+    CHECK_OK(cp_region_allocate(here.device, MIB, nullptr, &region));
     CHECK_OK(cp_region_short_key(region, keys[here.rank]));
     CHECK_OK(cp_allgather(here.device, keys[here.rank], keys, sizeof *keys));
     CHECK_OK(cp_remote_open(here.device, keys[here.next], sizeof *keys, &am.destination));
@@ -214,29 +212,28 @@ static void a_payload_for_a_destination_waits_for_credit(void)
     close_device();
 }
 
-static void never_to_run(const cp_message *message, void *unused)
+static void never_to_run(const cp_message *message, void *)
 {
-    (void)unused;
     CHECK_THAT(false, "a removed handler ran for %zu bytes", message->size);
 }
 
 static void *decline(const cp_message *message, void *asked)
 {
     count_message(message, asked);
-    CHECK_OK(cp_am_register(message->endpoint, LATE, NULL, NULL));
-    return NULL;
+    CHECK_OK(cp_am_register(message->endpoint, LATE, nullptr, nullptr));
+    return nullptr;
 }
 
 static void a_handler_removed_in_mid_message_does_not_run(void)
 {
     open_device(ROOMY);
     uint64_t asked = 0;
-    CHECK_OK(cp_am_register(here.endpoint, EARLY, on_numbered, NULL));
+    CHECK_OK(cp_am_register(here.endpoint, EARLY, on_numbered, nullptr));
     CHECK_OK(cp_am_register_placed(here.endpoint, LATE, decline, never_to_run, &asked));
     post_numbered(0, 5, LATE);
     await_count(&asked, 1);
     expect_to_stop_at(5);
-    CHECK_OK(cp_am_register(here.endpoint, LATE, on_numbered, NULL));
+    CHECK_OK(cp_am_register(here.endpoint, LATE, on_numbered, nullptr));
     expect_the_rest();
 }
 

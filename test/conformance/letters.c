@@ -27,9 +27,8 @@ const letter *letter_check(const cp_message *message)
     return text;
 }
 
-void letter_receive(const cp_message *message, void *unused)
+void letter_receive(const cp_message *message, void *)
 {
-    (void)unused;
     const letter *text = letter_check(message);
     uint64_t *latest = &post.latest[message->source][text->priority];
     CHECK_COMPARE(text->number, >, *latest);
@@ -39,12 +38,11 @@ void letter_receive(const cp_message *message, void *unused)
 
 void letters_accept(bool accepting)
 {
-    CHECK_OK(cp_am_register(here.endpoint, LETTER, accepting ? letter_receive : NULL, NULL));
+    CHECK_OK(cp_am_register(here.endpoint, LETTER, accepting ? letter_receive : nullptr, nullptr));
 }
 
-static void on_meeting(const cp_message *message, void *unused)
+static void on_meeting(const cp_message *message, void *)
 {
-    (void)unused;
     post.met[message->source]++;
 }
 
@@ -67,10 +65,10 @@ void letters_open(const char *const *settings)
     letters_received = 0;
     open_device(settings);
     letters_accept(true);
-    CHECK_OK(cp_am_register(here.endpoint, LETTERS_MEETING, on_meeting, NULL));
+    CHECK_OK(cp_am_register(here.endpoint, LETTERS_MEETING, on_meeting, nullptr));
     cp_region *regions[AREAS];
-    CHECK_OK(cp_region_allocate(here.device, AREA_SIZE, NULL, &regions[AREA_ALLOCATED]));
-    CHECK_OK(cp_region_register(here.device, own_memory, AREA_SIZE, NULL, &regions[AREA_REGISTERED]));
+    CHECK_OK(cp_region_allocate(here.device, AREA_SIZE, nullptr, &regions[AREA_ALLOCATED]));
+    CHECK_OK(cp_region_register(here.device, own_memory, AREA_SIZE, nullptr, &regions[AREA_REGISTERED]));
     for (area each = AREA_ALLOCATED; each < AREAS; each++) {
         post.bases[each] = cp_region_base(regions[each]);
         post.remotes[each] = exchange_regions(regions[each]);
@@ -156,7 +154,7 @@ static void note_borrowed(const char *name, uint64_t value, void *culprit)
 
 static bool has_all_back(void *culprit)
 {
-    *(const char **)culprit = totals().pending ? "pending" : NULL;
+    *(const char **)culprit = totals().pending ? "pending" : nullptr;
     CHECK_OK(cp_device_stats(here.device, note_borrowed, culprit));
     return !*(const char **)culprit;
 }
@@ -176,7 +174,7 @@ void letters_settle(void)
     /* These come behind the credit that each rank has returned. */
     post.meetings++;
     for (int rank = 0; rank < here.ranks; rank++)
-        CHECK_OK(cp_am_send(here.endpoint, rank, LETTERS_MEETING, NULL, 0, 0));
+        CHECK_OK(cp_am_send(here.endpoint, rank, LETTERS_MEETING, nullptr, 0, 0));
     CHECK_OK(cp_flush(here.device));
     for (int rank = 0; rank < here.ranks; rank++)
         await_count(&post.met[rank], post.meetings);

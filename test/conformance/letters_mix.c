@@ -23,7 +23,7 @@ static size_t random_size(void)
 static cp_status prepare_and_commit(cp_am *am, const letter *text)
 {
     if (!am->piece_count && one_in(2)) {
-        am->payload = NULL;
+        am->payload = nullptr;
         am->size += am->destination ? 0 : random_size();
     }
     cp_prepared prepared;
@@ -60,8 +60,8 @@ static void send_one(bool may_block)
     text.priority = (unsigned)tap_random_below(&generator, parameter("num_priorities"));
     const bool is_aimed = one_in(3) && letter_aim(&text, one_in(2) ? AREA_ALLOCATED : AREA_REGISTERED);
     cp_am am = letter_message(&text, is_aimed ? here.next : (int)tap_random_below(&generator, (uint64_t)here.ranks));
-    am.completion = one_in(3) ? local : NULL;
-    am.remote_completion = one_in(4) ? remote : NULL;
+    am.completion = one_in(3) ? local : nullptr;
+    am.remote_completion = one_in(4) ? remote : nullptr;
     am.flags = (one_in(3) ? CP_MORE : 0) | (one_in(6) ? CP_TRY : 0) | (am.completion && one_in(2) ? CP_SIGNAL : 0);
     unsigned char *source = am.completion ? (unsigned char *)am.payload : memcpy(scratch, am.payload, am.size);
     const size_t cut = tap_random_below(&generator, text.size + 1);
@@ -70,7 +70,7 @@ static void send_one(bool may_block)
     if (one_in(5)) {
         am.pieces = pieces;
         am.piece_count = LENGTH(pieces);
-        am.payload = NULL;
+        am.payload = nullptr;
         am.size = 0;
     }
     const cp_status status = one_in(3)                ? prepare_and_commit(&am, &text)
@@ -84,9 +84,8 @@ static void send_one(bool may_block)
         memset(source, 0, text.size);
 }
 
-static bool send_from_a_callback(void *unused)
+static bool send_from_a_callback(void *)
 {
-    (void)unused;
     send_one(false);
     return true;
 }
@@ -100,7 +99,7 @@ void letters_mix(unsigned count)
     local_due = remote_due = 0;
     for (unsigned i = 0; i < count; i++) {
         if (one_in(8))
-            CHECK_OK(cp_wait_until(here.device, send_from_a_callback, NULL, PATIENCE));
+            CHECK_OK(cp_wait_until(here.device, send_from_a_callback, nullptr, PATIENCE));
         else
             send_one(true);
     }

@@ -38,7 +38,7 @@ static void fill_the_backlog(void)
 
 static bool send_from_a_callback(void *status)
 {
-    *(cp_status *)status = cp_am_send(here.endpoint, here.next, OTHER, NULL, 0, 0);
+    *(cp_status *)status = cp_am_send(here.endpoint, here.next, OTHER, nullptr, 0, 0);
     return true;
 }
 
@@ -173,7 +173,7 @@ static void check_lent_payload_fills_the_backlog(area target)
     letter text = letter_of(400 * KIB);
     CHECK(target == AREA_NONE || letter_aim(&text, target));
     cp_am am = letter_message(&text, here.next);
-    am.payload = NULL;
+    am.payload = nullptr;
     cp_prepared prepared;
     CHECK_OK(cp_am_prepare(here.endpoint, &am, &prepared));
     CHECK_STATUS(letter_commit(&prepared, &text, here.next), CP_OK);
@@ -207,7 +207,7 @@ static void release_until(uint64_t count)
 
 static void send_to_be_kept(size_t size, unsigned count)
 {
-    CHECK_OK(cp_am_register(here.endpoint, LETTER, keep_letter, NULL));
+    CHECK_OK(cp_am_register(here.endpoint, LETTER, keep_letter, nullptr));
     for (unsigned i = 0; i < count; i++) {
         const letter text = letter_of(size);
         cp_am am = letter_message(&text, here.next);
@@ -234,7 +234,7 @@ static void send_to_self_again(const cp_message *message, void *count)
 {
     count_message(message, count);
     if (others < CHAIN_LENGTH)
-        CHECK_OK(cp_am_send(here.endpoint, here.rank, OTHER, NULL, 0, 0));
+        CHECK_OK(cp_am_send(here.endpoint, here.rank, OTHER, nullptr, 0, 0));
 }
 
 /* Each poll finds one message, which leaves the next. */
@@ -242,7 +242,7 @@ static void prog_itr_max_bounds_the_polls_of_one_call(void)
 {
     start(SETTINGS("prog_itr_max=5"));
     CHECK_OK(cp_am_register(here.endpoint, OTHER, send_to_self_again, &others));
-    CHECK_OK(cp_am_send(here.endpoint, here.rank, OTHER, NULL, 0, 0));
+    CHECK_OK(cp_am_send(here.endpoint, here.rank, OTHER, nullptr, 0, 0));
     const uint64_t before = statistic("polls");
     CHECK_COMPARE(cp_progress(here.device), >, 0);
     CHECK_EQUAL(statistic("polls") - before, 5);
@@ -250,9 +250,8 @@ static void prog_itr_max_bounds_the_polls_of_one_call(void)
     letters_close();
 }
 
-static bool is_over_held_max(void *unused)
+static bool is_over_held_max(void *)
 {
-    (void)unused;
     return statistic("held_bytes") > parameter("held_max");
 }
 
@@ -261,7 +260,7 @@ static void check_held_max(const char *setting, size_t size, unsigned count)
 {
     start(SETTINGS(setting, "credit_initial=4K", "credit_max=0", "rendezvous_min=1", "rendezvous_buffer_max=0"));
     send_to_be_kept(size, count);
-    CHECK_OK(cp_wait_until(here.device, is_over_held_max, NULL, PATIENCE));
+    CHECK_OK(cp_wait_until(here.device, is_over_held_max, nullptr, PATIENCE));
     linger();
     CHECK_COMPARE(statistic("held_bytes"), <=, parameter("held_max") + size + 8 * KIB);
     CHECK_COMPARE(kept_count, <, count);
@@ -295,7 +294,7 @@ static void close_signals_the_receipts_of_messages_that_it_drops(void)
 {
     static const size_t sizes[] = {8, 4 * KIB, 300 * KIB};
     uint64_t dropped = 0;
-    start(NULL);
+    start(nullptr);
     letters_accept(false);
     for (size_t i = 0; i < AREAS * LENGTH(sizes); i++) {
         letter text = letter_of(sizes[i / AREAS]);

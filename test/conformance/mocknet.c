@@ -25,7 +25,7 @@ static int new_descriptor(void)
 /* A forked child may hold the descriptor too, so closing it would not end the watch. */
 static void unwatch(mock_socket *watched)
 {
-    epoll_ctl(watched->transport->base.wait_fd, EPOLL_CTL_DEL, watched->descriptor, NULL);
+    epoll_ctl(watched->transport->base.wait_fd, EPOLL_CTL_DEL, watched->descriptor, nullptr);
 }
 
 static void free_socket(mock_socket *ended)
@@ -46,7 +46,7 @@ static int complete_sends(mock_transport *self)
 {
     int count = 0;
     cp_operation *operation = self->sent;
-    self->sent = NULL;
+    self->sent = nullptr;
     for (cp_operation *next; operation; operation = next, count++) {
         next = operation->scratch[0];
         operation->complete(operation, CP_OK);
@@ -86,8 +86,9 @@ static cp_status mock_open(const cp_context *context, cp_transport **transport)
     /* Binding to no name makes the kernel choose an abstract one. */
     struct sockaddr *address = (struct sockaddr *)&self->address;
     const int listener = self->listener.descriptor;
-    if (bind(listener, address, sizeof(sa_family_t)) != 0 || getsockname(listener, address, &self->address_size) != 0 ||
-        listen(listener, context->size) != 0 || !watch(&self->listener, EPOLLIN)) {
+    if (listener < 0 || bind(listener, address, sizeof(sa_family_t)) != 0 ||
+        getsockname(listener, address, &self->address_size) != 0 || listen(listener, context->size) != 0 ||
+        !watch(&self->listener, EPOLLIN)) {
         const cp_status status = context->services->fail(CP_ERR_SYSTEM, "mocknet cannot listen: %m");
         mock_close(&self->base);
         return status;
@@ -113,12 +114,12 @@ static mock_socket *adopt(mock_transport *self, int descriptor, int rank, uint32
     }
     free(adopted);
     close(descriptor);
-    return NULL;
+    return nullptr;
 }
 
 static void accept_inbound(mock_transport *self)
 {
-    const int descriptor = accept4(self->listener.descriptor, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    const int descriptor = accept4(self->listener.descriptor, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
     mock_socket *inbound = adopt(self, descriptor, CP_SOURCE_UNKNOWN, EPOLLIN);
     if (!inbound) {
         self->context->services->log(self->context, CP_LOG_ERROR, "mocknet cannot accept a link: %m");
@@ -234,7 +235,7 @@ static const cp_param_spec params[] = {
      .level = CP_LEVEL_DEVELOPER,
      .default_value = "false",
      .help = "Has a put and a get that need no progress at the target."},
-    {.name = NULL},
+    {.name = nullptr},
 };
 
 static const cp_component_ops ops = {

@@ -28,11 +28,10 @@ static cp_status fail(const mock_transport *self, const char *what)
     return self->context->services->fail(CP_ERR_SYSTEM, "mocknet cannot %s: %m", what);
 }
 
-cp_status mock_register(cp_transport *transport, void *base, size_t size, void **registration)
+cp_status mock_register(cp_transport *transport, void *base, size_t, void **registration)
 {
     static _Atomic uint64_t last_serial = UINT64_C(0x5e71a1) << 32;
     const mock_transport *self = (const mock_transport *)transport;
-    (void)size;
     if (!(transport->flags & CP_TRANSPORT_PASSIVE_TARGET))
         return self->context->services->fail(CP_ERR_UNSUPPORTED, "mocknet_passive is false");
     mock_key *key = calloc(1, sizeof *key);
@@ -44,16 +43,14 @@ cp_status mock_register(cp_transport *transport, void *base, size_t size, void *
     return CP_OK;
 }
 
-void mock_deregister(cp_transport *transport, void *registration)
+void mock_deregister(cp_transport *, void *registration)
 {
-    (void)transport;
     explicit_bzero(registration, sizeof(mock_key));
     free(registration);
 }
 
-cp_status mock_pack_key(cp_transport *transport, void *registration, void *key, size_t *size)
+cp_status mock_pack_key(cp_transport *, void *registration, void *key, size_t *size)
 {
-    (void)transport;
     *size = sizeof(mock_key);
     memcpy(key, registration, *size);
     return CP_OK;
@@ -62,16 +59,15 @@ cp_status mock_pack_key(cp_transport *transport, void *registration, void *key, 
 cp_status mock_attach(cp_link *link, const void *key, size_t size, void **remote, void **mapped)
 {
     *remote = malloc(size);
-    *mapped = NULL;
+    *mapped = nullptr;
     if (!*remote)
         return fail(((mock_socket *)link)->transport, "keep a key");
     memcpy(*remote, key, size);
     return CP_OK;
 }
 
-void mock_detach(cp_link *link, void *remote)
+void mock_detach(cp_link *, void *remote)
 {
-    (void)link;
     free(remote);
 }
 

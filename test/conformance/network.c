@@ -31,7 +31,7 @@ static atomic_bool damage_is_due;
 /* Flips one bit in the middle of the payload, if that is among these bytes. */
 static void damage(const void *bytes, size_t size)
 {
-    unsigned char *middle = damage_is_due && size ? memmem(bytes, size, sample_bytes(0) + SIZE / 2, 16) : NULL;
+    unsigned char *middle = damage_is_due && size ? memmem(bytes, size, sample_bytes(0) + SIZE / 2, 16) : nullptr;
     if (middle && atomic_exchange(&damage_is_due, false))
         *middle ^= 1;
 }
@@ -41,14 +41,14 @@ static void damage(const void *bytes, size_t size)
 __attribute__((visibility("default"))) ssize_t send(int socket, const void *bytes, size_t size, int flags)
 {
     damage(bytes, size);
-    return ((__typeof__(send) *)dlsym(RTLD_NEXT, "send"))(socket, bytes, size, flags);
+    return ((typeof(send) *)dlsym(RTLD_NEXT, "send"))(socket, bytes, size, flags);
 }
 
 __attribute__((visibility("default"))) ssize_t sendmsg(int socket, const struct msghdr *message, int flags)
 {
     for (size_t i = 0; i < message->msg_iovlen; i++)
         damage(message->msg_iov[i].iov_base, message->msg_iov[i].iov_len);
-    return ((__typeof__(sendmsg) *)dlsym(RTLD_NEXT, "sendmsg"))(socket, message, flags);
+    return ((typeof(sendmsg) *)dlsym(RTLD_NEXT, "sendmsg"))(socket, message, flags);
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
@@ -72,7 +72,7 @@ static void with_crc_check_damage_fails_the_peer(void)
 {
     send_one_to_be_damaged("crc_check=true");
     if (here.rank == 1) {
-        CHECK_STATUS(cp_wait_until(here.device, never, NULL, PATIENCE), CP_ERR_PEER);
+        CHECK_STATUS(cp_wait_until(here.device, never, nullptr, PATIENCE), CP_ERR_PEER);
         CHECK_CONTAINS(cp_last_error(), "checksum");
     }
     CHECK_STATUS(cp_device_close(here.device), CP_ERR_PEER);
@@ -132,7 +132,7 @@ static void stalled_ranks_take_only_the_unreserved_slots(void)
 
 static void early_frames_wait_for_their_turn(void)
 {
-    start(NULL);
+    start(nullptr);
     if (here.rank == 0)
         send_until_refused(1, DATA, 8);
     meet_aside();

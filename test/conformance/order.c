@@ -14,7 +14,7 @@ static void mix(const char *const *settings)
 
 static void with_the_defaults(void)
 {
-    mix(NULL);
+    mix(nullptr);
     close_device();
 }
 

@@ -118,7 +118,7 @@ static void *prepare_and_cancel(void *size)
 {
     cp_prepared prepared = prepare(*(const size_t *)size);
     CHECK_OK(cp_am_cancel(&prepared));
-    return NULL;
+    return nullptr;
 }
 
 /* The pool's other buffer is with a send that cannot end yet, and mocknet sets no timer that would end the sleep. */
@@ -133,12 +133,12 @@ static void cancel_wakes_a_thread_that_waits_for_a_buffer(void)
     prepared = prepare(size);
     const uint64_t sleeps = statistic("sleeps");
     pthread_t waiter;
-    CHECK_EQUAL(pthread_create(&waiter, NULL, prepare_and_cancel, &size), 0);
+    CHECK_EQUAL(pthread_create(&waiter, nullptr, prepare_and_cancel, &size), 0);
     do
         pause_for(50 * MILLISECOND);
     while (statistic("sleeps") == sleeps);
     CHECK_OK(cp_am_cancel(&prepared));
-    CHECK_EQUAL(pthread_join(waiter, NULL), 0);
+    CHECK_EQUAL(pthread_join(waiter, nullptr), 0);
     meet_aside();
     letters_accept(true);
     letters_close();
@@ -161,7 +161,7 @@ static void large_buffers_are_kept_within_a_bound_until_a_wait_is_idle(void)
 {
     enum { COUNT = 10, SIZE = 2 << 20 };
     cp_prepared open[COUNT];
-    letters_open(NULL);
+    letters_open(nullptr);
     const size_t before = heap_in_use();
     for (int i = 0; i < COUNT; i++)
         open[i] = prepare(SIZE);
@@ -173,7 +173,7 @@ static void large_buffers_are_kept_within_a_bound_until_a_wait_is_idle(void)
     CHECK(open[0].payload == newest && newest[0] == 1);
     CHECK_OK(cp_am_cancel(&open[0]));
     for (const int64_t began = now(); has_page_at(newest + SIZE / 2); CHECK(now() - began < PATIENCE))
-        CHECK_STATUS(cp_wait_until(here.device, never, NULL, 50 * MILLISECOND), CP_ERR_TIMEOUT);
+        CHECK_STATUS(cp_wait_until(here.device, never, nullptr, 50 * MILLISECOND), CP_ERR_TIMEOUT);
     CHECK_COMPARE(heap_in_use(), <, before + SIZE);
     letters_close();
 }
@@ -189,7 +189,7 @@ static void keep_for_good(const cp_message *message, void *unused)
 static const char *words_at_close(const char *const *settings)
 {
     letters_open(settings);
-    CHECK_OK(cp_am_register(here.endpoint, LETTER, keep_for_good, NULL));
+    CHECK_OK(cp_am_register(here.endpoint, LETTER, keep_for_good, nullptr));
     CHECK_OK(letter_send(here.next, 123, 0));
     letters_settle();
     prepare(8);
@@ -210,7 +210,7 @@ static const char *words_at_close(const char *const *settings)
 
 static void mpool_leakcheck_reports_what_was_not_returned(void)
 {
-    CHECK_TEXT(words_at_close(NULL), "");
+    CHECK_TEXT(words_at_close(nullptr), "");
     const char *words = words_at_close(SETTINGS("mpool_leakcheck=true"));
     CHECK_CONTAINS(words, "2 prepared messages were neither committed nor cancelled");
     CHECK_CONTAINS(words, "1 kept messages were never released");

@@ -84,7 +84,7 @@ static void check_allreduce(size_t count, cp_type type, cp_op op, bool in_place)
 static void every_type_and_operation(void)
 {
     static const size_t counts[] = {0, 1, 67, 1100};
-    open_device(NULL);
+    open_device(nullptr);
     for (cp_type type = CP_INT8; type <= CP_DOUBLE; type++)
         for (cp_op op = CP_SUM; op <= (is_real(type) ? CP_MAX : CP_XOR); op++)
             for (size_t index = 0; index < LENGTH(counts); index++)
@@ -94,7 +94,7 @@ static void every_type_and_operation(void)
 
 static void megabytes(void)
 {
-    open_device(NULL);
+    open_device(nullptr);
     check_allreduce(2 * MIB / sizeof(double) + 3, CP_DOUBLE, CP_SUM, false);
     check_allreduce(100003, CP_INT16, CP_MIN, true);
     close_device();
@@ -113,7 +113,7 @@ static void rounding_is_the_same_on_every_rank(void)
     enum { COUNT_MAX = 50000 };
     static double values[COUNT_MAX];
     static double on_rank_zero[COUNT_MAX];
-    open_device(NULL);
+    open_device(nullptr);
     tap_generator generator = tap_generator_for((uint64_t)here.rank);
     for (size_t count = 5; count <= COUNT_MAX; count *= 100) {
         for (cp_op op = CP_SUM; op <= CP_MAX; op++) {
@@ -146,7 +146,7 @@ static void ranks_that_disagree_on_the_count_all_get_an_error(void)
     enum { HALVED = 32 * 1024 };
     static const size_t pairs[][2] = {{100, 101},           {0, HALVED},          {HALVED - 1, HALVED},
                                       {HALVED, HALVED + 1}, {HALVED, 9 * HALVED}, {HALVED / 2, HALVED}};
-    open_device(NULL);
+    open_device(nullptr);
     for (size_t i = 0; i < LENGTH(pairs) && here.ranks > 1; i++) {
         check_disagreement(pairs[i][0], pairs[i][1], (int)i % here.ranks);
         check_disagreement(pairs[i][1], pairs[i][0], here.ranks - 1);

@@ -30,13 +30,13 @@ static void reply_at_the_limits(const cp_message *message, void *count)
 {
     static unsigned char copy[64 * KIB + 1];
     memcpy(copy, sample_bytes(requests), eager_max);
-    CHECK_STATUS(cp_am_reply(message, REPLY, NULL, 0, copy, eager_max + 1), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_am_reply(message, REPLY, nullptr, 0, copy, eager_max + 1), CP_ERR_ARGUMENT);
     CHECK_CONTAINS(cp_last_error(), "eager_max");
-    CHECK_STATUS(cp_am_reply(message, REPLY, copy, CP_HEADER_MAX + 1, NULL, 0), CP_ERR_ARGUMENT);
-    CHECK_STATUS(cp_am_reply(message, 65536, NULL, 0, NULL, 0), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_am_reply(message, REPLY, copy, CP_HEADER_MAX + 1, nullptr, 0), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_am_reply(message, 65536, nullptr, 0, nullptr, 0), CP_ERR_ARGUMENT);
     CHECK_STATUS(cp_am_reply(message, REPLY, sample_bytes(1), CP_HEADER_MAX, copy, eager_max), CP_OK);
     memset(copy, 0, eager_max);
-    CHECK_STATUS(cp_am_reply(message, REPLY, NULL, 0, NULL, 0), CP_ERR_STATE);
+    CHECK_STATUS(cp_am_reply(message, REPLY, nullptr, 0, nullptr, 0), CP_ERR_STATE);
     count_message(message, count);
 }
 
@@ -47,7 +47,7 @@ static void on_largest_reply(const cp_message *message, void *count)
     CHECK_BYTES(message->header, sample_bytes(1), CP_HEADER_MAX);
     CHECK_EQUAL(message->size, eager_max);
     CHECK_BYTES(message->payload, sample_bytes(replies), eager_max);
-    CHECK_STATUS(cp_am_reply(message, REPLY, NULL, 0, NULL, 0), CP_ERR_STATE);
+    CHECK_STATUS(cp_am_reply(message, REPLY, nullptr, 0, nullptr, 0), CP_ERR_STATE);
     count_message(message, count);
 }
 
@@ -66,7 +66,7 @@ static void replies_need_no_room_and_keep_order(void)
     start(SETTINGS(SMALLEST_QUEUES, "eager_max=64K", "credit_initial=16K", "backlog_max=1M"), reply_at_the_limits,
           on_largest_reply);
     for (int asked = 0; here.rank == 0 && asked < QUESTIONS; asked++)
-        CHECK_OK(cp_am_send(here.endpoint, here.next, REQUEST, NULL, 0, CP_MORE));
+        CHECK_OK(cp_am_send(here.endpoint, here.next, REQUEST, nullptr, 0, CP_MORE));
     CHECK_OK(cp_flush(here.device));
     meet_aside();
     if (here.previous == 0) /* The asker takes no reply meanwhile. */
@@ -81,32 +81,31 @@ static cp_message kept;
 static void reply_and_keep(const cp_message *message, void *count)
 {
     kept = *message;
-    CHECK_STATUS(cp_am_reply(message, REPLY, NULL, 0, "reply", sizeof "reply"), CP_OK);
+    CHECK_STATUS(cp_am_reply(message, REPLY, nullptr, 0, "reply", sizeof "reply"), CP_OK);
     count_message(message, count);
 }
 
 static void no_reply_after_the_handler_returned(void)
 {
-    start(NULL, reply_and_keep, count_message);
-    CHECK_OK(cp_am_send(here.endpoint, here.next, REQUEST, NULL, 0, 0));
+    start(nullptr, reply_and_keep, count_message);
+    CHECK_OK(cp_am_send(here.endpoint, here.next, REQUEST, nullptr, 0, 0));
     await_count(&requests, 1);
-    CHECK_STATUS(cp_am_reply(&kept, REPLY, NULL, 0, NULL, 0), CP_ERR_STATE);
+    CHECK_STATUS(cp_am_reply(&kept, REPLY, nullptr, 0, nullptr, 0), CP_ERR_STATE);
     close_device();
     CHECK_EQUAL(replies, 1);
 }
 
-static void *try_to_reply_in_place(const cp_message *message, void *unused)
+static void *try_to_reply_in_place(const cp_message *message, void *)
 {
-    (void)unused;
-    CHECK_STATUS(cp_am_reply(message, REPLY, NULL, 0, NULL, 0), CP_ERR_STATE);
+    CHECK_STATUS(cp_am_reply(message, REPLY, nullptr, 0, nullptr, 0), CP_ERR_STATE);
     CHECK_STATUS(cp_barrier(here.device), CP_ERR_STATE);
-    return NULL;
+    return nullptr;
 }
 
 static void no_reply_from_place(void)
 {
     for (size_t size = 1; size <= MIB; size *= KIB) {
-        start(NULL, NULL, count_message);
+        start(nullptr, nullptr, count_message);
         CHECK_OK(cp_am_register_placed(here.endpoint, REQUEST, try_to_reply_in_place, reply_and_keep, &requests));
         ask_once_and_close(size);
     }
@@ -114,8 +113,8 @@ static void no_reply_from_place(void)
 
 static void a_reply_waits_for_its_handler(void)
 {
-    start(NULL, reply_and_keep, NULL);
-    CHECK_OK(cp_am_send(here.endpoint, here.next, REQUEST, NULL, 0, 0));
+    start(nullptr, reply_and_keep, nullptr);
+    CHECK_OK(cp_am_send(here.endpoint, here.next, REQUEST, nullptr, 0, 0));
     await_count(&requests, 1);
     CHECK_OK(cp_barrier(here.device));
     linger();
@@ -140,7 +139,7 @@ static bool try_to_block(void *unused)
     CHECK_STATUS(cp_broadcast(here.device, &value, sizeof value, 0), CP_ERR_STATE);
     CHECK_STATUS(cp_allgather(here.device, &value, all, sizeof value), CP_ERR_STATE);
     CHECK_STATUS(cp_allreduce(here.device, &value, all, 1, CP_INT32, CP_SUM), CP_ERR_STATE);
-    CHECK_STATUS(cp_device_open(here.job, NULL, &device), CP_ERR_STATE);
+    CHECK_STATUS(cp_device_open(here.job, nullptr, &device), CP_ERR_STATE);
     CHECK_STATUS(cp_device_close(here.device), CP_ERR_STATE);
     CHECK_STATUS(cp_close(here.job), CP_ERR_STATE);
     CHECK_COMPARE(cp_progress(here.device), <=, 0);
@@ -149,16 +148,16 @@ static bool try_to_block(void *unused)
 
 static void block_then_reply(const cp_message *message, void *count)
 {
-    try_to_block(NULL);
+    try_to_block(nullptr);
     reply_and_keep(message, count);
 }
 
 static void handlers_and_conditions_cannot_block(void)
 {
-    start(NULL, block_then_reply, count_message);
+    start(nullptr, block_then_reply, count_message);
     CHECK_OK(cp_counter_create(here.device, &counter));
     CHECK_OK(cp_queue_create(here.device, &queue));
-    CHECK_OK(cp_wait_until(here.device, try_to_block, NULL, PATIENCE));
+    CHECK_OK(cp_wait_until(here.device, try_to_block, nullptr, PATIENCE));
     ask_once_and_close(0);
 }
 

@@ -134,7 +134,7 @@ static void a_large_tagged_message_arrives_while_its_sender_is_away(void)
     if (here.rank == ORIGIN) {
         CHECK_STATUS(cp_tag_post(here.endpoint, &tagged), CP_POSTED);
     } else {
-        CHECK_OK(cp_tag_receive(here.endpoint, ORIGIN, 0, buffer, SIZE, NULL, PATIENCE));
+        CHECK_OK(cp_tag_receive(here.endpoint, ORIGIN, 0, buffer, SIZE, nullptr, PATIENCE));
         CHECK_BYTES(buffer, sample_bytes(0), SIZE);
     }
     meet_aside();
@@ -151,10 +151,10 @@ static void blocking_receives_take_a_stream_one_by_one(void)
     CHECK_OK(cp_barrier(here.device));
     meet_aside();
     for (uint64_t tag = 0; here.rank == ORIGIN && tag < COUNT; tag++)
-        CHECK_OK(cp_tag_send(here.endpoint, TARGET, tag, NULL, 0, 0));
+        CHECK_OK(cp_tag_send(here.endpoint, TARGET, tag, nullptr, 0, 0));
     meet_aside();
     for (uint64_t tag = 0; here.rank == TARGET && tag < COUNT; tag++) {
-        CHECK_OK(cp_tag_receive(here.endpoint, ORIGIN, tag, NULL, 0, NULL, PATIENCE));
+        CHECK_OK(cp_tag_receive(here.endpoint, ORIGIN, tag, nullptr, 0, nullptr, PATIENCE));
         CHECK_EQUAL(statistic("tags_unexpected"), 0);
     }
     close_device();
@@ -175,13 +175,12 @@ static void records_serve_once_the_system_denies_visits(void)
 
 static void *receive_one(void *unused)
 {
-    CHECK_OK(cp_tag_receive(here.endpoint, ORIGIN, 0, NULL, 0, NULL, PATIENCE));
+    CHECK_OK(cp_tag_receive(here.endpoint, ORIGIN, 0, nullptr, 0, nullptr, PATIENCE));
     return unused;
 }
 
-static bool keep_others_from_polling(void *unused)
+static bool keep_others_from_polling(void *)
 {
-    (void)unused;
     pause_for(600 * MILLISECOND);
     return true;
 }
@@ -189,21 +188,21 @@ static bool keep_others_from_polling(void *unused)
 /* The poll that finds these messages also finds their sender dead, and each of them ends a blocking receive. */
 static int receive_last_messages_in_threads(void)
 {
-    pthread_t threads[8] = {0};
+    pthread_t threads[8] = {};
     open_connected_device(SETTINGS("shm_lane_threshold=1", "shm_max_polls=65536"));
     CHECK_OK(cp_barrier(here.device));
     for (size_t i = 0; here.rank == TARGET && i < LENGTH(threads); i++)
-        CHECK_EQUAL(pthread_create(&threads[i], NULL, receive_one, NULL), 0);
+        CHECK_EQUAL(pthread_create(&threads[i], nullptr, receive_one, nullptr), 0);
     meet_aside();
     pause_for((here.rank == TARGET ? 50 : 150) * MILLISECOND);
     if (here.rank == ORIGIN) {
         for (size_t i = 0; i < LENGTH(threads); i++)
-            CHECK_OK(cp_tag_send(here.endpoint, TARGET, 0, NULL, 0, 0));
+            CHECK_OK(cp_tag_send(here.endpoint, TARGET, 0, nullptr, 0, 0));
         raise(SIGKILL);
     }
-    (void)cp_wait_until(here.device, keep_others_from_polling, NULL, PATIENCE);
+    (void)cp_wait_until(here.device, keep_others_from_polling, nullptr, PATIENCE);
     for (size_t i = 0; i < LENGTH(threads); i++)
-        pthread_join(threads[i], NULL);
+        pthread_join(threads[i], nullptr);
     return fixture_survive();
 }
 

@@ -78,7 +78,7 @@ static void denied_after_use(void)
 int main(int argc, char **argv)
 {
     CHECK_COMPARE(argc, >=, 2);
-    filtered = argc > 2 && (strcmp(argv[2], "all") == 0 || strtol(argv[2], NULL, 10) == tap_rank());
+    filtered = argc > 2 && (strcmp(argv[2], "all") == 0 || strtol(argv[2], nullptr, 10) == tap_rank());
     const bool before_init = strcmp(argv[1], "before_init") == 0;
     if (before_init && filtered)
         deny_cross_memory();

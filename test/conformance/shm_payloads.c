@@ -34,25 +34,22 @@ static struct {
     copies counted;
 } job;
 
-static _Alignas(64) unsigned char heap[SAMPLE_SIZE_MAX + 4 * GUARD_BYTES];
+static alignas(64) unsigned char heap[SAMPLE_SIZE_MAX + 4 * GUARD_BYTES];
 
-static void *place(const cp_message *message, void *unused)
+static void *place(const cp_message *, void *)
 {
-    (void)message, (void)unused;
     job.placed++;
     return job.target;
 }
 
-static void landed(const cp_message *message, void *unused)
+static void landed(const cp_message *message, void *)
 {
-    (void)unused;
     job.received = message->status;
     job.ended++;
 }
 
-static void left(const cp_event *event, void *unused)
+static void left(const cp_event *event, void *)
 {
-    (void)unused;
     job.sent = event->status;
     job.ended++;
 }
@@ -79,9 +76,9 @@ static copies new_copies(void)
 static void start(const char *staging, const char *lane)
 {
     open_connected_device(SETTINGS(staging, lane, "shm_lane_threshold=1", "prog_itr_max=1", "rendezvous_min=9K"));
-    job.counted = (copies){0};
-    CHECK_OK(cp_am_register_placed(here.endpoint, PAYLOAD, place, landed, NULL));
-    CHECK_OK(cp_callback_create(here.device, left, NULL, &job.completion));
+    job.counted = (copies){};
+    CHECK_OK(cp_am_register_placed(here.endpoint, PAYLOAD, place, landed, nullptr));
+    CHECK_OK(cp_callback_create(here.device, left, nullptr, &job.completion));
 }
 
 static void post(const void *source)
@@ -282,7 +279,7 @@ static void payloads_cross_among_small_messages_and_replies(void)
 static cp_region *allocate_for(size_t size)
 {
     cp_region *region;
-    CHECK_OK(cp_region_allocate(here.device, size + (size_t)3 * GUARD_BYTES, NULL, &region));
+    CHECK_OK(cp_region_allocate(here.device, size + (size_t)3 * GUARD_BYTES, nullptr, &region));
     return region;
 }
 
@@ -344,9 +341,8 @@ static void denied_while_staging_the_payload_comes_in_frames(void)
     close_device();
 }
 
-static void die(int signal_number)
+static void die(int)
 {
-    (void)signal_number;
     raise(SIGKILL);
 }
 
@@ -354,7 +350,7 @@ static void die(int signal_number)
 static void *fatal_source(size_t size)
 {
     const size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    char *source = mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *source = mmap(nullptr, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     CHECK(source != MAP_FAILED && signal(SIGSEGV, die) != SIG_ERR);
     CHECK_EQUAL(mprotect(source + 64 * KIB, page, PROT_NONE), 0);
     CHECK_EQUAL(mprotect(source + size - page, page, PROT_NONE), 0);
@@ -406,14 +402,14 @@ static int outlive_a_sender_that_gives_up(void)
     here.device = here.aside;
     if (here.rank == SENDER) {
         CHECK_STATUS(cp_device_close(device), CP_ERR_PEER);
-        CHECK_OK(cp_am_send(aside, RECEIVER, PAYLOAD, NULL, 0, 0));
+        CHECK_OK(cp_am_send(aside, RECEIVER, PAYLOAD, nullptr, 0, 0));
     }
     await_count_despite_failure(&notes, 1);
     if (here.rank == RECEIVER) {
         for (const int64_t deadline = now() + PATIENCE; !job.ended; CHECK(now() < deadline))
             CHECK_OK(cp_progress(device));
         CHECK_EQUAL(job.received, CP_ERR_PEER);
-        CHECK_OK(cp_am_send(aside, SENDER, PAYLOAD, NULL, 0, 0));
+        CHECK_OK(cp_am_send(aside, SENDER, PAYLOAD, nullptr, 0, 0));
     }
     return fixture_survive();
 }

@@ -137,7 +137,7 @@ static uint64_t count_handled_at_once(const char *polls, const char *iterations,
         linger();
     meet_aside();
     for (int count = 0; here.rank == 1 && count < 100; count++)
-        CHECK_STATUS(cp_am_send(here.endpoint, 0, DATA, NULL, 0, CP_TRY), CP_OK);
+        CHECK_STATUS(cp_am_send(here.endpoint, 0, DATA, nullptr, 0, CP_TRY), CP_OK);
     meet_aside();
     handled = 0;
     if (here.rank == 0)

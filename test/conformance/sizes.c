@@ -81,12 +81,12 @@ static void send_plan(int peer, const char *const *settings)
 
 static void to_a_peer(void)
 {
-    send_plan(1, NULL);
+    send_plan(1, nullptr);
 }
 
 static void to_self(void)
 {
-    send_plan(0, NULL);
+    send_plan(0, nullptr);
 }
 
 static void with_odd_thresholds(void)

@@ -35,19 +35,19 @@ static void *relay(void *unused)
 
 static void stand_between_library_and_launcher(const char *descriptor)
 {
-    const int known = (int)strtol(descriptor, NULL, 10);
+    const int known = (int)strtol(descriptor, nullptr, 10);
     int pair[2];
     CHECK(!socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair));
     sides[LIBRARY] = (struct pollfd){.fd = pair[0], .events = POLLIN};
     sides[LAUNCHER] = (struct pollfd){.fd = dup(known), .events = POLLIN};
     CHECK(dup2(pair[1], known) == known && !close(pair[1]));
     pthread_t thread;
-    CHECK(!pthread_create(&thread, NULL, relay, NULL) && !pthread_detach(thread));
+    CHECK(!pthread_create(&thread, nullptr, relay, nullptr) && !pthread_detach(thread));
 }
 
 static void close_waits_for_an_answer_that_others_have_had(void)
 {
-    open_device(NULL);
+    open_device(nullptr);
     delays_next_barrier = here.rank != here.ranks - 1;
     close_device();
     CHECK(!delays_next_barrier);

@@ -22,20 +22,22 @@ static void start_with(const char *period, const char *timeout)
 {
     open_connected_device(SETTINGS(period, "unhandled_max=0", "backlog_max=4K", "log_level=warning", timeout));
     handled = 0;
-    if (here.rank == 0)
-        CHECK_EQUAL(dup2(open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600), STDERR_FILENO), STDERR_FILENO);
+    if (here.rank == 0) {
+        const int file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+        CHECK(file >= 0 && dup2(file, STDERR_FILENO) == STDERR_FILENO && !close(file));
+    }
     meet_aside();
 }
 
 static void start(void)
 {
-    start_with("stall_report=20ms", NULL);
+    start_with("stall_report=20ms", nullptr);
 }
 
 static void read_report(void)
 {
     FILE *file = fopen(path, "re");
-    CHECK_THAT(file != NULL, "cannot open %s", path);
+    CHECK_THAT(file != nullptr, "cannot open %s", path);
     report[fread(report, 1, sizeof report - 1, file)] = '\0';
     fclose(file);
 }
@@ -94,12 +96,12 @@ static void a_receive_names_its_source_and_a_missing_handler(void)
     if (here.rank == 0) {
         while (!statistic("records_held"))
             CHECK_OK(cp_progress(here.device));
-        CHECK_OK(cp_tag_receive(here.endpoint, 1, 5, NULL, 0, NULL, PATIENCE));
+        CHECK_OK(cp_tag_receive(here.endpoint, 1, 5, nullptr, 0, nullptr, PATIENCE));
         CHECK_OK(cp_am_register(here.endpoint, ID, count_message, &handled));
     } else if (here.rank == 1) {
-        CHECK_OK(cp_am_send(here.endpoint, 0, ID, NULL, 0, 0));
+        CHECK_OK(cp_am_send(here.endpoint, 0, ID, nullptr, 0, 0));
         expect("rank 1 to send a tagged message", "from rank 1 waits for handler 7 of endpoint 0", true);
-        CHECK_OK(cp_tag_send(here.endpoint, 0, 5, NULL, 0, 0));
+        CHECK_OK(cp_tag_send(here.endpoint, 0, 5, nullptr, 0, 0));
     }
     finish();
 }
@@ -109,10 +111,10 @@ static void upkeep_of_links_is_not_progress(void)
 {
     start_with(getenv("TEST_THOROUGH") ? "stall_report=3s" : "stall_report=120ms", "peer_timeout=200ms");
     if (here.rank == 0)
-        CHECK_OK(cp_tag_receive(here.endpoint, 1, 5, NULL, 0, NULL, PATIENCE));
+        CHECK_OK(cp_tag_receive(here.endpoint, 1, 5, nullptr, 0, nullptr, PATIENCE));
     if (here.rank == 1) {
         expect("rank 1 to send a tagged message", "", true);
-        CHECK_OK(cp_tag_send(here.endpoint, 0, 5, NULL, 0, 0));
+        CHECK_OK(cp_tag_send(here.endpoint, 0, 5, nullptr, 0, 0));
     }
     finish();
 }

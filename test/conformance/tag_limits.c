@@ -11,7 +11,7 @@ static uint64_t values[MANY];
 
 static bool has_come(void *tag)
 {
-    return cp_tag_probe(here.endpoint, 0, *(const uint64_t *)tag, NULL) == CP_OK;
+    return cp_tag_probe(here.endpoint, 0, *(const uint64_t *)tag, nullptr) == CP_OK;
 }
 
 static void await_unexpected(uint64_t tag)
@@ -27,7 +27,7 @@ static void send_many(void)
 
 static void match_many_in_reverse(bool expected)
 {
-    open_device(NULL);
+    open_device(nullptr);
     cp_completion *counter;
     CHECK_OK(cp_counter_create(here.device, &counter));
     if (!expected)
@@ -37,7 +37,7 @@ static void match_many_in_reverse(bool expected)
     for (uint64_t tag = MANY; here.rank == 1 && tag-- > 0;) {
         values[tag] = 0;
         CHECK_STATUS(cp_tag_post_receive(here.endpoint, tag % 2 ? 0 : CP_ANY_SOURCE, tag, &values[tag], sizeof *values,
-                                         counter, NULL),
+                                         counter, nullptr),
                      CP_POSTED);
     }
     CHECK_OK(cp_barrier(here.device));
@@ -77,7 +77,7 @@ static void receive_range(uint64_t first, uint64_t end, size_t size)
 {
     unsigned char *buffer = allocate(size);
     for (uint64_t tag = first; here.rank == 1 && tag < end; tag++) {
-        CHECK_STATUS(cp_tag_receive(here.endpoint, 0, tag, buffer, size, NULL, PATIENCE), CP_OK);
+        CHECK_STATUS(cp_tag_receive(here.endpoint, 0, tag, buffer, size, nullptr, PATIENCE), CP_OK);
         CHECK_BYTES(buffer, sample_bytes(tag), size);
     }
     free(buffer);
@@ -142,7 +142,7 @@ enum { LAPS = 20 };
 static void await_lap(relay *state)
 {
     CHECK_OK(cp_tag_post_receive(here.endpoint, here.previous, state->laps, state->buffer, sizeof state->buffer,
-                                 state->completion, NULL));
+                                 state->completion, nullptr));
     CHECK_STATUS(
         cp_tag_send(here.endpoint, here.next, state->laps, sample_bytes(state->laps), state->laps * 2 * KIB, 0), CP_OK);
 }
@@ -152,7 +152,7 @@ static void pass_on(const cp_event *event, void *arg)
     relay *state = arg;
     CHECK_EQUAL(event->size, state->laps * 2 * KIB);
     CHECK_BYTES(state->buffer, sample_bytes(state->laps), event->size);
-    CHECK_STATUS(cp_tag_receive(here.endpoint, 0, 0, NULL, 0, NULL, 0), CP_ERR_STATE);
+    CHECK_STATUS(cp_tag_receive(here.endpoint, 0, 0, nullptr, 0, nullptr, 0), CP_ERR_STATE);
     if (++state->laps < LAPS)
         await_lap(state);
 }
@@ -160,10 +160,10 @@ static void pass_on(const cp_event *event, void *arg)
 static void a_callback_posts_and_never_blocks(void)
 {
     static relay state;
-    open_device(NULL);
+    open_device(nullptr);
     CHECK_OK(cp_callback_create(here.device, pass_on, &state, &state.completion));
-    CHECK_OK(cp_tag_post_receive(here.endpoint, here.previous, 0, NULL, 0, state.completion, NULL));
-    CHECK_OK(cp_tag_send(here.endpoint, here.next, 0, NULL, 0, 0));
+    CHECK_OK(cp_tag_post_receive(here.endpoint, here.previous, 0, nullptr, 0, state.completion, nullptr));
+    CHECK_OK(cp_tag_send(here.endpoint, here.next, 0, nullptr, 0, 0));
     close_device();
     CHECK_EQUAL(state.laps, LAPS);
 }
@@ -176,16 +176,16 @@ static void a_callback_posts_and_never_blocks(void)
 
 static void bad_sends_are_refused(void)
 {
-    open_device(NULL);
+    open_device(nullptr);
     cp_endpoint *endpoint = here.endpoint;
-    CHECK_REFUSED(cp_tag_send(NULL, 0, 0, NULL, 0, 0), "endpoint");
-    CHECK_REFUSED(cp_tag_send(endpoint, here.ranks, 0, NULL, 0, 0), "no rank");
-    CHECK_REFUSED(cp_tag_send(endpoint, 0, CP_ANY_TAG, NULL, 0, 0), "CP_ANY_TAG");
-    CHECK_REFUSED(cp_tag_send(endpoint, 0, 0, NULL, 1, 0), "NULL");
-    CHECK_REFUSED(cp_tag_send(endpoint, 0, 0, NULL, 0, CP_UNORDERED), "CP_UNORDERED");
-    CHECK_REFUSED(cp_tag_send(endpoint, 0, 0, NULL, 0, CP_SIGNAL), "completion");
-    CHECK_REFUSED(cp_tag_send(endpoint, 0, 0, NULL, 0, 1U << 16), "flags");
-    CHECK_REFUSED(cp_tag_post(endpoint, NULL), "message");
+    CHECK_REFUSED(cp_tag_send(nullptr, 0, 0, nullptr, 0, 0), "endpoint");
+    CHECK_REFUSED(cp_tag_send(endpoint, here.ranks, 0, nullptr, 0, 0), "no rank");
+    CHECK_REFUSED(cp_tag_send(endpoint, 0, CP_ANY_TAG, nullptr, 0, 0), "CP_ANY_TAG");
+    CHECK_REFUSED(cp_tag_send(endpoint, 0, 0, nullptr, 1, 0), "NULL");
+    CHECK_REFUSED(cp_tag_send(endpoint, 0, 0, nullptr, 0, CP_UNORDERED), "CP_UNORDERED");
+    CHECK_REFUSED(cp_tag_send(endpoint, 0, 0, nullptr, 0, CP_SIGNAL), "completion");
+    CHECK_REFUSED(cp_tag_send(endpoint, 0, 0, nullptr, 0, 1U << 16), "flags");
+    CHECK_REFUSED(cp_tag_post(endpoint, nullptr), "message");
     CHECK_REFUSED(cp_tag_post(endpoint, &(cp_tagged){.rank = 0}), "struct_size");
     CHECK_REFUSED(cp_tag_post(endpoint, &(cp_tagged){CP_STRUCT(cp_tagged), .priority = 4}), "priorit");
     CHECK_REFUSED(cp_tag_post(endpoint, &(cp_tagged){CP_STRUCT(cp_tagged), .endpoint = CP_ENDPOINTS_MAX}), "endpoint");
@@ -194,22 +194,22 @@ static void bad_sends_are_refused(void)
 
 static void bad_receives_are_refused_and_take_nothing(void)
 {
-    open_device(NULL);
+    open_device(nullptr);
     cp_endpoint *endpoint = here.endpoint;
     cp_completion *foreign;
     CHECK_OK(cp_counter_create(here.aside, &foreign));
     if (here.rank == 0)
-        CHECK_OK(cp_tag_send(endpoint, 1, 0, NULL, 0, 0));
+        CHECK_OK(cp_tag_send(endpoint, 1, 0, nullptr, 0, 0));
     else
         await_unexpected(0);
-    CHECK_REFUSED(cp_tag_post_receive(endpoint, 0, 0, NULL, 0, NULL, NULL), "completion");
-    CHECK_REFUSED(cp_tag_post_receive(endpoint, 0, 0, NULL, 0, foreign, NULL), "another device");
-    CHECK_REFUSED(cp_tag_receive(NULL, 0, 0, NULL, 0, NULL, 0), "endpoint");
-    CHECK_REFUSED(cp_tag_receive(endpoint, -2, 0, NULL, 0, NULL, 0), "no rank");
-    CHECK_REFUSED(cp_tag_receive(endpoint, 0, 0, NULL, 1, NULL, 0), "NULL");
-    CHECK_REFUSED(cp_tag_receive(endpoint, 0, 0, NULL, 0, NULL, -1), "negative");
-    CHECK_REFUSED(cp_tag_probe(endpoint, here.ranks, 0, NULL), "no rank");
-    CHECK_REFUSED(cp_tag_cancel(endpoint, here.ranks, 0, NULL), "no rank");
+    CHECK_REFUSED(cp_tag_post_receive(endpoint, 0, 0, nullptr, 0, nullptr, nullptr), "completion");
+    CHECK_REFUSED(cp_tag_post_receive(endpoint, 0, 0, nullptr, 0, foreign, nullptr), "another device");
+    CHECK_REFUSED(cp_tag_receive(nullptr, 0, 0, nullptr, 0, nullptr, 0), "endpoint");
+    CHECK_REFUSED(cp_tag_receive(endpoint, -2, 0, nullptr, 0, nullptr, 0), "no rank");
+    CHECK_REFUSED(cp_tag_receive(endpoint, 0, 0, nullptr, 1, nullptr, 0), "NULL");
+    CHECK_REFUSED(cp_tag_receive(endpoint, 0, 0, nullptr, 0, nullptr, -1), "negative");
+    CHECK_REFUSED(cp_tag_probe(endpoint, here.ranks, 0, nullptr), "no rank");
+    CHECK_REFUSED(cp_tag_cancel(endpoint, here.ranks, 0, nullptr), "no rank");
     receive_range(0, 1, 0);
     close_device();
 }

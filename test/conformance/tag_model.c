@@ -82,9 +82,8 @@ static void check_describes(const cp_event *event, int index)
     CHECK_EQUAL(event->size, messages.entries[index].size);
 }
 
-static void check_receive(const cp_event *event, void *unused)
+static void check_receive(const cp_event *event, void *)
 {
-    (void)unused;
     entry *receive = event->context;
     CHECK(receive->buffer && receive->partner != NONE);
     if (receive->partner == CANCELLED) {
@@ -94,7 +93,7 @@ static void check_receive(const cp_event *event, void *unused)
         CHECK_BYTES(receive->buffer, sample_bytes((uint64_t)receive->partner), event->size);
     }
     free(receive->buffer);
-    receive->buffer = NULL;
+    receive->buffer = nullptr;
     ended++;
 }
 
@@ -146,7 +145,7 @@ static void tell(int rank)
 
 static void hear(int rank)
 {
-    CHECK_OK(cp_tag_receive(cp_device_endpoint(here.device, SECOND_ENDPOINT), rank, 0, NULL, 0, NULL, PATIENCE));
+    CHECK_OK(cp_tag_receive(cp_device_endpoint(here.device, SECOND_ENDPOINT), rank, 0, nullptr, 0, nullptr, PATIENCE));
 }
 
 /* All of it has arrived before rank 0 goes on. Returns how many sends are still to complete. */
@@ -181,7 +180,7 @@ void matching_follows_the_model(void)
     uint64_t posted = 0;
     generator = tap_generator_for(1);
     CHECK_OK(cp_counter_create(here.device, &sent));
-    CHECK_OK(cp_callback_create(here.device, check_receive, NULL, &checker));
+    CHECK_OK(cp_callback_create(here.device, check_receive, nullptr, &checker));
     for (int round = 0; round < ROUNDS; round++) {
         /* Messages and receives take turns at being the ones that pile up. */
         const bool messages_lead = round / 10 % 2;

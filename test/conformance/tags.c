@@ -86,15 +86,15 @@ static void post_receives(cp_completion *completion)
         const size_t guarded = message->capacity + 3 * (size_t)GUARD_BYTES;
         message->allocation = memset(allocate(guarded), GUARD, guarded);
         CHECK_STATUS(cp_tag_post_receive(here.endpoint, here.previous, index,
-                                         message->capacity ? buffer_of(message) : NULL, message->capacity, completion,
-                                         message),
+                                         message->capacity ? buffer_of(message) : nullptr, message->capacity,
+                                         completion, message),
                      CP_POSTED);
     }
 }
 
 static bool has_come(void *tag)
 {
-    return cp_tag_probe(here.endpoint, here.previous, *(const uint64_t *)tag, NULL) == CP_OK;
+    return cp_tag_probe(here.endpoint, here.previous, *(const uint64_t *)tag, nullptr) == CP_OK;
 }
 
 static void await_unexpected(uint64_t tag)
@@ -165,7 +165,7 @@ static void a_receive_that_times_out_takes_nothing(void)
                  CP_ERR_TIMEOUT);
     CHECK_COMPARE(now() - began, >=, MILLISECOND);
     CHECK_EQUAL(event.status, CP_ERR_TIMEOUT);
-    CHECK_STATUS(cp_tag_receive(here.endpoint, CP_ANY_SOURCE, CP_ANY_TAG, buffer, sizeof buffer, NULL, 0),
+    CHECK_STATUS(cp_tag_receive(here.endpoint, CP_ANY_SOURCE, CP_ANY_TAG, buffer, sizeof buffer, nullptr, 0),
                  CP_ERR_TIMEOUT);
     CHECK_OK(cp_barrier(here.device));
     CHECK_OK(cp_tag_send(here.endpoint, here.next, 1, "too long", 9, 0));
@@ -196,7 +196,7 @@ static void blocking_and_copying_sends_free_the_buffer(void)
     for (uint64_t tag = 2; here.rank == 1 && tag <= 3; tag++) {
         await_unexpected(tag);
         /* A receive that has matched outlasts its timeout. */
-        CHECK_STATUS(cp_tag_receive(here.endpoint, 0, tag, target, size, NULL, 0), CP_OK);
+        CHECK_STATUS(cp_tag_receive(here.endpoint, 0, tag, target, size, nullptr, 0), CP_OK);
         CHECK_BYTES(target, sample_bytes(tag), size);
     }
     CHECK_OK(cp_barrier(here.device));
@@ -209,7 +209,7 @@ static void endpoints_match_apart_at_every_priority(void)
     cp_endpoint *other = cp_device_endpoint(here.device, SECOND_ENDPOINT);
     cp_completion *queue;
     CHECK_OK(cp_queue_create(here.device, &queue));
-    CHECK_OK(cp_tag_post_receive(here.endpoint, CP_ANY_SOURCE, CP_ANY_TAG, NULL, 0, queue, NULL));
+    CHECK_OK(cp_tag_post_receive(here.endpoint, CP_ANY_SOURCE, CP_ANY_TAG, nullptr, 0, queue, nullptr));
     cp_event event;
     for (unsigned priority = 0; priority < parameter("num_priorities"); priority++) {
         const cp_tagged tagged = {CP_STRUCT(cp_tagged),  .rank = here.next,   .endpoint = SECOND_ENDPOINT,
@@ -218,11 +218,11 @@ static void endpoints_match_apart_at_every_priority(void)
         CHECK_STATUS(cp_tag_post(here.endpoint, &tagged), CP_POSTED);
         CHECK_OK(cp_queue_wait(queue, &event, PATIENCE));
         CHECK(event.status == CP_OK && event.context == &here && event.rank == here.next);
-        CHECK_STATUS(cp_tag_receive(other, CP_ANY_SOURCE, CP_ANY_TAG, NULL, 0, &event, PATIENCE), CP_OK);
+        CHECK_STATUS(cp_tag_receive(other, CP_ANY_SOURCE, CP_ANY_TAG, nullptr, 0, &event, PATIENCE), CP_OK);
         CHECK(event.rank == here.previous && event.tag == CP_ANY_TAG - 1 && event.source_endpoint == 0);
     }
-    CHECK_STATUS(cp_tag_cancel(other, CP_ANY_SOURCE, CP_ANY_TAG, NULL), CP_ERR_STATE);
-    CHECK_STATUS(cp_tag_cancel(here.endpoint, CP_ANY_SOURCE, CP_ANY_TAG, NULL), CP_OK);
+    CHECK_STATUS(cp_tag_cancel(other, CP_ANY_SOURCE, CP_ANY_TAG, nullptr), CP_ERR_STATE);
+    CHECK_STATUS(cp_tag_cancel(here.endpoint, CP_ANY_SOURCE, CP_ANY_TAG, nullptr), CP_OK);
     CHECK_OK(cp_queue_wait(queue, &event, PATIENCE));
     CHECK_EQUAL(event.status, CP_ERR_CANCELLED);
     CHECK_OK(cp_barrier(here.device));
@@ -231,7 +231,8 @@ static void endpoints_match_apart_at_every_priority(void)
 static void count_cancelled(const cp_event *event, void *count)
 {
     CHECK_EQUAL(event->status, CP_ERR_CANCELLED);
-    CHECK_STATUS(cp_tag_post_receive(here.endpoint, CP_ANY_SOURCE, 0, NULL, 0, event->context, NULL), CP_ERR_STATE);
+    CHECK_STATUS(cp_tag_post_receive(here.endpoint, CP_ANY_SOURCE, 0, nullptr, 0, event->context, nullptr),
+                 CP_ERR_STATE);
     ++*(uint64_t *)count;
 }
 
@@ -249,9 +250,9 @@ static void close_ends_what_is_left(void)
     cp_tagged large = {CP_STRUCT(cp_tagged), .rank = here.next, .tag = 6, .payload = sample_bytes(0), .size = MIB};
     CHECK_OK(cp_callback_create(here.device, count_cancelled, &cancelled, &on_receive));
     CHECK_OK(cp_callback_create(here.device, count_undelivered, &undelivered, &large.completion));
-    CHECK_OK(cp_tag_post_receive(here.endpoint, here.previous, 4, NULL, 0, on_receive, on_receive));
-    CHECK_OK(cp_tag_post_receive(here.endpoint, CP_ANY_SOURCE, 4, NULL, 0, on_receive, on_receive));
-    CHECK_OK(cp_tag_send(here.endpoint, here.next, 5, NULL, 0, 0));
+    CHECK_OK(cp_tag_post_receive(here.endpoint, here.previous, 4, nullptr, 0, on_receive, on_receive));
+    CHECK_OK(cp_tag_post_receive(here.endpoint, CP_ANY_SOURCE, 4, nullptr, 0, on_receive, on_receive));
+    CHECK_OK(cp_tag_send(here.endpoint, here.next, 5, nullptr, 0, 0));
     CHECK_STATUS(cp_tag_post(here.endpoint, &large), CP_POSTED);
     CHECK_STATUS(cp_device_close(here.device), CP_ERR_UNDELIVERED);
     CHECK_CONTAINS(cp_last_error(), "sent tag 5");

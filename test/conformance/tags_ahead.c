@@ -26,17 +26,15 @@ static uint64_t sends, sends_ended, receives_ended;
 static cp_status last_send;
 static cp_completion *send_callback, *receive_callback;
 
-static void on_sent(const cp_event *event, void *unused)
+static void on_sent(const cp_event *event, void *)
 {
-    (void)unused;
     last_send = last_send == CP_OK ? event->status : last_send;
     sends_ended++;
 }
 
 /* A payload is sample_bytes of its tag. */
-static void on_received(const cp_event *event, void *unused)
+static void on_received(const cp_event *event, void *)
 {
-    (void)unused;
     inbound *in = event->context;
     CHECK(!in->ended);
     const size_t taken = event->size < in->capacity ? event->size : in->capacity;
@@ -59,8 +57,8 @@ static void start(const char *const *settings)
 {
     open_connected_device(settings);
     forget_all();
-    CHECK_OK(cp_callback_create(here.device, on_sent, NULL, &send_callback));
-    CHECK_OK(cp_callback_create(here.device, on_received, NULL, &receive_callback));
+    CHECK_OK(cp_callback_create(here.device, on_sent, nullptr, &send_callback));
+    CHECK_OK(cp_callback_create(here.device, on_received, nullptr, &receive_callback));
 }
 
 static inbound *expect(cp_endpoint *endpoint, int source, uint64_t tag, size_t capacity)
@@ -107,7 +105,7 @@ static void they_match_in_order_among_small_and_large(void)
     enum { STREAMS = 4 };
     static const size_t sizes[] = {MEDIUM, 8, LARGE, 257, MEDIUM + 1, 0, LARGE - 1, LARGE, 2 * KIB, 256};
     const size_t count = STREAMS * LENGTH(sizes);
-    cp_endpoint *endpoints[] = {here.endpoint, NULL};
+    cp_endpoint *endpoints[] = {here.endpoint, nullptr};
     CHECK_OK(cp_endpoint_open(here.device, 1, &endpoints[1]));
     for (size_t i = 0; i < count; i++)
         expect(endpoints[1], i % 3 ? CP_ANY_SOURCE : here.previous, CP_ANY_TAG, LARGE);
@@ -117,7 +115,7 @@ static void they_match_in_order_among_small_and_large(void)
         CHECK_EQUAL(post_from(endpoints[tag % 2], 1, tag / 2 % 2, tag, size), size > 256 && size < LARGE);
     }
     settle();
-    uint64_t matched[STREAMS] = {0};
+    uint64_t matched[STREAMS] = {};
     for (size_t i = 0; i < count; i++) {
         const cp_event *event = &inbounds[i].event;
         CHECK_EQUAL(event->status, CP_OK);
@@ -158,7 +156,7 @@ static void a_late_receive_holds_the_sender_and_stops_them_for_a_while(void)
     enum { FIRST = 1, SECOND, LAST };
     CHECK(post(FIRST, MEDIUM) && post(SECOND, KIB));
     post(LAST, 0);
-    CHECK_OK(cp_tag_receive(here.endpoint, here.previous, LAST, NULL, 0, NULL, PATIENCE));
+    CHECK_OK(cp_tag_receive(here.endpoint, here.previous, LAST, nullptr, 0, nullptr, PATIENCE));
     await_standstill();
     CHECK_EQUAL(sends_ended, 0);
     CHECK_COMPARE(statistic("held_bytes"), <, KIB);
@@ -176,7 +174,7 @@ static void close_reports_one_that_nothing_matched(void)
 {
     CHECK(post(0, MEDIUM));
     CHECK_STATUS(cp_device_close(here.device), CP_ERR_UNDELIVERED);
-    here.device = NULL;
+    here.device = nullptr;
     CHECK_EQUAL(sends_ended, 1);
     CHECK_EQUAL(last_send, CP_ERR_UNDELIVERED);
 }

@@ -50,21 +50,19 @@ static size_t size_of_message(uint64_t sequence)
     return sequence % 100 == 99 ? 200 * KIB : sequence % 300;
 }
 
-static void on_request(const cp_message *message, void *unused)
+static void on_request(const cp_message *message, void *)
 {
-    (void)unused;
     worker *owner = &workers[*(const uint64_t *)message->header];
     enter_alone(owner);
     CHECK_EQUAL(message->size, size_of_message(owner->served));
     CHECK_BYTES(message->payload, sample_bytes(owner->served), message->size);
     owner->served++;
-    CHECK_OK(cp_am_reply(message, REPLY, message->header, message->header_size, NULL, 0));
+    CHECK_OK(cp_am_reply(message, REPLY, message->header, message->header_size, nullptr, 0));
     leave(owner);
 }
 
-static void on_reply(const cp_message *message, void *unused)
+static void on_reply(const cp_message *message, void *)
 {
-    (void)unused;
     worker *owner = &workers[*(const uint64_t *)message->header];
     enter_alone(owner);
     owner->answered++;
@@ -96,7 +94,7 @@ static void ask(worker *self)
                 .header = &self->index,
                 .header_size = sizeof self->index,
                 .size = size_of_message(self->asked),
-                .completion = self->index % 2 ? self->sent : NULL};
+                .completion = self->index % 2 ? self->sent : nullptr};
     if ((self->asked + self->index / 2) % 2) {
         am.payload = sample_bytes(self->asked);
         note_post(self, cp_am_post(self->endpoint, &am));
@@ -132,10 +130,10 @@ static void exchange_tagged(worker *self, uint64_t number)
                               .tag = self->index,
                               .payload = sample_bytes(number + self->index * MESSAGES),
                               .size = size_of_tagged(number),
-                              .completion = receives_by_blocking(self) || self->index % 2 ? self->sent : NULL};
+                              .completion = receives_by_blocking(self) || self->index % 2 ? self->sent : nullptr};
     note_post(self, cp_tag_post(self->endpoint, &tagged));
     if (receives_by_blocking(self))
-        CHECK_OK(cp_tag_receive(self->endpoint, here.previous, self->index, self->tagged[number], tagged.size, NULL,
+        CHECK_OK(cp_tag_receive(self->endpoint, here.previous, self->index, self->tagged[number], tagged.size, nullptr,
                                 PATIENCE));
 }
 
@@ -183,7 +181,7 @@ static void *work(void *arg)
     CHECK_OK(cp_completion_destroy(self->sent));
     if (self->device != here.device)
         CHECK_OK(cp_barrier(self->device));
-    return NULL;
+    return nullptr;
 }
 
 static void post_receives(worker *self)
@@ -193,7 +191,7 @@ static void post_receives(worker *self)
         self->tagged[number] = allocate(size_of_tagged(number));
         if (!receives_by_blocking(self))
             CHECK_OK(cp_tag_post_receive(self->endpoint, number % 2 ? here.previous : CP_ANY_SOURCE, self->index,
-                                         self->tagged[number], size_of_tagged(number), self->received, NULL));
+                                         self->tagged[number], size_of_tagged(number), self->received, nullptr));
     }
 }
 
@@ -205,8 +203,8 @@ static void share_words(void)
         cp_region *region;
         size_t size;
         CHECK_OK(self->index < THREADS / 2
-                     ? cp_region_allocate(self->device, sizeof self->own_word, NULL, &region)
-                     : cp_region_register(self->device, &self->own_word, sizeof self->own_word, NULL, &region));
+                     ? cp_region_allocate(self->device, sizeof self->own_word, nullptr, &region)
+                     : cp_region_register(self->device, &self->own_word, sizeof self->own_word, nullptr, &region));
         CHECK_OK(cp_region_key(region, keys[here.rank][self->index], &size));
         self->word = cp_region_base(region);
     }
@@ -221,8 +219,8 @@ static void employ(size_t index, cp_device *device, int endpoint_index)
     if (!endpoint)
         CHECK_OK(cp_endpoint_open(device, endpoint_index, &endpoint));
     workers[index] = (worker){.index = index, .device = device, .endpoint = endpoint, .endpoint_index = endpoint_index};
-    CHECK_OK(cp_am_register(endpoint, REQUEST, on_request, NULL));
-    CHECK_OK(cp_am_register(endpoint, REPLY, on_reply, NULL));
+    CHECK_OK(cp_am_register(endpoint, REQUEST, on_request, nullptr));
+    CHECK_OK(cp_am_register(endpoint, REPLY, on_reply, nullptr));
     post_receives(&workers[index]);
 }
 
@@ -231,11 +229,11 @@ static void run_workers(void)
     pthread_t threads[THREADS];
     share_words();
     for (size_t index = 0; index < THREADS; index++)
-        CHECK_EQUAL(pthread_create(&threads[index], NULL, work, &workers[index]), 0);
+        CHECK_EQUAL(pthread_create(&threads[index], nullptr, work, &workers[index]), 0);
     if (here.device)
         CHECK_OK(cp_barrier(here.device)); /* One thread may be in a collective while the others send. */
     for (size_t index = 0; index < THREADS; index++)
-        CHECK_EQUAL(pthread_join(threads[index], NULL), 0);
+        CHECK_EQUAL(pthread_join(threads[index], nullptr), 0);
     if (here.device)
         CHECK_OK(cp_barrier(here.device));
     for (size_t index = 0; index < THREADS; index++) {
@@ -282,12 +280,12 @@ static void on_a_device_each(void)
 
 static void opening_a_device_keeps_the_others_moving(void)
 {
-    open_device(NULL);
+    open_device(nullptr);
     uint64_t received = 0;
     CHECK_OK(cp_am_register(here.endpoint, REQUEST, count_message, &received));
     if (here.rank == 0)
         CHECK_OK(cp_am_send(here.endpoint, here.next, REQUEST, sample_bytes(0), MIB, 0));
-    CHECK_OK(cp_device_close(open_checked_device(here.job, 0, NULL)));
+    CHECK_OK(cp_device_close(open_checked_device(here.job, 0, nullptr)));
     close_device();
     CHECK_EQUAL(received, here.previous == 0);
 }
@@ -296,7 +294,7 @@ static void *await_one(void *counter)
 {
     CHECK_OK(cp_counter_wait(counter, 1, PATIENCE));
     CHECK_OK(cp_counter_add(counter, 1));
-    return NULL;
+    return nullptr;
 }
 
 static bool add_and_await_answer(void *counter)
@@ -312,11 +310,11 @@ static void a_condition_that_adds_to_a_counter_wakes_its_waiter(void)
     cp_completion *counter;
     pthread_t waiter;
     CHECK_OK(cp_counter_create(here.device, &counter));
-    CHECK_EQUAL(pthread_create(&waiter, NULL, await_one, counter), 0);
+    CHECK_EQUAL(pthread_create(&waiter, nullptr, await_one, counter), 0);
     while (!statistic("sleeps"))
         pause_for(MILLISECOND);
     CHECK_OK(cp_wait_until(here.device, add_and_await_answer, counter, PATIENCE / 2));
-    CHECK_EQUAL(pthread_join(waiter, NULL), 0);
+    CHECK_EQUAL(pthread_join(waiter, nullptr), 0);
     close_device();
 }
 

@@ -40,9 +40,8 @@ static struct {
     uint64_t received, questions, answers, posted, completed;
 } traffic;
 
-parcel mixed_parcel(uint64_t sequence, tap_generator *generator)
+parcel mixed_parcel(uint64_t, tap_generator *generator)
 {
-    (void)sequence;
     const uint64_t rarity = tap_random_below(generator, 200);
     const size_t bound = rarity == 0 ? 600 * KIB : rarity < 8 ? 80 * KIB : rarity < 40 ? 2 * traffic.eager_max : 130;
     parcel mixed = {.size = tap_random_below(generator, bound)};
@@ -100,15 +99,14 @@ static drawn_parcel check_envelope(const cp_message *message, stream_state **sta
     return due;
 }
 
-static void *place(const cp_message *message, void *unused)
+static void *place(const cp_message *message, void *)
 {
-    (void)unused;
     stream_state *state;
     const drawn_parcel due = check_envelope(message, &state);
     CHECK(!state->asked);
     state->asked = true;
     if (due.shape.landing == LANDS_DECLINED)
-        return NULL;
+        return nullptr;
     const size_t guarded = GUARD_BYTES + due.target_shift + message->size + GUARD_BYTES;
     state->placed = memset(allocate(guarded), GUARD, guarded);
     return state->placed + GUARD_BYTES + due.target_shift;
@@ -127,9 +125,8 @@ static void check_placement(const cp_message *message, const stream_state *state
         CHECK(*(buffer - 1 - offset) == GUARD && buffer[message->size + offset] == GUARD);
 }
 
-static void on_parcel(const cp_message *message, void *unused)
+static void on_parcel(const cp_message *message, void *)
 {
-    (void)unused;
     stream_state *state;
     const drawn_parcel due = check_envelope(message, &state);
     check_placement(message, state, &due);
@@ -142,15 +139,14 @@ static void on_parcel(const cp_message *message, void *unused)
     if (state->placed)
         explicit_bzero(state->placed, GUARD_BYTES + message->size);
     free(state->placed);
-    state->placed = NULL;
+    state->placed = nullptr;
     state->asked = false;
     state->received++;
     traffic.received++;
 }
 
-static void on_answer(const cp_message *message, void *unused)
+static void on_answer(const cp_message *message, void *)
 {
-    (void)unused;
     CHECK_EQUAL(message->header_size, sizeof(answer_header));
     const answer_header *header = message->header;
     const stream route = {message->source, index_of(message->endpoint), message->source_endpoint,
@@ -171,9 +167,8 @@ static void release(source_buffer *source)
     free(source);
 }
 
-static void on_completed(const cp_event *event, void *unused)
+static void on_completed(const cp_event *event, void *)
 {
-    (void)unused;
     CHECK_EQUAL(event->status, CP_OK);
     release(event->context);
     traffic.completed++;
@@ -184,16 +179,16 @@ void traffic_start(parcel_fn *describe)
     memset(&traffic, 0, sizeof traffic);
     traffic.describe = describe;
     traffic.eager_max = parameter("eager_max");
-    CHECK_OK(cp_callback_create(here.device, on_completed, NULL, &traffic.completion));
+    CHECK_OK(cp_callback_create(here.device, on_completed, nullptr, &traffic.completion));
     traffic.endpoints[0] = here.endpoint;
     for (int index = 0; index < TRAFFIC_ENDPOINTS; index++) {
         if (index > 0)
             CHECK_OK(cp_endpoint_open(here.device, index, &traffic.endpoints[index]));
         cp_endpoint *endpoint = traffic.endpoints[index];
-        CHECK_OK(cp_am_register(endpoint, ANSWER, on_answer, NULL));
+        CHECK_OK(cp_am_register(endpoint, ANSWER, on_answer, nullptr));
         for (unsigned id = 0; id < ANSWER; id++)
-            CHECK_OK(id % LANDINGS == LANDS_UNPLACED ? cp_am_register(endpoint, id, on_parcel, NULL)
-                                                     : cp_am_register_placed(endpoint, id, place, on_parcel, NULL));
+            CHECK_OK(id % LANDINGS == LANDS_UNPLACED ? cp_am_register(endpoint, id, on_parcel, nullptr)
+                                                     : cp_am_register_placed(endpoint, id, place, on_parcel, nullptr));
     }
 }
 
@@ -214,7 +209,7 @@ void traffic_send(stream route)
                       .header_size = shape->header_size,
                       .payload = memcpy(source->bytes + drawn.source_shift, drawn.payload, shape->size),
                       .size = shape->size,
-                      .completion = shape->with_completion ? traffic.completion : NULL,
+                      .completion = shape->with_completion ? traffic.completion : nullptr,
                       .context = source};
 
     cp_endpoint *endpoint = traffic.endpoints[route.source_endpoint];

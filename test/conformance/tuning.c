@@ -84,7 +84,7 @@ static void check_what_is_kept(const char *credit, const char *unhandled)
 {
     enum { SIZE = 500 };
     start(SETTINGS(credit, unhandled, "credit_max=0"));
-    CHECK_OK(cp_am_register(here.endpoint, DATA, NULL, NULL));
+    CHECK_OK(cp_am_register(here.endpoint, DATA, nullptr, nullptr));
     const size_t bound = parameter("credit_initial") + parameter("unhandled_max");
     uint64_t accepted = 0;
     /* Credit may leave after the receiver's signal, and so come in the next round's barrier. */
@@ -138,7 +138,7 @@ static void credit_grows_within_credit_max_and_credit_budget(void)
 
 static void an_untouched_peer_stays_untouched(void)
 {
-    open_device(NULL);
+    open_device(nullptr);
     CHECK_OK(cp_am_register(here.endpoint, DATA, count_message, &handled));
     CHECK_EQUAL(statistic("peers_touched"), 0);
     check_protocol(8, false);

@@ -12,11 +12,11 @@ enum { DATA };
 
 static void a_timeout_is_never_early(void)
 {
-    open_device(NULL);
-    CHECK_STATUS(cp_wait_until(here.device, never, NULL, 0), CP_ERR_TIMEOUT);
+    open_device(nullptr);
+    CHECK_STATUS(cp_wait_until(here.device, never, nullptr, 0), CP_ERR_TIMEOUT);
     for (int64_t timeout = 1; timeout <= IDLE_TIME; timeout *= 10) {
         const int64_t began = now();
-        CHECK_STATUS(cp_wait_until(here.device, never, NULL, timeout), CP_ERR_TIMEOUT);
+        CHECK_STATUS(cp_wait_until(here.device, never, nullptr, timeout), CP_ERR_TIMEOUT);
         CHECK_COMPARE(now() - began, >=, timeout);
     }
     close_device();
@@ -25,15 +25,15 @@ static void a_timeout_is_never_early(void)
 static void send_again(const cp_message *message, void *stop)
 {
     if (!*(const bool *)stop)
-        CHECK_OK(cp_am_send(message->endpoint, here.next, DATA, NULL, 0, 0));
+        CHECK_OK(cp_am_send(message->endpoint, here.next, DATA, nullptr, 0, 0));
 }
 
 static void endless_traffic_does_not_defer_a_timeout(void)
 {
-    open_device(NULL);
+    open_device(nullptr);
     bool stop = false;
     CHECK_OK(cp_am_register(here.endpoint, DATA, send_again, &stop));
-    CHECK_OK(cp_am_send(here.endpoint, here.next, DATA, NULL, 0, 0));
+    CHECK_OK(cp_am_send(here.endpoint, here.next, DATA, nullptr, 0, 0));
     CHECK_COMPARE(cp_progress(here.device), >=, 0);
     linger();
     stop = true;
@@ -54,7 +54,7 @@ static void check_idling(const char *const *settings, bool yields, bool sleeps)
 
 static void wait_yield_and_use_wakeup_decide_on_sleep(void)
 {
-    check_idling(NULL, true, true);
+    check_idling(nullptr, true, true);
     check_idling(SETTINGS(SLEEPY), false, true);
     check_idling(SETTINGS("wait_spin=0", "wait_yield=100s"), true, false);
 
@@ -76,7 +76,7 @@ static void a_long_wait_does_not_keep_waking(void)
 {
     open_connected_device(SETTINGS(SLEEPY));
     const uint64_t before = statistic("polls");
-    CHECK_STATUS(cp_wait_until(here.device, never, NULL, 5 * IDLE_TIME), CP_ERR_TIMEOUT);
+    CHECK_STATUS(cp_wait_until(here.device, never, nullptr, 5 * IDLE_TIME), CP_ERR_TIMEOUT);
     CHECK_COMPARE(statistic("polls") - before, <, 1000);
     meet_aside();
     close_device();
@@ -94,7 +94,7 @@ static void a_message_wakes_a_sleeper(void)
             await_count(&received, laps + 1);
         else
             pause_for(pause);
-        CHECK_OK(cp_am_send(here.endpoint, here.next, DATA, NULL, 0, 0));
+        CHECK_OK(cp_am_send(here.endpoint, here.next, DATA, nullptr, 0, 0));
         await_count(&received, ++laps);
     }
     if (here.rank != 0)
@@ -125,9 +125,8 @@ static void room_wakes_a_blocked_sender(void)
 
 static atomic_bool raised;
 
-static bool is_raised(void *unused)
+static bool is_raised(void *)
 {
-    (void)unused;
     return atomic_load(&raised);
 }
 
@@ -139,7 +138,7 @@ static void *raise_then_count(void *counter)
     while (atomic_load(&raised))
         pause_for(IDLE_TIME);
     CHECK_OK(cp_counter_add(counter, 1));
-    return NULL;
+    return nullptr;
 }
 
 /* With no timeout, so that nothing else can end the sleep. */
@@ -149,11 +148,11 @@ static void another_thread_wakes_a_sleeper(void)
     cp_completion *counter;
     CHECK_OK(cp_counter_create(here.device, &counter));
     pthread_t thread;
-    CHECK_EQUAL(pthread_create(&thread, NULL, raise_then_count, counter), 0);
-    CHECK_STATUS(cp_wait_until(here.device, is_raised, NULL, CP_FOREVER), CP_OK);
+    CHECK_EQUAL(pthread_create(&thread, nullptr, raise_then_count, counter), 0);
+    CHECK_STATUS(cp_wait_until(here.device, is_raised, nullptr, CP_FOREVER), CP_OK);
     atomic_store(&raised, false);
     CHECK_STATUS(cp_counter_wait(counter, 1, CP_FOREVER), CP_OK);
-    CHECK_EQUAL(pthread_join(thread, NULL), 0);
+    CHECK_EQUAL(pthread_join(thread, nullptr), 0);
     meet_aside();
     close_device();
 }

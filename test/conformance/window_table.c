@@ -49,16 +49,15 @@ typedef cp_status access_entry(cp_link *link, cp_access *access);
 static const cp_component_ops *ops;
 static cp_params *params;
 static side sides[RANKS];
-static _Thread_local char last_cause[1024];
+static thread_local char last_cause[1024];
 static bool tearing_down;
 
 #define CHECK_ENTRY(call) CHECK_THAT((call) == CP_OK, "%s failed: %s", #call, last_cause)
 
 /* ---- The core's services ---- */
 
-static void deliver(const cp_context *context, int source, const void *frame, size_t size)
+static void deliver(const cp_context *context, int source, const void *, size_t size)
 {
-    (void)frame;
     FAIL("rank %d got a frame of %zu bytes from %d that nobody sent", context->rank, size, source);
 }
 
@@ -91,39 +90,34 @@ static int64_t now(void)
     return time.tv_sec * SECOND + time.tv_nsec;
 }
 
-static int64_t param_number(const cp_context *context, const char *name)
+static int64_t param_number(const cp_context *, const char *name)
 {
-    (void)context;
     int64_t value;
     CHECK_OK(cp_params_get_number(params, name, &value));
     return value;
 }
 
-static double param_real(const cp_context *context, const char *name)
+static double param_real(const cp_context *, const char *name)
 {
-    (void)context;
     double value;
     CHECK_OK(cp_params_get_real(params, name, &value));
     return value;
 }
 
-static const char *param_text(const cp_context *context, const char *name)
+static const char *param_text(const cp_context *, const char *name)
 {
-    (void)context;
     const char *value;
     CHECK_OK(cp_params_get_text(params, name, &value));
     return value;
 }
 
-static void param_effective(const cp_context *context, const char *name, const char *value)
+static void param_effective(const cp_context *, const char *name, const char *)
 {
-    (void)context, (void)value;
     CHECK(cp_params_find(params, name));
 }
 
-static bool has_left(const cp_context *context, int rank)
+static bool has_left(const cp_context *, int)
 {
-    (void)context, (void)rank;
     return false;
 }
 
@@ -158,8 +152,9 @@ static const void *load(const char *subfolder, const char *name, const char *sym
         snprintf(path, sizeof path, "%.*s/%scommparams_%s.so", (int)length, folders, subfolder, name);
         if (access(path, F_OK) != 0)
             continue;
+        /* NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): the harness names the folders. */
         void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-        const void *address = module ? dlsym(module, symbol) : NULL;
+        const void *address = module ? dlsym(module, symbol) : nullptr;
         CHECK_THAT(address, "%s", dlerror());
         return address;
     }
@@ -186,7 +181,7 @@ static void *open_side(void *arg)
 {
     side *opening = arg;
     CHECK_ENTRY(ops->device.open(&opening->context, &opening->transport));
-    return NULL;
+    return nullptr;
 }
 
 static void open_sides(void)
@@ -206,9 +201,9 @@ static void open_sides(void)
     }
     /* Opening is collective, so each may wait for the other. */
     pthread_t target_thread;
-    CHECK_EQUAL(pthread_create(&target_thread, NULL, open_side, &sides[TARGET]), 0);
+    CHECK_EQUAL(pthread_create(&target_thread, nullptr, open_side, &sides[TARGET]), 0);
     open_side(&sides[ORIGIN]);
-    CHECK_EQUAL(pthread_join(target_thread, NULL), 0);
+    CHECK_EQUAL(pthread_join(target_thread, nullptr), 0);
     for (int rank = 0; rank < RANKS; rank++) {
         size_t size;
         const void *address = ops->device.address(sides[!rank].transport, &size);
@@ -221,7 +216,7 @@ static void disconnect_side(side *ending)
     tearing_down = true;
     if (ending->link)
         ops->endpoint.disconnect(ending->link);
-    ending->link = NULL;
+    ending->link = nullptr;
 }
 
 static void close_side(side *ending)
@@ -229,7 +224,7 @@ static void close_side(side *ending)
     disconnect_side(ending);
     if (ending->transport)
         ops->device.close(ending->transport);
-    ending->transport = NULL;
+    ending->transport = nullptr;
 }
 
 static void close_sides(void)
@@ -513,7 +508,7 @@ static size_t strand_gets(void)
 static void check_stranded_gets_end(size_t count)
 {
     ops->window.detach(sides[ORIGIN].link, target.remote);
-    target.remote = NULL;
+    target.remote = nullptr;
     disconnect_side(&sides[ORIGIN]);
     for (size_t index = 0; index < count; index++)
         if (await(&many[index]) == CP_OK)

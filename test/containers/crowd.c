@@ -74,7 +74,7 @@ static void answer(const char *line)
         answer_get(asked.key);
     /* The other ranks would fetch what rank 0 hands on, which is most of what it puts. */
     if (sscanf(line, "cmd=put kvsname=crowd key=%63s value=%1023s", asked.key, asked.value) == 2 &&
-        strtoul(strrchr(asked.key, '-') + 1, NULL, 16) < 2) {
+        strtoul(strrchr(asked.key, '-') + 1, nullptr, 16) < 2) {
         CHECK_COMPARE(entry_count, <, ENTRIES_MAX);
         entries[entry_count++] = asked;
     }
@@ -86,9 +86,8 @@ static void answer(const char *line)
 /* The linker sends the core's calls here. NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 ssize_t __wrap_send(int fd, const void *line, size_t size, int flags);
 
-ssize_t __wrap_send(int fd, const void *line, size_t size, int flags)
+ssize_t __wrap_send(int fd, const void *line, size_t size, int)
 {
-    (void)flags;
     CHECK_EQUAL(fd, ends[0]);
     answer(line);
     return (ssize_t)size;
@@ -103,7 +102,7 @@ static int64_t bytes_between(const holdings *before, const holdings *after)
 int main(int argc, char **argv)
 {
     CHECK_EQUAL(argc, 3);
-    ranks_a_host = strtoul(argv[2], NULL, 10);
+    ranks_a_host = strtoul(argv[2], nullptr, 10);
     learn_own_kernel();
     CHECK_EQUAL(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
     char descriptor[16];
@@ -113,9 +112,9 @@ int main(int argc, char **argv)
     cp_job *job;
     cp_device *device;
     const holdings at_first = holdings_now();
-    CHECK_OK(cp_init(NULL, &job));
+    CHECK_OK(cp_init(nullptr, &job));
     const holdings with_job = holdings_now();
-    CHECK_OK(cp_device_open(job, NULL, &device));
+    CHECK_OK(cp_device_open(job, nullptr, &device));
     for (int polls = 0; polls < 100; polls++)
         CHECK_OK(cp_progress(device));
     CHECK_OK(cp_flush(device));

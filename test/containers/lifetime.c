@@ -14,8 +14,8 @@ static cp_job *start(workload *work)
 {
     cp_job *job;
     cp_device *device;
-    CHECK_OK(cp_init(NULL, &job));
-    CHECK_OK(cp_device_open(job, NULL, &device));
+    CHECK_OK(cp_init(nullptr, &job));
+    CHECK_OK(cp_device_open(job, nullptr, &device));
     workload_start(work, job, device);
     return job;
 }
@@ -48,7 +48,7 @@ static pid_t fork_child(int *release)
     CHECK_COMPARE(child, >=, 0);
     if (!child) {
         close(ends[1]);
-        CHECK_EQUAL(read(ends[0], &(char){0}, 1), 0);
+        CHECK_EQUAL(read(ends[0], &(char){}, 1), 0);
 #ifdef __SANITIZE_ADDRESS__
         _exit(0); /* The job is not mapped here, so its memory would count as leaked. */
 #endif
@@ -78,7 +78,7 @@ static void fork_and_system_during_traffic_harm_nothing(void)
         for (int polls = 0; polls < round; polls++)
             CHECK_OK(cp_progress(work.device));
         const pid_t child = fork_child(&release);
-        CHECK_EQUAL(WEXITSTATUS(system("exit 3")), 3); /* NOLINT(cert-env33-c) */
+        CHECK_EQUAL(WEXITSTATUS(system("exit 3")), 3); /* NOLINT(bugprone-command-processor,cert-env33-c) */
         workload_post(&work, LARGE);
         if (round % 2)
             end_child(child, release);
@@ -98,7 +98,7 @@ static void fork_and_system_during_traffic_harm_nothing(void)
 int main(int argc, char **argv)
 {
     CHECK_EQUAL(argc, 2);
-    cycles = strtol(argv[1], NULL, 10);
+    cycles = strtol(argv[1], nullptr, 10);
     TAP_CASE(fork_and_system_during_traffic_harm_nothing);
     TAP_CASE(cycles_leak_nothing);
     return tap_done();

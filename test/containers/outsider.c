@@ -23,7 +23,7 @@ static void try_process(const char *pid)
         CHECK_THAT(open(path, O_RDONLY) < 0 && errno == EACCES, "%s: %s", path, strerror(errno));
     }
     const struct iovec byte = {path, 1};
-    CHECK(process_vm_readv((pid_t)strtol(pid, NULL, 10), &byte, 1, &byte, 1, 0) < 0 && errno == EPERM);
+    CHECK(process_vm_readv((pid_t)strtol(pid, nullptr, 10), &byte, 1, &byte, 1, 0) < 0 && errno == EPERM);
     printf("tried process %s\n", pid);
 }
 
@@ -45,6 +45,7 @@ static void ask_for_the_segment(int own, const char *name)
 int main(int argc, char **argv)
 {
     const int own = socket(AF_UNIX, SOCK_DGRAM, 0);
+    CHECK(own >= 0);
     CHECK_EQUAL(bind(own, &(struct sockaddr){.sa_family = AF_UNIX}, sizeof(sa_family_t)), 0);
     for (int i = 1; i < argc; i++) {
         if (argv[i][0] == '@')

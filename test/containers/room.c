@@ -20,9 +20,8 @@ static void set_available(int64_t bytes)
     CHECK_EQUAL(fclose(file), 0);
 }
 
-static bool take_in_step_with_others(void *ranks, size_t offset, size_t size)
+static bool take_in_step_with_others(void *ranks, size_t, size_t size)
 {
-    (void)offset;
     set_available(available - (int64_t)size * *(int *)ranks);
     return true;
 }

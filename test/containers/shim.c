@@ -27,11 +27,10 @@
 
 enum { FRAMES_MAX = 32 };
 
-_Thread_local shim_state shim;
+thread_local shim_state shim;
 
-static int holds_our_code(struct dl_phdr_info *object, size_t size, void *address)
+static int holds_our_code(struct dl_phdr_info *object, size_t, void *address)
 {
-    (void)size;
     const char *name = strrchr(object->dlpi_name, '/');
     if (!name || !strstr(name, "commparams"))
         return false;
@@ -70,7 +69,7 @@ static bool is_due(const char *function, void *caller, int error)
 
 /* A sanitizer calls some of these before it has started. */
 #define EXPORTED __attribute__((visibility("default"), no_sanitize("address", "undefined")))
-#define NEXT(function) ((__typeof__(function) *)dlsym(RTLD_NEXT, #function))
+#define NEXT(function) ((typeof(function) *)dlsym(RTLD_NEXT, #function))
 
 /* NOLINTBEGIN(bugprone-macro-parentheses,bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-inconsistent-declaration-parameter-name)
  */
@@ -108,23 +107,23 @@ void *REAL(calloc)(size_t count, size_t size);
 void *REAL(realloc)(void *old, size_t size);
 
 /* clang-format off */
-STAND_IN(SHIM_ALLOCATION, ENOMEM, NULL, void *, malloc, (size_t size), REAL(malloc)(size))
-STAND_IN(SHIM_ALLOCATION, ENOMEM, NULL, void *, calloc, (size_t count, size_t size), REAL(calloc)(count, size))
-STAND_IN(SHIM_ALLOCATION, ENOMEM, NULL, void *, realloc, (void *old, size_t size), REAL(realloc)(old, size))
-ALLOCATOR(NULL, void *, reallocarray, (void *old, size_t count, size_t size), old, count, size)
-ALLOCATOR(NULL, void *, aligned_alloc, (size_t alignment, size_t size), alignment, size)
-ALLOCATOR(NULL, char *, strdup, (const char *text), text)
-ALLOCATOR(NULL, char *, strndup, (const char *text, size_t size), text, size)
+STAND_IN(SHIM_ALLOCATION, ENOMEM, nullptr, void *, malloc, (size_t size), REAL(malloc)(size))
+STAND_IN(SHIM_ALLOCATION, ENOMEM, nullptr, void *, calloc, (size_t count, size_t size), REAL(calloc)(count, size))
+STAND_IN(SHIM_ALLOCATION, ENOMEM, nullptr, void *, realloc, (void *old, size_t size), REAL(realloc)(old, size))
+ALLOCATOR(nullptr, void *, reallocarray, (void *old, size_t count, size_t size), old, count, size)
+ALLOCATOR(nullptr, void *, aligned_alloc, (size_t alignment, size_t size), alignment, size)
+ALLOCATOR(nullptr, char *, strdup, (const char *text), text)
+ALLOCATOR(nullptr, char *, strndup, (const char *text, size_t size), text, size)
 ALLOCATOR(-1, int, vasprintf, (char **text, const char *format, va_list values), text, format, values)
-ALLOCATOR(NULL, FILE *, open_memstream, (char **text, size_t *size), text, size)
-ALLOCATOR(NULL, locale_t, newlocale, (int mask, const char *name, locale_t base), mask, name, base)
+ALLOCATOR(nullptr, FILE *, open_memstream, (char **text, size_t *size), text, size)
+ALLOCATOR(nullptr, locale_t, newlocale, (int mask, const char *name, locale_t base), mask, name, base)
 ALLOCATOR(-1, int, setenv, (const char *name, const char *value, int replace), name, value, replace)
-ALLOCATOR(NULL, void *, tsearch, (const void *key, void **root, __compar_fn_t order), key, root, order)
+ALLOCATOR(nullptr, void *, tsearch, (const void *key, void **root, __compar_fn_t order), key, root, order)
 ALLOCATOR(MAP_FAILED, void *, mmap, (void *at, size_t size, int access, int flags, int fd, off_t offset),
           at, size, access, flags, fd, offset)
 
-OPENER(NULL, FILE *, fopen, (const char *path, const char *mode), path, mode)
-OPENER(NULL, DIR *, opendir, (const char *path), path)
+OPENER(nullptr, FILE *, fopen, (const char *path, const char *mode), path, mode)
+OPENER(nullptr, DIR *, opendir, (const char *path), path)
 OPENER(-1, int, socket, (int domain, int type, int protocol), domain, type, protocol)
 OPENER(-1, int, memfd_create, (const char *name, unsigned flags), name, flags)
 OPENER(-1, int, epoll_create1, (int flags), flags)
@@ -134,8 +133,8 @@ OPENER(-1, int, getifaddrs, (struct ifaddrs **list), list)
 OPENER(dlopen_without_descriptors(flags), void *, dlopen, (const char *path, int flags), path, flags)
 
 SYSTEM_CALL(-1, int, on_exit, (void (*handler)(int, void *), void *arg), handler, arg)
-SYSTEM_CALL(NULL, char *, realpath, (const char *path, char *resolved), path, resolved)
-SYSTEM_CALL(NULL, char *, getcwd, (char *path, size_t size), path, size)
+SYSTEM_CALL(nullptr, char *, realpath, (const char *path, char *resolved), path, resolved)
+SYSTEM_CALL(nullptr, char *, getcwd, (char *path, size_t size), path, size)
 SYSTEM_CALL(-1, int, access, (const char *path, int mode), path, mode)
 SYSTEM_CALL(-1, int, stat, (const char *path, struct stat *file), path, file)
 SYSTEM_CALL(-1, int, fstat, (int fd, struct stat *file), fd, file)

@@ -3,7 +3,6 @@
 #ifndef CONTAINERS_SHIM_H
 #define CONTAINERS_SHIM_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -20,6 +19,6 @@ typedef struct shim_state {
     const char *failed; /* The first function that did. */
 } shim_state;
 
-extern _Thread_local shim_state shim;
+extern thread_local shim_state shim;
 
 #endif

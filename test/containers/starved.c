@@ -53,7 +53,7 @@ static void open_aside(void)
 {
     const int file = open("aside", O_RDWR | O_CREAT, 0600);
     CHECK(file >= 0 && ftruncate(file, sizeof *aside) == 0 && tap_size() <= RANKS_MAX);
-    aside = mmap(NULL, sizeof *aside, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    aside = mmap(nullptr, sizeof *aside, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     CHECK(aside != MAP_FAILED);
     close(file);
     pthread_barrierattr_t shared;
@@ -62,13 +62,12 @@ static void open_aside(void)
     if (tap_rank() == 0)
         pthread_barrier_init(&aside->barrier, &shared, (unsigned)tap_size());
     /* Nobody passes this before rank 0 has come. */
-    CHECK_OK(cp_init(NULL, &job));
+    CHECK_OK(cp_init(nullptr, &job));
     CHECK_OK(cp_close(job));
 }
 
-static int allgather_aside(const void *mine, void *all, size_t bytes, void *unused)
+static int allgather_aside(const void *mine, void *all, size_t bytes, void *)
 {
-    (void)unused;
     CHECK_COMPARE(bytes, <=, NOTE_MAX);
     memcpy(aside->notes[tap_rank()], mine, bytes);
     pthread_barrier_wait(&aside->barrier);
@@ -81,27 +80,27 @@ static int allgather_aside(const void *mine, void *all, size_t bytes, void *unus
 static bool all_say(bool mine)
 {
     bool all[RANKS_MAX];
-    allgather_aside(&mine, all, sizeof mine, NULL);
+    allgather_aside(&mine, all, sizeof mine, nullptr);
     return !memchr(all, !mine, (size_t)tap_size());
 }
 
 /* Returns whether it opened. `call` is SIZE_MAX to fail none. */
 static bool attempt(size_t call, uint64_t *stacks)
 {
-    cp_device *device = NULL;
-    const time_t start = time(NULL);
+    cp_device *device = nullptr;
+    const time_t start = time(nullptr);
     shim = (shim_state){.armed = tap_rank() == plan.victim,
                         .kind = plan.kind,
                         .first = call,
                         .last = plan.lasting ? SIZE_MAX : call,
                         .stacks = stacks};
-    const cp_status status = plan.of_init ? cp_init(&job_options, &job) : cp_device_open(job, NULL, &device);
+    const cp_status status = plan.of_init ? cp_init(&job_options, &job) : cp_device_open(job, nullptr, &device);
     shim.armed = false;
 
     char moment[512];
     snprintf(moment, sizeof moment, "call %zu (%s) gave %d, \"%.400s\"", call, shim.failed ? shim.failed : "none here",
              status, status < 0 ? cp_last_error() : "");
-    CHECK_THAT(time(NULL) - start < SECONDS_MAX, "%s late", moment);
+    CHECK_THAT(time(nullptr) - start < SECONDS_MAX, "%s late", moment);
     CHECK_THAT(status == CP_OK || (call != SIZE_MAX && *cp_last_error()), "%s", moment);
     if (status < 0 && plan.kind == SHIM_ALLOCATION)
         CHECK_THAT(strstr(cp_last_error(), "memory"), "%s, which hides the cause", moment);
@@ -109,7 +108,7 @@ static bool attempt(size_t call, uint64_t *stacks)
     if (status < 0)
         return false;
 
-    const cp_status opened = plan.of_init ? cp_device_open(job, NULL, &device) : CP_OK;
+    const cp_status opened = plan.of_init ? cp_device_open(job, nullptr, &device) : CP_OK;
     CHECK_THAT(opened == CP_OK, "after %s: %s", moment, cp_last_error());
     workload work;
     workload_start(&work, job, device);
@@ -123,7 +122,7 @@ static bool attempt(size_t call, uint64_t *stacks)
 static bool attempt_without_leak(size_t call)
 {
     holdings before = holdings_now();
-    const bool opened = attempt(call, NULL);
+    const bool opened = attempt(call, nullptr);
     char moment[64];
     snprintf(moment, sizeof moment, "call %zu (%s)", call, shim.failed ? shim.failed : "none here");
 
@@ -132,7 +131,7 @@ static bool attempt_without_leak(size_t call)
     const bool any_grew = !all_say(grew) || grew;
     before.heap = heap;
     for (int repeat = 0; any_grew && repeat < REPEATS; repeat++)
-        attempt(call, NULL);
+        attempt(call, nullptr);
     holdings_check(&before, REPEATS, moment);
     return opened;
 }
@@ -164,7 +163,7 @@ static void load_the_unwinder(void)
 #ifdef __SANITIZE_ADDRESS__
     __lsan_disable();
 #endif
-    backtrace(&(void *){NULL}, 1);
+    backtrace(&(void *){nullptr}, 1);
 #ifdef __SANITIZE_ADDRESS__
     __lsan_enable();
 #endif
@@ -174,18 +173,18 @@ static void sweep(void)
 {
     static uint64_t stacks[SHIM_CALLS_MAX];
     load_the_unwinder();
-    attempt(SIZE_MAX, NULL);
+    attempt(SIZE_MAX, nullptr);
     attempt(SIZE_MAX, stacks);
     const size_t calls = shim.calls;
     CHECK_COMPARE(calls, <=, SHIM_CALLS_MAX);
     if (tap_rank() == plan.victim)
         aside->count = choose(stacks, calls, aside->chosen);
-    attempt(SIZE_MAX, NULL);
+    attempt(SIZE_MAX, nullptr);
 
     size_t errors = 0;
     for (size_t i = 0; i < aside->count; i++)
         errors += !attempt_without_leak(aside->chosen[i]);
-    attempt(SIZE_MAX, NULL);
+    attempt(SIZE_MAX, nullptr);
     if (tap_rank() == plan.victim)
         tap_note("failed %zu of %zu calls, of which %zu gave an error", aside->count, calls, errors);
     CHECK_COMPARE(errors, >, 0);
@@ -194,7 +193,7 @@ static void sweep(void)
 static int fail_the_first_init(int victim, size_t call)
 {
     shim = (shim_state){.armed = tap_rank() == victim, .kind = SHIM_SYSTEM_CALL, .first = call, .last = call};
-    const cp_status status = cp_init(NULL, &job);
+    const cp_status status = cp_init(nullptr, &job);
     shim.armed = false;
     if (tap_rank() == victim)
         printf("failed %s\n", shim.failed ? shim.failed : "nothing");
@@ -205,17 +204,17 @@ static int fail_the_first_init(int victim, size_t call)
 int main(int argc, char **argv)
 {
     if (argc == 4 && !strcmp(argv[1], "first"))
-        return fail_the_first_init((int)strtol(argv[2], NULL, 10), strtoul(argv[3], NULL, 10));
+        return fail_the_first_init((int)strtol(argv[2], nullptr, 10), strtoul(argv[3], nullptr, 10));
     CHECK_COMPARE(argc, >=, 5);
     plan.of_init = !strcmp(argv[1], "init");
     plan.kind = strcmp(argv[2], "calls") != 0 ? SHIM_ALLOCATION : SHIM_SYSTEM_CALL;
     plan.lasting = !strcmp(argv[2], "exhaustion");
-    plan.victim = (int)strtol(argv[3], NULL, 10);
-    plan.most = strtoul(argv[4], NULL, 10);
+    plan.victim = (int)strtol(argv[3], nullptr, 10);
+    plan.most = strtoul(argv[4], nullptr, 10);
 
     open_aside();
-    const cp_bootstrap bootstrap = {CP_STRUCT(cp_bootstrap), tap_rank(), tap_size(), allgather_aside, NULL};
-    job_options.bootstrap = argc > 5 ? &bootstrap : NULL;
+    const cp_bootstrap bootstrap = {CP_STRUCT(cp_bootstrap), tap_rank(), tap_size(), allgather_aside, nullptr};
+    job_options.bootstrap = argc > 5 ? &bootstrap : nullptr;
     if (!plan.of_init)
         CHECK_OK(cp_init(&job_options, &job));
     TAP_CASE(sweep);

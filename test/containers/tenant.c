@@ -26,24 +26,22 @@ enum { ROUTES_MAX = 8 };
 static cp_job *job;
 static workload work;
 
-static void open_job(const char *unused)
+static void open_job(const char *)
 {
-    (void)unused;
     cp_device *device;
-    CHECK_OK(cp_init(NULL, &job));
-    CHECK_OK(cp_device_open(job, NULL, &device));
+    CHECK_OK(cp_init(nullptr, &job));
+    CHECK_OK(cp_device_open(job, nullptr, &device));
     workload_start(&work, job, device);
 }
 
-static void close_job(const char *unused)
+static void close_job(const char *)
 {
-    (void)unused;
     CHECK_STATUS(cp_close(job), CP_OK);
 }
 
 static void talk(const char *rounds)
 {
-    for (long left = strtol(rounds, NULL, 10); left > 0; left--)
+    for (long left = strtol(rounds, nullptr, 10); left > 0; left--)
         workload_exchange(&work);
 }
 
@@ -52,7 +50,7 @@ static void use_window(const char *sizes)
     const char *own = sizes;
     for (int rank = 0; rank < work.rank && strchr(own, ','); rank++)
         own = strchr(own, ',') + 1;
-    const cp_status status = workload_window(&work, strtoull(own, NULL, 10) << 20);
+    const cp_status status = workload_window(&work, strtoull(own, nullptr, 10) << 20);
     printf("%d window=%s: %s: %s\n", work.rank, sizes, cp_status_text(status), status < 0 ? cp_last_error() : "");
 }
 
@@ -67,15 +65,13 @@ static void filter_cross_memory(unsigned action)
     CHECK_EQUAL(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &filter), 0);
 }
 
-static void deny(const char *unused)
+static void deny(const char *)
 {
-    (void)unused;
     filter_cross_memory(SECCOMP_RET_ERRNO | EPERM);
 }
 
-static void forbid(const char *unused)
+static void forbid(const char *)
 {
-    (void)unused;
     filter_cross_memory(SECCOMP_RET_KILL_PROCESS);
 }
 
@@ -99,9 +95,8 @@ static void add_copied(const char *name, uint64_t value, void *total)
         *(uint64_t *)total += value;
 }
 
-static void report(const char *unused)
+static void report(const char *)
 {
-    (void)unused;
     uint64_t copied = 0;
     CHECK_OK(cp_device_stats(work.device, add_copied, &copied));
     printf("%d is process %d of user %d, and copied %ju\n", work.rank, getpid(), (int)getuid(), (uintmax_t)copied);
@@ -122,7 +117,7 @@ static const struct {
 
 int main(int argc, char **argv)
 {
-    setvbuf(stdout, NULL, _IOLBF, 0);
+    setvbuf(stdout, nullptr, _IOLBF, 0);
     for (int i = 1; i < argc; i++) {
         size_t step = 0;
         while (strncmp(argv[i], steps[step].name, strlen(steps[step].name)) != 0)

@@ -39,7 +39,7 @@ void workload_start(workload *self, const cp_job *job, cp_device *device)
 {
     if (!salt) {
         const char *text = getenv("WORKLOAD_SALT");
-        salt = text ? strtoull(text, NULL, 10) : 1;
+        salt = text ? strtoull(text, nullptr, 10) : 1;
         tap_generator generator = tap_generator_for(salt);
         tap_random_fill(&generator, pattern, sizeof pattern);
     }

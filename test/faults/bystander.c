@@ -18,7 +18,7 @@ static void meet_as_pair(void)
     }
     CHECK_OK(cp_group_create(here.device, (const int[]){0, 1}, 2, &pair));
     CHECK_OK(cp_group_barrier(pair));
-    CHECK_OK(cp_am_send(cp_device_endpoint(here.aside, 0), BYSTANDER, OUT, NULL, 0, 0));
+    CHECK_OK(cp_am_send(cp_device_endpoint(here.aside, 0), BYSTANDER, OUT, nullptr, 0, 0));
 }
 
 static void stand_by(void)

@@ -23,11 +23,11 @@ int main(void)
 {
     fixture_join(RANKS);
     CHECK_EQUAL(here.ranks, RANKS);
-    open_connected_device(here.rank == WITNESS ? SETTINGS("mocknet_damage_from=2K") : NULL);
+    open_connected_device(here.rank == WITNESS ? SETTINGS("mocknet_damage_from=2K") : nullptr);
     if (here.rank == BLAMED)
         CHECK_OK(cp_am_send(here.endpoint, WITNESS, DAMAGED, sample_bytes(0), 2 * KIB, 0));
     if (here.rank == WITNESS)
-        CHECK_STATUS(cp_wait_until(here.device, never, NULL, PATIENCE), CP_ERR_PEER);
+        CHECK_STATUS(cp_wait_until(here.device, never, nullptr, PATIENCE), CP_ERR_PEER);
     CHECK_STATUS(cp_barrier(here.device), CP_ERR_PEER);
     if (here.rank == BLAMED || here.rank == THIRD) {
         fail_for_the_leaver();

@@ -52,9 +52,9 @@ static int64_t time_kept_waiting(void)
     const int file = open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC);
     if (file < 0)
         return 0;
-    const char *second_field = read(file, text, sizeof text - 1) > 0 ? strchr(text, ' ') : NULL;
+    const char *second_field = read(file, text, sizeof text - 1) > 0 ? strchr(text, ' ') : nullptr;
     close(file);
-    return second_field ? strtoll(second_field, NULL, 10) : 0;
+    return second_field ? strtoll(second_field, nullptr, 10) : 0;
 }
 
 void check_prompt(void)
@@ -76,7 +76,7 @@ void let_go_last(int rank)
     static uint64_t consents;
     cp_endpoint *aside = cp_device_endpoint(here.aside, 0);
     if (here.rank != rank) {
-        CHECK_OK(cp_am_send(aside, rank, CONSENT, NULL, 0, 0));
+        CHECK_OK(cp_am_send(aside, rank, CONSENT, nullptr, 0, 0));
         return;
     }
     cp_device *device = here.device;
@@ -101,15 +101,13 @@ void expect_failure_of(int rank)
     CHECK_OK(cp_on_failure(here.device, on_failure, &expected));
 }
 
-static void *place(const cp_message *message, void *buffer)
+static void *place(const cp_message *, void *buffer)
 {
-    (void)message;
     return buffer;
 }
 
-static void on_broken_payload(const cp_message *message, void *buffer)
+static void on_broken_payload(const cp_message *message, void *)
 {
-    (void)buffer;
     CHECK_EQUAL(message->status, CP_ERR_PEER);
     CHECK_EQUAL(message->source, 0);
     broken_payloads++;
@@ -123,7 +121,7 @@ void expect_broken_payloads(unsigned handler, void *buffer)
 void await_despite_failure(const uint64_t *count, uint64_t wanted)
 {
     for (const int64_t began = now(); *count < wanted; CHECK(now() - began < PATIENCE)) {
-        const cp_status status = cp_wait_until(here.device, never, NULL, MILLISECOND);
+        const cp_status status = cp_wait_until(here.device, never, nullptr, MILLISECOND);
         CHECK(status == CP_ERR_TIMEOUT || status == CP_ERR_PEER);
     }
 }

@@ -8,7 +8,7 @@
 #define SECOND (1000 * MILLISECOND)
 
 /* Notes the time and raises SIGKILL. A signal handler may call it. */
-_Noreturn void die_now(void);
+[[noreturn]] void die_now(void);
 
 /* Notes the time of a fault of another kind, and gives the time that has passed since either. */
 void note_fault(void);

@@ -81,10 +81,9 @@ static cp_group *first_ranks(int count)
     return group;
 }
 
-static void on_alarm(int unused)
+static void on_alarm(int)
 {
-    (void)unused;
-    die_now(); // NOLINT(bugprone-signal-handler,cert-sig30-c): it makes system calls only.
+    die_now(); // NOLINT(bugprone-signal-handler,cert-msc54-cpp,cert-sig30-c): it makes system calls only.
 }
 
 static void die_soon(void)
@@ -92,7 +91,7 @@ static void die_soon(void)
     tap_generator generator = tap_generator_for(0);
     CHECK(signal(SIGALRM, on_alarm) != SIG_ERR);
     const struct itimerval timer = {.it_value.tv_usec = 1000 + (long)tap_random_below(&generator, 20000)};
-    CHECK_EQUAL(setitimer(ITIMER_REAL, &timer, NULL), 0);
+    CHECK_EQUAL(setitimer(ITIMER_REAL, &timer, nullptr), 0);
 }
 
 static void repeat_until_it_fails(cp_group *group)
@@ -110,10 +109,10 @@ static void link_rank_zero(void)
     static uint64_t greetings;
     CHECK_OK(cp_am_register(here.endpoint, GREETING, count_message, &greetings));
     if (here.rank != 0)
-        CHECK_OK(cp_am_send(here.endpoint, 0, GREETING, NULL, 0, 0));
+        CHECK_OK(cp_am_send(here.endpoint, 0, GREETING, nullptr, 0, 0));
     await_count(&greetings, here.rank ? 1 : (uint64_t)victim);
     for (int rank = 1; here.rank == 0 && rank < here.ranks; rank++)
-        CHECK_OK(cp_am_send(here.endpoint, rank, GREETING, NULL, 0, 0));
+        CHECK_OK(cp_am_send(here.endpoint, rank, GREETING, nullptr, 0, 0));
     linger();
 }
 
@@ -122,7 +121,7 @@ static void wake_rank_zero(void)
     static uint64_t out;
     cp_endpoint *aside = cp_device_endpoint(here.aside, 0);
     if (here.rank != 0) {
-        CHECK_OK(cp_am_send(aside, 0, OUT, NULL, 0, 0));
+        CHECK_OK(cp_am_send(aside, 0, OUT, nullptr, 0, 0));
         return;
     }
     CHECK_OK(cp_am_register(aside, OUT, count_message, &out));
@@ -149,11 +148,11 @@ int main(int argc, char **argv)
 {
     CHECK_EQUAL(argc, 4);
     collective = argv[1];
-    size = strtoul(argv[2], NULL, 10);
+    size = strtoul(argv[2], nullptr, 10);
     const bool ahead = strcmp(argv[3], "ahead") == 0;
     fixture_join(3);
     victim = here.ranks - 1;
-    open_device(NULL);
+    open_device(nullptr);
     expect_failure_of(victim);
     cp_group *group = is("world_barrier") ? cp_device_group(here.device) : first_ranks(here.ranks);
     if (is("fence"))

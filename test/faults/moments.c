@@ -49,7 +49,8 @@ static void pass_moment(int64_t pause)
     }
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the C library's are reserved.
-COUNTED(ssize_t, send, (int fd, const void *bytes, size_t size, int flags), SYS_sendto, fd, bytes, size, flags, NULL, 0)
+COUNTED(ssize_t, send, (int fd, const void *bytes, size_t size, int flags), SYS_sendto, fd, bytes, size, flags, nullptr,
+        0)
 COUNTED(ssize_t, sendmsg, (int fd, const struct msghdr *message, int flags), SYS_sendmsg, fd, message, flags)
 COUNTED(int, bind, (int fd, __CONST_SOCKADDR_ARG address, socklen_t size), SYS_bind, fd, address, size)
 COUNTED(int, connect, (int fd, __CONST_SOCKADDR_ARG address, socklen_t size), SYS_connect, fd, address, size)
@@ -127,12 +128,12 @@ static void be_slow_to_speak(void)
         struct sigevent end = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
         CHECK_EQUAL(timer_create(CLOCK_MONOTONIC, &end, &timer), 0);
         note_fault();
-        CHECK_EQUAL(timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 7 * HEAD_START}, NULL), 0);
+        CHECK_EQUAL(timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 7 * HEAD_START}, nullptr), 0);
         raise(SIGSTOP); /* Which stops a library's threads too. */
     }
     pause_for(HEAD_START);
     dawdling = true;
-    const cp_status status = cp_am_send(here.endpoint, victim, GREETING, NULL, 0, 0);
+    const cp_status status = cp_am_send(here.endpoint, victim, GREETING, nullptr, 0, 0);
     dawdling = false;
     if (status != CP_OK)
         CHECK_BLAMES(status, victim);
@@ -157,12 +158,12 @@ static void outlive_the_victim(void)
 static void play(void)
 {
     begin_stage("init");
-    if (!has_succeeded(cp_init(NULL, &here.job)))
+    if (!has_succeeded(cp_init(nullptr, &here.job)))
         return;
     here.rank = cp_rank(here.job);
     here.ranks = cp_size(here.job);
     begin_stage("open");
-    if (!has_succeeded(cp_device_open(here.job, NULL, &here.device))) {
+    if (!has_succeeded(cp_device_open(here.job, nullptr, &here.device))) {
         CHECK_STATUS(cp_close(here.job), CP_OK);
         return;
     }
@@ -177,7 +178,7 @@ static void play(void)
     if (is_fatal("second_open")) {
         cp_device *second;
         begin_stage("second_open");
-        has_succeeded(cp_device_open(here.job, NULL, &second));
+        has_succeeded(cp_device_open(here.job, nullptr, &second));
     }
     if (!is_fatal("close")) {
         outlive_the_victim();
@@ -190,9 +191,9 @@ static void play(void)
 int main(int argc, char **argv)
 {
     CHECK_EQUAL(argc, 4);
-    victim = (int)strtol(argv[1], NULL, 10);
+    victim = (int)strtol(argv[1], nullptr, 10);
     fatal_stage = argv[2];
-    fatal_moment = strtol(argv[3], NULL, 10);
+    fatal_moment = strtol(argv[3], nullptr, 10);
     play();
     puts("survived");
     return 0;

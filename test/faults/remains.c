@@ -15,15 +15,13 @@
 
 enum { DATA, OUT, VICTIM = 2 };
 
-static void on_page_fault(int unused)
+static void on_page_fault(int)
 {
-    (void)unused;
-    die_now(); // NOLINT(bugprone-signal-handler,cert-sig30-c): it makes system calls only.
+    die_now(); // NOLINT(bugprone-signal-handler,cert-msc54-cpp,cert-sig30-c): it makes system calls only.
 }
 
-static void refuse_message(const cp_message *message, void *unused)
+static void refuse_message(const cp_message *message, void *)
 {
-    (void)unused;
     FAIL("%zu bytes came from rank %d, which never finished sending them", message->size, message->source);
 }
 
@@ -33,7 +31,7 @@ static void send_half(void)
     const size_t page = (size_t)sysconf(_SC_PAGESIZE);
     const size_t half = (parameter("eager_max") + KIB) / 2;
     const size_t side = (half + page - 1) / page * page;
-    char *pages = mmap(NULL, 2 * side, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *pages = mmap(nullptr, 2 * side, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     CHECK(pages != MAP_FAILED);
     CHECK_EQUAL(mprotect(pages + side, side, PROT_NONE), 0);
     CHECK(signal(SIGSEGV, on_page_fault) != SIG_ERR);
@@ -43,13 +41,13 @@ static void send_half(void)
 
 static void half_written_slot(void)
 {
-    open_connected_device(NULL);
+    open_connected_device(nullptr);
     expect_failure_of(VICTIM);
-    CHECK_OK(cp_am_register(here.endpoint, DATA, refuse_message, NULL));
+    CHECK_OK(cp_am_register(here.endpoint, DATA, refuse_message, nullptr));
     let_go_last(VICTIM);
     if (here.rank == VICTIM)
         send_half();
-    CHECK_BLAMES(cp_wait_until(here.device, never, NULL, PATIENCE), VICTIM);
+    CHECK_BLAMES(cp_wait_until(here.device, never, nullptr, PATIENCE), VICTIM);
     talk_without(VICTIM);
     CHECK_EQUAL(statistic("shm_slots_reclaimed") > 0, here.rank == 0);
 }
@@ -70,23 +68,23 @@ static void fork_and_die(pid_t rank_zero)
 /* One device has a link to the victim, and the other first calls it after its death. */
 static void forked_child(void)
 {
-    cp_device *unused = open_checked_device(here.job, 0, NULL);
-    open_connected_device(NULL);
+    cp_device *unused = open_checked_device(here.job, 0, nullptr);
+    open_connected_device(nullptr);
     expect_failure_of(VICTIM);
     const pid_t rank_zero = (pid_t)sum_aside(here.rank == 0 ? (uint64_t)getpid() : 0);
     let_go_last(VICTIM);
     if (here.rank == VICTIM)
         fork_and_die(rank_zero);
-    CHECK_BLAMES(cp_wait_until(here.device, never, NULL, PATIENCE), VICTIM);
+    CHECK_BLAMES(cp_wait_until(here.device, never, nullptr, PATIENCE), VICTIM);
     CHECK_BLAMES(cp_am_send(cp_device_endpoint(unused, 0), VICTIM, DATA, sample_bytes(0), MIB, 0), VICTIM);
     talk_without(VICTIM);
 }
 
 static void *remove_handler(const cp_message *message, void *count)
 {
-    CHECK_OK(cp_am_register(message->endpoint, DATA, NULL, NULL));
+    CHECK_OK(cp_am_register(message->endpoint, DATA, nullptr, nullptr));
     count_message(message, count);
-    return NULL;
+    return nullptr;
 }
 
 /* Rank 0 calls a broadcast with the wrong size, while a payload that has lost its handler takes all its room for
@@ -101,7 +99,7 @@ static void unwanted_payload(void)
     CHECK_OK(cp_endpoint_open(here.device, 1, &other));
     CHECK_OK(cp_am_register_placed(other, DATA, remove_handler, count_message, &hoarded));
     CHECK_OK(cp_am_register(here.endpoint, OUT, count_message, &out));
-    void *buffer = mmap(NULL, MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *buffer = mmap(nullptr, MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     CHECK(buffer != MAP_FAILED);
     if (here.rank == 0) {
         await_count(&hoarded, 1);
@@ -114,7 +112,7 @@ static void unwanted_payload(void)
         CHECK_OK(cp_am_send(other, 0, DATA, buffer, MIB, 0));
         CHECK_BLAMES(cp_broadcast(here.device, buffer, MIB, ROOT), VICTIM);
         CHECK_EQUAL(mprotect(buffer, MIB, PROT_NONE), 0);
-        CHECK_OK(cp_am_send(here.endpoint, 0, OUT, NULL, 0, 0));
+        CHECK_OK(cp_am_send(here.endpoint, 0, OUT, nullptr, 0, 0));
     } else {
         await_despite_failure(&out, 1);
         CHECK_EQUAL(hoarded, 1);
@@ -129,7 +127,7 @@ static cp_window *open_window_in_the_board(void)
 {
     cp_window *window;
     open_board();
-    open_connected_device(NULL);
+    open_connected_device(nullptr);
     expect_failure_of(VICTIM);
     const cp_window_options options = {CP_STRUCT(cp_window_options), .flavor = CP_WINDOW_CREATE,
                                        .base = (void *)&board->step[here.rank], .size = WORD};
@@ -172,10 +170,10 @@ static bool refuses_memory_once;
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 __attribute__((visibility("default"))) void *aligned_alloc(size_t alignment, size_t size)
 {
-    void *memory = NULL;
+    void *memory = nullptr;
     const bool refuses = refuses_memory_once;
     refuses_memory_once = false;
-    return !refuses && posix_memalign(&memory, alignment, size) == 0 ? memory : NULL;
+    return !refuses && posix_memalign(&memory, alignment, size) == 0 ? memory : nullptr;
 }
 
 /* Rank 0 gives the victim up, having no memory for its message. Only then does that take its first lock there. */
@@ -185,7 +183,7 @@ static void lock_of_a_rank_given_up(void)
     let_go_last(VICTIM);
     if (here.rank == VICTIM) {
         note_fault();
-        CHECK_OK(cp_tag_send(here.endpoint, 0, DATA, NULL, 0, 0));
+        CHECK_OK(cp_tag_send(here.endpoint, 0, DATA, nullptr, 0, 0));
         compute_until(&board->turn, 1);
         CHECK_STATUS(cp_window_lock(window, 0, CP_LOCK_EXCLUSIVE, 0), CP_OK);
         die_now();

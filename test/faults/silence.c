@@ -37,7 +37,7 @@ static uint64_t press(int first, int last, int64_t duration)
     for (const int64_t began = now(); now() - began < duration;) {
         for (int rank = first; rank <= last; rank++)
             sent += send_until_refused(rank, DATA, 8 * KIB);
-        CHECK_STATUS(cp_wait_until(here.device, never, NULL, 50 * MILLISECOND), CP_ERR_TIMEOUT);
+        CHECK_STATUS(cp_wait_until(here.device, never, nullptr, 50 * MILLISECOND), CP_ERR_TIMEOUT);
     }
     return sent;
 }
@@ -47,7 +47,7 @@ static uint64_t press(int first, int last, int64_t duration)
 static void stalled(void)
 {
     fixture_join(3);
-    cp_device *fresh = open_checked_device(here.job, 0, here.rank == 0 ? SETTINGS("progress_thread=true") : NULL);
+    cp_device *fresh = open_checked_device(here.job, 0, here.rank == 0 ? SETTINGS("progress_thread=true") : nullptr);
     cp_endpoint *first_call = cp_device_endpoint(fresh, 0);
     uint64_t calls = 0;
     CHECK_OK(cp_am_register(first_call, DATA, count_message, &calls));
@@ -59,7 +59,7 @@ static void stalled(void)
     if (here.rank == 0) {
         CHECK_EQUAL(kill(sleeper, SIGSTOP), 0);
         for (int rank = 1; rank < here.ranks; rank++)
-            CHECK_OK(cp_am_send(first_call, rank, DATA, NULL, 0, 0));
+            CHECK_OK(cp_am_send(first_call, rank, DATA, nullptr, 0, 0));
         sent = press(1, 2, duration);
         CHECK_COMPARE(sent * 8 * KIB, <, 64 * MIB);
         CHECK_EQUAL(kill(sleeper, SIGCONT), 0);
@@ -91,9 +91,8 @@ static void check_timely(void)
     CHECK_COMPARE(time_since_fault(), <, peer_timeout + 2 * PROBING);
 }
 
-static void on_failure(int rank, const char *reason, void *unused)
+static void on_failure(int rank, const char *reason, void *)
 {
-    (void)unused;
     CHECK_THAT((rank == CUT_OFF) != (here.rank == CUT_OFF), "rank %d was given up: %s", rank, reason);
     CHECK_CONTAINS(reason, "silent for peer_timeout");
     check_timely();
@@ -113,7 +112,7 @@ static void in_mid_transfer(void)
 {
     fixture_join(3);
     open_roomy_device();
-    CHECK_OK(cp_on_failure(here.device, on_failure, NULL));
+    CHECK_OK(cp_on_failure(here.device, on_failure, nullptr));
     expect_broken_payloads(LARGE, incoming);
     let_go_last(0);
     if (here.rank == 0) {
@@ -144,7 +143,7 @@ static void while_stalled(void)
     const int64_t stall = kernel_bounds_its_probes() ? 7 * SECOND : SECOND / 2;
     fixture_join(3);
     open_roomy_device();
-    CHECK_OK(cp_on_failure(here.device, on_failure, NULL));
+    CHECK_OK(cp_on_failure(here.device, on_failure, nullptr));
     let_go_last(0);
     if (here.rank == 0) {
         press(CUT_OFF, CUT_OFF, stall);
@@ -167,12 +166,12 @@ static void await_those_who_wait(void)
 
 static cp_status open_a_device(void)
 {
-    return cp_device_open(here.job, NULL, &here.device);
+    return cp_device_open(here.job, nullptr, &here.device);
 }
 
 static cp_status start(void)
 {
-    return cp_init(NULL, &here.job);
+    return cp_init(nullptr, &here.job);
 }
 
 static void wait_in_vain(cp_status (*step)(void))

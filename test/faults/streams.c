@@ -54,7 +54,7 @@ static cp_status post_access(slot *place, cp_rma rma)
 {
     rma.struct_size = sizeof rma;
     rma.flags = CP_SIGNAL;
-    rma.remote = chosen->in_window ? NULL : memory.of[place->rank];
+    rma.remote = chosen->in_window ? nullptr : memory.of[place->rank];
     rma.size = chosen->size;
     rma.remote_completion = place->completion;
     rma.context = place;
@@ -72,9 +72,8 @@ static cp_status post_put(slot *place)
     return post_access(place, (cp_rma){.kind = CP_PUT, .source = payload});
 }
 
-static void check_payload(const cp_message *message, void *unused)
+static void check_payload(const cp_message *message, void *)
 {
-    (void)unused;
     CHECK_EQUAL(message->size, chosen->size);
     CHECK_BYTES(message->payload, sample_bytes(0), chosen->size);
 }
@@ -127,7 +126,7 @@ static void refill(slot *place)
 static bool take_turn(bool posting)
 {
     bool busy = false;
-    const cp_status status = cp_wait_until(here.device, never, NULL, MILLISECOND / 10);
+    const cp_status status = cp_wait_until(here.device, never, nullptr, MILLISECOND / 10);
     CHECK(status == CP_ERR_TIMEOUT || status == CP_ERR_PEER);
     for (int i = 0; i < (RANKS - 1) * DEPTH; i++) {
         slot *place = &slots[i / DEPTH][i % DEPTH];
@@ -164,17 +163,16 @@ static void expose_samples(void)
     static unsigned char bytes[MIB];
     memcpy(bytes, sample_bytes(0), MIB);
     cp_region *region;
-    CHECK_OK(cp_region_register(here.device, bytes, MIB, NULL, &region));
+    CHECK_OK(cp_region_register(here.device, bytes, MIB, nullptr, &region));
     memory = expose_region(region);
     memory_window = open_window(CP_WINDOW_CREATE, bytes, MIB);
     CHECK_OK(cp_window_lock_all(memory_window, CP_NO_CHECK));
     payload = chosen->allocated ? memcpy(expose(ALLOCATED, MIB).base, bytes, MIB) : sample_bytes(0);
 }
 
-static void on_alarm(int unused)
+static void on_alarm(int)
 {
-    (void)unused;
-    die_now(); // NOLINT(bugprone-signal-handler,cert-sig30-c): it makes system calls only.
+    die_now(); // NOLINT(bugprone-signal-handler,cert-msc54-cpp,cert-sig30-c): it makes system calls only.
 }
 
 static void light_the_fuse(void)
@@ -186,7 +184,7 @@ static void light_the_fuse(void)
     tap_generator generator = tap_generator_for(0);
     const suseconds_t life = 1 + (suseconds_t)tap_random_below(&generator, LIFE_MAX_MICROSECONDS);
     CHECK(signal(SIGALRM, on_alarm) != SIG_ERR);
-    CHECK_EQUAL(setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = life}, NULL), 0);
+    CHECK_EQUAL(setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = life}, nullptr), 0);
 }
 
 static void stream_operations(void)
@@ -271,15 +269,15 @@ int main(int argc, char **argv)
         if (strcmp(kinds[i].name, argv[1]) == 0)
             chosen = &kinds[i];
     CHECK_THAT(chosen, "%s is not a kind of operation", argv[1]);
-    victim = (int)strtol(argv[2], NULL, 10);
+    victim = (int)strtol(argv[2], nullptr, 10);
 
     fixture_join(RANKS);
     CHECK_EQUAL(here.ranks, RANKS);
-    open_connected_device(NULL);
+    open_connected_device(nullptr);
     expect_failure_of(victim);
-    CHECK_OK(cp_am_register(here.endpoint, DATA, check_payload, NULL));
+    CHECK_OK(cp_am_register(here.endpoint, DATA, check_payload, nullptr));
     expose_samples();
-    locked = open_window(CP_WINDOW_ALLOCATE, NULL, KIB);
+    locked = open_window(CP_WINDOW_ALLOCATE, nullptr, KIB);
     make_slots();
     let_go_last(victim);
     chosen->stream();

@@ -39,7 +39,7 @@ TAP_PRINTF(3) void tap_case_with(void (*body)(const void *argument), const void 
 int tap_done(void);
 
 /* Leaves the current case as skipped; outside a case, before the first, skips the whole test. All ranks must agree. */
-TAP_PRINTF(1) _Noreturn void tap_skip(const char *reason, ...);
+[[noreturn]] TAP_PRINTF(1) void tap_skip(const char *reason, ...);
 
 /* Adds a line to the log, from any rank. */
 TAP_PRINTF(1) void tap_note(const char *format, ...);
@@ -88,7 +88,7 @@ void tap_random_fill(tap_generator *generator, void *bytes, size_t length);
 #define CHECK_OK(call) TAP_CHECK_STATUS(call, #call, >=, CP_OK)
 
 /* Behind the macros above. */
-TAP_PRINTF(3) _Noreturn void tap_fail(const char *file, int line, const char *format, ...);
+[[noreturn]] TAP_PRINTF(3) void tap_fail(const char *file, int line, const char *format, ...);
 void tap_check_text(const char *file, int line, const char *what, const char *actual, const char *expected);
 void tap_check_contains(const char *file, int line, const char *what, const char *text, const char *part);
 void tap_check_bytes(const char *file, int line, const char *what, const void *actual, const void *expected,

@@ -14,9 +14,8 @@ static int host_of(int rank)
     return cyclic ? rank % hosts : rank * hosts / size;
 }
 
-int cp_device_routes(cp_device *device, int from, int to, cp_route *routes, int capacity)
+int cp_device_routes(cp_device *, int from, int to, cp_route *routes, int)
 {
-    (void)device, (void)capacity;
     if (host_of(from) == host_of(to)) {
         routes[0] = (cp_route){.component = "shm", .score = 100, .chosen = true};
         routes[1] = (cp_route){.component = "ofi", .detail = "tcp", .reason = "a \"lower\" score", .score = 20};
@@ -27,9 +26,8 @@ int cp_device_routes(cp_device *device, int from, int to, cp_route *routes, int 
     return 2;
 }
 
-cp_status cp_peer_facts(cp_device *device, int rank, cp_fact_fn *visit, void *arg)
+cp_status cp_peer_facts(cp_device *, int, cp_fact_fn *, void *)
 {
-    (void)device, (void)rank, (void)visit, (void)arg;
     return CP_OK;
 }
 
@@ -37,9 +35,9 @@ int main(int argc, char **argv)
 {
     if (argc < 4)
         return EXIT_USAGE;
-    size = (int)strtol(argv[1], NULL, 10);
-    hosts = (int)strtol(argv[2], NULL, 10);
+    size = (int)strtol(argv[1], nullptr, 10);
+    hosts = (int)strtol(argv[2], nullptr, 10);
     cyclic = !strcmp(argv[3], "cyclic");
-    show_peers(NULL, size, argc > 4);
+    show_peers(nullptr, size, argc > 4);
     return EXIT_SUCCESS;
 }

@@ -23,7 +23,7 @@ static const cp_param_spec params[] = {
      .max = "1",
      .help = "For tests."},
     {.name = "gadget_label", .type = CP_PARAM_STRING, .help = "With \"refuse\", the component does not open."},
-    {.name = NULL},
+    {.name = nullptr},
 };
 
 static int64_t ring_size(const cp_context *context)
@@ -58,32 +58,27 @@ static const void *gadget_address(cp_transport *transport, size_t *size)
     return transport;
 }
 
-static int gadget_progress(cp_transport *transport)
+static int gadget_progress(cp_transport *)
 {
-    (void)transport;
     return 0;
 }
 
-static int64_t gadget_arm(cp_transport *transport)
+static int64_t gadget_arm(cp_transport *)
 {
-    (void)transport;
     return INT64_MAX;
 }
 
-static cp_status gadget_connect(cp_transport *transport, int rank, const void *address, size_t size, cp_link **link)
+static cp_status gadget_connect(cp_transport *, int, const void *, size_t, cp_link **)
 {
-    (void)transport, (void)rank, (void)address, (void)size, (void)link;
     return CP_ERR_UNREACHABLE;
 }
 
-static void gadget_disconnect(cp_link *link)
+static void gadget_disconnect(cp_link *)
 {
-    (void)link;
 }
 
-static cp_status gadget_send(cp_link *link, const struct iovec *pieces, int count, cp_operation *operation)
+static cp_status gadget_send(cp_link *, const struct iovec *, int, cp_operation *)
 {
-    (void)link, (void)pieces, (void)count, (void)operation;
     return CP_ERR_UNREACHABLE;
 }
 

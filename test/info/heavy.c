@@ -3,7 +3,7 @@
 
 static const cp_param_spec params[] = {
     {.name = "heavy_depth", .type = CP_PARAM_INTEGER, .default_value = "1", .help = "For tests."},
-    {.name = NULL},
+    {.name = nullptr},
 };
 
 const cp_component cp_component_descriptor = {

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 /* The figures are those of a 64-bit machine. */
-#define RELEASED(condition) _Static_assert(sizeof(void *) != 8 || (condition), "the ABI has changed")
+#define RELEASED(condition) static_assert(sizeof(void *) != 8 || (condition), "the ABI has changed")
 /* The caller allocates it and says its size, so fields may follow the last one that was released. */
 #define GROWS(type, last, offset) RELEASED(offsetof(type, struct_size) == 0 && offsetof(type, last) == (offset))
 /* The library allocates it and lends one at a time, so the same holds. */
@@ -72,9 +72,8 @@ static const uint64_t sent = 0x1122334455667788;
 static uint64_t received;
 static unsigned char *cliff; /* The first byte that cannot be touched. */
 
-static void on_message(const cp_message *message, void *arg)
+static void on_message(const cp_message *message, void *)
 {
-    (void)arg;
     CHECK_EQUAL(message->size, sizeof received);
     memcpy(&received, message->payload, sizeof received);
 }
@@ -95,7 +94,7 @@ static cp_status awaited(cp_status status, uint64_t *place)
 
 static int gather_alone(const void *mine, void *all, size_t bytes, void *arg)
 {
-    CHECK(arg == NULL);
+    CHECK(arg == nullptr);
     memcpy(all, mine, bytes);
     return 0;
 }
@@ -119,7 +118,7 @@ static cp_status open_device(const void *options)
     if (status < 0)
         return status;
     CHECK_TEXT(cp_device_name(other), "other");
-    CHECK(cp_device_user_context(other) == NULL);
+    CHECK(cp_device_user_context(other) == nullptr);
     return cp_device_close(other);
 }
 
@@ -130,7 +129,7 @@ static cp_status post(const void *am)
 
 static cp_status multicast(const void *am)
 {
-    return awaited(cp_am_multicast(endpoint, am, (const int[]){0}, 1), &received);
+    return awaited(cp_am_multicast(endpoint, am, (const int[]){}, 1), &received);
 }
 
 static cp_status hint(const void *am)
@@ -150,7 +149,7 @@ static cp_status post_tagged(const void *tagged)
 {
     cp_status status = cp_tag_post(endpoint, tagged);
     if (status >= 0)
-        status = cp_tag_receive(endpoint, 0, TAG, &received, sizeof received, NULL, CP_FOREVER);
+        status = cp_tag_receive(endpoint, 0, TAG, &received, sizeof received, nullptr, CP_FOREVER);
     return awaited(status, &received);
 }
 
@@ -224,7 +223,7 @@ static void input_may_be_older_or_newer(const void *argument)
     const input *taken = argument;
     const size_t size = *(const size_t *)taken->sample;
     const size_t sizes[] = {taken->older_size, size, size + FUTURE_BYTES};
-    unsigned char *structure = NULL;
+    unsigned char *structure = nullptr;
     CHECK_COMPARE(taken->older_size, <, size);
     for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {
         structure = at_cliff(sizes[i], 0);
@@ -257,25 +256,25 @@ static void output_may_be_older_or_newer(const void *argument)
         CHECK_EQUAL(words[0], sizes[i]);
         CHECK_EQUAL(words[filled->size_field / sizeof *words], sizeof *word);
     }
-    CHECK_BYTES(cliff - FUTURE_BYTES, (const char[FUTURE_BYTES]){0}, FUTURE_BYTES);
+    CHECK_BYTES(cliff - FUTURE_BYTES, (const char[FUTURE_BYTES]){}, FUTURE_BYTES);
 }
 
 static void set_up(void)
 {
     const size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    unsigned char *pages = mmap(NULL, 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    unsigned char *pages = mmap(nullptr, 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     CHECK(pages != MAP_FAILED && mprotect(pages, page, PROT_READ | PROT_WRITE) == 0);
     cliff = pages + page;
 
-    CHECK_OK(cp_init(NULL, &job));
-    CHECK_OK(cp_device_open(job, NULL, &device));
+    CHECK_OK(cp_init(nullptr, &job));
+    CHECK_OK(cp_device_open(job, nullptr, &device));
     endpoint = cp_device_endpoint(device, 0);
-    CHECK_OK(cp_am_register(endpoint, HANDLER, on_message, NULL));
+    CHECK_OK(cp_am_register(endpoint, HANDLER, on_message, nullptr));
 
     cp_region *region;
     unsigned char key[CP_KEY_MAX];
     size_t key_size = sizeof key;
-    CHECK_OK(cp_region_allocate(device, sizeof *word, NULL, &region));
+    CHECK_OK(cp_region_allocate(device, sizeof *word, nullptr, &region));
     CHECK_OK(cp_region_key(region, key, &key_size));
     CHECK_OK(cp_remote_open(device, key, key_size, &remote));
     word = cp_region_base(region);

@@ -24,7 +24,7 @@ static void observe(process_state *state)
     memset(state, 0, sizeof *state);
     for (int number = 1; number < NSIG; number++) {
         struct sigaction action;
-        if (sigaction(number, NULL, &action) == 0)
+        if (sigaction(number, nullptr, &action) == 0)
             state->handlers[number] = action.sa_handler;
     }
     CHECK_EQUAL(sched_getaffinity(0, sizeof state->affinity, &state->affinity), 0);
@@ -41,12 +41,12 @@ int main(int argc, char **argv)
     process_state after;
     observe(&before);
     fixture_join(2);
-    open_connected_device(NULL);
+    open_connected_device(nullptr);
     observe(&after);
     CHECK_BYTES(&after, &before, sizeof before);
-    CHECK_EQUAL(dlopen("libfabric.so.1", RTLD_NOW | RTLD_NOLOAD) != NULL, strcmp(argv[1], "loaded") == 0);
+    CHECK_EQUAL(dlopen("libfabric.so.1", RTLD_NOW | RTLD_NOLOAD) != nullptr, strcmp(argv[1], "loaded") == 0);
     if (argc > 2)
-        CHECK_EQUAL(system(argv[2]), 0); /* NOLINT(cert-env33-c): the test's own command. */
+        CHECK_EQUAL(system(argv[2]), 0); /* NOLINT(bugprone-command-processor,cert-env33-c): the test's own command. */
     if (cp_close(here.job) == CP_OK)
         return 0;
     fprintf(stderr, "%s\n", cp_last_error());

@@ -95,7 +95,7 @@ static void net_max_sends_and_its_reserved_share_bound_the_sends(void)
 
 static void large_payloads_bypass_frames(void)
 {
-    start(NULL);
+    start(nullptr);
     CHECK_OK(cp_am_send(here.endpoint, here.next, DATA, sample_bytes(0), 4 * MIB, 0));
     await_count(&handled, 1);
     CHECK_EQUAL(statistic("ofi_transfer_bytes"), 4 * MIB);
@@ -105,7 +105,7 @@ static void large_payloads_bypass_frames(void)
 static void local_buffers_are_registered_and_bound_on_demand(void)
 {
     spy.extra_mr_modes = FI_MR_LOCAL | FI_MR_ENDPOINT;
-    start(NULL);
+    start(nullptr);
     send_every_size();
     CHECK_EQUAL(spy.regions_enabled, statistic("ofi_registrations"));
     close_device();
@@ -129,8 +129,8 @@ static int score_as(const char *alias)
 {
     spy.alias = alias;
     cp_device *device;
-    CHECK_OK(cp_device_open(here.job, NULL, &device));
-    spy.alias = NULL;
+    CHECK_OK(cp_device_open(here.job, nullptr, &device));
+    spy.alias = nullptr;
     cp_route route;
     CHECK_COMPARE(cp_device_routes(device, 0, 1, &route, 1), >=, 1);
     CHECK_CONTAINS(route.detail, alias);
@@ -147,7 +147,7 @@ static void the_score_follows_the_provider(void)
 /* ---- ofi_lock_mode: one thread stays inside a call, while another polls a second device. ---- */
 
 static spy_call held_call;
-static _Thread_local bool holds;
+static thread_local bool holds;
 static atomic_bool holding, polled_meanwhile;
 static atomic_bool finished;
 static int64_t hold_time;
@@ -174,7 +174,7 @@ static void *poll_until_finished(void *device)
         CHECK_COMPARE(cp_progress(device), >=, 0);
         pause_for(MILLISECOND);
     }
-    return NULL;
+    return nullptr;
 }
 
 static void check_exclusion(const char *setting, spy_call call, bool excludes)
@@ -187,12 +187,12 @@ static void check_exclusion(const char *setting, spy_call call, bool excludes)
     holds = true;
     spy.on_call = hold_or_notice;
     pthread_t thread;
-    CHECK_EQUAL(pthread_create(&thread, NULL, poll_until_finished, other), 0);
+    CHECK_EQUAL(pthread_create(&thread, nullptr, poll_until_finished, other), 0);
     CHECK_OK(cp_am_send(here.endpoint, here.next, DATA, sample_bytes(0), MIB, 0));
     await_count(&handled, 1);
     finished = true;
-    CHECK_EQUAL(pthread_join(thread, NULL), 0);
-    spy.on_call = NULL;
+    CHECK_EQUAL(pthread_join(thread, nullptr), 0);
+    spy.on_call = nullptr;
     CHECK(!holds);
     CHECK_EQUAL(polled_meanwhile, !excludes);
     close_device();
@@ -211,11 +211,11 @@ static void ofi_lock_mode_keeps_devices_apart(void)
 
 static void an_unsafe_provider_gets_every_lock(void)
 {
-    open_device(NULL);
+    open_device(nullptr);
     CHECK_EQUAL(strcmp(text_of("ofi_lock_mode"), "none"), 0);
     close_device();
     spy.thread_unsafe = true;
-    open_device(NULL);
+    open_device(nullptr);
     CHECK_EQUAL(strcmp(text_of("ofi_lock_mode"), "all"), 0);
     close_device();
     check_exclusion("ofi_lock_mode=none", SPY_SEND, true);
@@ -260,8 +260,8 @@ static void endless_refusal_fails_the_peer_on_both_sides(void)
     start(SETTINGS("peer_timeout=100ms"));
     spy.refuses_sends = here.rank == 0;
     if (here.rank == 0)
-        CHECK_OK(cp_am_send(here.endpoint, 1, DATA, NULL, 0, 0));
-    CHECK_STATUS(cp_wait_until(here.device, never, NULL, PATIENCE), CP_ERR_PEER);
+        CHECK_OK(cp_am_send(here.endpoint, 1, DATA, nullptr, 0, 0));
+    CHECK_STATUS(cp_wait_until(here.device, never, nullptr, PATIENCE), CP_ERR_PEER);
     CHECK_CONTAINS(cp_last_error(), here.rank == 0 ? "refused to send" : "closed the link");
     spy.refuses_sends = false;
     meet_aside();

@@ -63,7 +63,7 @@ static ssize_t spy_sendmsg(struct fid_ep *endpoint, const struct fi_msg *message
         check_descriptor(endpoint, message->desc[i], message->msg_iov[i].iov_base, message->msg_iov[i].iov_len,
                          FI_SEND);
     struct fi_msg plain = *message;
-    plain.desc = NULL;
+    plain.desc = nullptr;
     return spy.refuses_sends ? -FI_EAGAIN : real.messages.sendmsg(endpoint, &plain, flags);
 }
 
@@ -79,7 +79,7 @@ static ssize_t spy_recv(struct fid_ep *endpoint, void *buffer, size_t size, void
     note(SPY_RECV);
     check_descriptor(endpoint, descriptor, buffer, size, FI_RECV);
     spy.receives_posted++;
-    return real.messages.recv(endpoint, buffer, size, NULL, peer, context);
+    return real.messages.recv(endpoint, buffer, size, nullptr, peer, context);
 }
 
 static ssize_t spy_writemsg(struct fid_ep *endpoint, const struct fi_msg_rma *access, uint64_t flags)
@@ -87,7 +87,7 @@ static ssize_t spy_writemsg(struct fid_ep *endpoint, const struct fi_msg_rma *ac
     note(SPY_SEND);
     check_descriptor(endpoint, access->desc[0], access->msg_iov->iov_base, access->msg_iov->iov_len, FI_WRITE);
     struct fi_msg_rma plain = *access;
-    plain.desc = NULL;
+    plain.desc = nullptr;
     return real.rma.writemsg(endpoint, &plain, flags);
 }
 
@@ -96,7 +96,7 @@ static ssize_t spy_readmsg(struct fid_ep *endpoint, const struct fi_msg_rma *acc
     note(SPY_SEND);
     check_descriptor(endpoint, access->desc[0], access->msg_iov->iov_base, access->msg_iov->iov_len, FI_READ);
     struct fi_msg_rma plain = *access;
-    plain.desc = NULL;
+    plain.desc = nullptr;
     return real.rma.readmsg(endpoint, &plain, flags);
 }
 
@@ -120,9 +120,8 @@ static int bind_region(struct fid *fid, struct fid *endpoint, uint64_t flags)
     return 0;
 }
 
-static int enable_region(struct fid *fid, int command, void *unused)
+static int enable_region(struct fid *fid, int command, void *)
 {
-    (void)unused;
     region *self = (region *)fid;
     CHECK(command == FI_ENABLE && self->bound);
     self->enabled = true;
@@ -165,7 +164,7 @@ static int spy_endpoint(struct fid_domain *domain, struct fi_info *info, struct 
 {
     CHECK(!context);
     struct fi_info *plain = undisguised(info);
-    CHECK_EQUAL(real.domain.endpoint(domain, plain, endpoint, spy.extra_mr_modes ? &spy : NULL), 0);
+    CHECK_EQUAL(real.domain.endpoint(domain, plain, endpoint, spy.extra_mr_modes ? &spy : nullptr), 0);
     fi_freeinfo(plain);
     ours.messages = real.messages = *(*endpoint)->msg;
     ours.messages.sendmsg = spy_sendmsg;
@@ -216,20 +215,20 @@ static void *in_libfabric(const char *name)
 
 EXPORTED struct fi_info *fi_dupinfo(const struct fi_info *info)
 {
-    return ((__typeof__(fi_dupinfo) *)in_libfabric("fi_dupinfo"))(info);
+    return ((typeof(fi_dupinfo) *)in_libfabric("fi_dupinfo"))(info);
 }
 
 EXPORTED void fi_freeinfo(struct fi_info *info)
 {
-    ((__typeof__(fi_freeinfo) *)in_libfabric("fi_freeinfo"))(info);
+    ((typeof(fi_freeinfo) *)in_libfabric("fi_freeinfo"))(info);
 }
 
 /* A layered provider calls these two for the one below it, and that is left alone. */
-static _Thread_local bool inside;
+static thread_local bool inside;
 
 EXPORTED int fi_fabric(struct fi_fabric_attr *attributes, struct fid_fabric **fabric, void *context)
 {
-    __typeof__(fi_fabric) *function = in_libfabric("fi_fabric");
+    typeof(fi_fabric) *function = in_libfabric("fi_fabric");
     if (inside)
         return function(attributes, fabric, context);
     struct fi_fabric_attr plain = *attributes;
@@ -247,8 +246,7 @@ EXPORTED int fi_getinfo(uint32_t version, const char *node, const char *service,
                         const struct fi_info *hints, struct fi_info **info)
 {
     /* The backend asks with no flags, and the layered provider never does. */
-    const int error =
-        ((__typeof__(fi_getinfo) *)in_libfabric("fi_getinfo"))(version, node, service, flags, hints, info);
+    const int error = ((typeof(fi_getinfo) *)in_libfabric("fi_getinfo"))(version, node, service, flags, hints, info);
     if (error || flags)
         return error;
     snprintf(real_name, sizeof real_name, "%s", (*info)->fabric_attr->prov_name);

@@ -4,7 +4,6 @@
 #define TEST_OFI_SPY_H
 
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stddef.h>
 
 typedef enum spy_call { SPY_SEND, SPY_RECV, SPY_POLL, SPY_MR, SPY_CALLS } spy_call;

@@ -33,7 +33,7 @@ static void pass_around(start_fn *start, int size, int expected, int tag)
 
 static void pass_read_only_memory_around(void)
 {
-    char *out = mmap(NULL, MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), *in = allocate(MIB);
+    char *out = mmap(nullptr, MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), *in = allocate(MIB);
     CHECK(out != MAP_FAILED);
     fill(out, MIB, rank);
     CHECK(mprotect(out, MIB, PROT_READ) == 0);
@@ -134,7 +134,7 @@ static turns *map_turns(void)
 {
     const int file = open("turns", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     CHECK(file >= 0 && ftruncate(file, sizeof(turns)) == 0);
-    turns *shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    turns *shared = mmap(nullptr, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     CHECK(shared != MAP_FAILED);
     close(file);
     return shared;
@@ -209,7 +209,7 @@ void scene_burst(void)
         MPI_Waitall(BURST, requests, MPI_STATUSES_IGNORE);
         for (int i = 0; i < BURST; i++)
             CHECK(values[i] == burst + i);
-        MPI_Sendrecv(NULL, 0, MPI_INT, !rank, 1, NULL, 0, MPI_INT, !rank, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Sendrecv(nullptr, 0, MPI_INT, !rank, 1, nullptr, 0, MPI_INT, !rank, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     }
 }
 
@@ -248,7 +248,7 @@ static void *work(void *arg)
         MPI_Win_flush(next, self->window);
         CHECK(before >= (long)round);
     }
-    return NULL;
+    return nullptr;
 }
 
 void scene_threads(void)
@@ -260,10 +260,10 @@ void scene_threads(void)
     MPI_Win_lock_all(0, window);
     for (int i = 0; i < THREADS; i++) {
         workers[i] = (worker){.tag = i + 1, .window = window};
-        CHECK(pthread_create(&workers[i].thread, NULL, work, &workers[i]) == 0);
+        CHECK(pthread_create(&workers[i].thread, nullptr, work, &workers[i]) == 0);
     }
     for (int i = 0; i < THREADS; i++)
-        pthread_join(workers[i].thread, NULL);
+        pthread_join(workers[i].thread, nullptr);
     MPI_Win_unlock_all(window);
     MPI_Win_free(&window);
     CHECK(sum == (long)THREADS * THREAD_ROUNDS);

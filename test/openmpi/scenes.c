@@ -19,7 +19,7 @@ static const struct {
     {"dynamic", scene_dynamic},
 };
 
-_Noreturn void fail(const char *file, int line, const char *condition)
+[[noreturn]] void fail(const char *file, int line, const char *condition)
 {
     fprintf(stderr, "%s:%d: rank %d: %s is false\n", file, line, rank, condition);
     MPI_Abort(MPI_COMM_WORLD, 1);

@@ -13,7 +13,7 @@ enum { KIB = 1024, MIB = KIB * KIB };
 
 extern int rank, ranks, next, previous; /* In a ring. */
 
-_Noreturn void fail(const char *file, int line, const char *condition);
+[[noreturn]] void fail(const char *file, int line, const char *condition);
 
 /* Zeroed, and never NULL. */
 void *allocate(size_t size);

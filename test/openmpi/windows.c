@@ -17,7 +17,7 @@ typedef struct window {
 
 static window open_window(flavor kind, size_t size)
 {
-    window made = {.flavor = kind, .base = kind == ALLOCATED ? NULL : allocate(size)};
+    window made = {.flavor = kind, .base = kind == ALLOCATED ? nullptr : allocate(size)};
     if (kind == CREATED) {
         MPI_Win_create(made.base, (MPI_Aint)size, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &made.handle);
     } else if (kind == ALLOCATED) {

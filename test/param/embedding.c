@@ -7,7 +7,7 @@
 static const cp_param_spec runtime_params[] = {
     {.name = "myrt_threads", .type = CP_PARAM_INTEGER, .default_value = "1", .min = "1", .synonyms = "NUM_WORKERS"},
     {.name = "myrt_stack", .type = CP_PARAM_SIZE, .default_value = "1M"},
-    {.name = NULL},
+    {.name = nullptr},
 };
 
 static void settings_wait_for_their_table(void)
@@ -50,7 +50,7 @@ static void a_prefix_reaches_own_and_library_parameters(void)
 static void arguments_are_taken_out_of_the_command_line(void)
 {
     char line[] = "program --commparams demo_count=1 in --myrt=demo_size=2k --commparams-x -- --commparams a=b";
-    char *argv[10] = {0}, *cursor = line;
+    char *argv[10] = {}, *cursor = line;
     int argc = 0;
     while (cursor)
         argv[argc++] = strsep(&cursor, " ");
@@ -65,7 +65,7 @@ static void arguments_are_taken_out_of_the_command_line(void)
     CHECK(!argv[6]);
     CHECK_TEXT(info_of("demo_count")->source->origin, "argument --commparams demo_count");
     CHECK_TEXT(info_of("demo_size")->value, "2KiB");
-    CHECK_OK(cp_params_parse_arguments(params, &(int){2}, (char *[]){argv[0], argv[4], NULL}));
+    CHECK_OK(cp_params_parse_arguments(params, &(int){2}, (char *[]){argv[0], argv[4], nullptr}));
     CHECK_STATUS(cp_params_check(params), CP_ERR_PARAMETER);
     CHECK_CONTAINS(cp_last_error(), "NAME=VALUE must follow");
 }

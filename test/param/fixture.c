@@ -26,7 +26,7 @@ const cp_param_spec demo_params[] = {
     {.name = "demo_locks", .type = CP_PARAM_FLAGS, .default_value = "none", .choices = "send,recv,poll"},
     {.name = "demo_text", .type = CP_PARAM_STRING, .default_value = ""},
     {.name = "demo_paths", .type = CP_PARAM_PATHS, .default_value = ""},
-    {.name = NULL},
+    {.name = nullptr},
 };
 
 cp_params *params;

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define SETTINGS(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define SETTINGS(...) ((const char *const[]){__VA_ARGS__, nullptr})
 
 enum { STEPS = 13 };
 
@@ -26,7 +26,7 @@ static void take_steps(unsigned steps)
     CHECK_OK(cp_params_export_file("c.conf"));
     if (steps >> 11 & 1)
         CHECK_OK(cp_params_set(params, "demo_count", "12"));
-    char program[] = "program", option[] = "--commparams=demo_count=11", *argv[] = {program, option, NULL};
+    char program[] = "program", option[] = "--commparams=demo_count=11", *argv[] = {program, option, nullptr};
     CHECK_OK(cp_params_parse_arguments(params, &(int){steps >> 10 & 1 ? 2 : 1}, argv));
     if (steps >> 9 & 1)
         CHECK_OK(cp_params_export_setting("demo_count=10"));
@@ -48,10 +48,10 @@ static void any_mix_of_layers_gives_the_whole_chain_in_order(void)
         const unsigned steps = round ? (unsigned)tap_random(&generator) : ~0U;
         take_steps(steps);
         const cp_param_source *source = info_of("demo_count")->source;
-        CHECK_EQUAL(cp_param_number(params, "demo_count"), strtol(source->value, NULL, 10));
+        CHECK_EQUAL(cp_param_number(params, "demo_count"), strtol(source->value, nullptr, 10));
         for (int step = STEPS; step--;) {
             if (steps >> step & 1) {
-                CHECK_EQUAL(strtol(source->value, NULL, 10), step + 1);
+                CHECK_EQUAL(strtol(source->value, nullptr, 10), step + 1);
                 source = source->shadows;
             }
         }
@@ -175,7 +175,7 @@ static void deactivated_owners_cause_no_complaint(void)
     CHECK_OK(cp_params_check(params));
     CHECK_TEXT(info_of("demo_size")->inactive, "excluded");
     CHECK_CONTAINS(problems(CP_PROBLEM_DORMANT), "junk");
-    CHECK_OK(cp_params_deactivate(params, "demo", NULL));
+    CHECK_OK(cp_params_deactivate(params, "demo", nullptr));
     CHECK_STATUS(cp_params_check(params), CP_ERR_PARAMETER);
 }
 

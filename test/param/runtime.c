@@ -7,7 +7,7 @@
 
 static const cp_param_spec table[] = {
     {.name = "myrt_block", .type = CP_PARAM_SIZE, .flags = CP_PARAM_WIRE, .default_value = "1k"},
-    {.name = NULL},
+    {.name = nullptr},
 };
 
 /* The registry is gone before the job is used. */
@@ -30,7 +30,7 @@ static void its_parameters_and_defaults_reach_the_job_and_must_agree(void)
     cp_job *job;
     cp_device *device;
     CHECK_OK(start("2k", &job));
-    CHECK_OK(cp_device_open(job, NULL, &device));
+    CHECK_OK(cp_device_open(job, nullptr, &device));
     CHECK_TEXT(cp_params_find(cp_device_params(device), "myrt_block")->value, "2KiB");
     CHECK_TEXT(cp_params_find(cp_device_params(device), "shm_lanes_max")->value, "3");
     const int rank = cp_rank(job);

@@ -113,7 +113,8 @@ static const char *give(cp_param_layer layer, const spelling *given, cp_status *
     static const char *const origins[] = {
         "the application's default",        SYSTEM_FILE ":1",         USER_FILE ":1", "f.conf:1",
         "environment variable COMMPARAMS_", "argument --param demo_", "the API",      OVERRIDE_FILE ":1"};
-    static const char *const files[] = {NULL, SYSTEM_FILE, USER_FILE, "f.conf", NULL, NULL, NULL, OVERRIDE_FILE};
+    static const char *const files[] = {nullptr, SYSTEM_FILE, USER_FILE, "f.conf",
+                                        nullptr, nullptr,     nullptr,   OVERRIDE_FILE};
     char variable[64], setting[128];
     snprintf(variable, sizeof variable, "COMMPARAMS_%s", given->name);
     snprintf(setting, sizeof setting, "%s=%s", given->name, given->written);
@@ -131,7 +132,7 @@ static const char *give(cp_param_layer layer, const spelling *given, cp_status *
         CHECK_OK(cp_params_export_setting(setting));
     CHECK_OK(cp_params_load(params));
     if (layer == CP_LAYER_API)
-        CHECK_OK(cp_params_apply(params, (const char *const[]){setting, NULL}));
+        CHECK_OK(cp_params_apply(params, (const char *const[]){setting, nullptr}));
     *status = layer == CP_LAYER_DEFAULT ? cp_params_set_default(params, given->name, given->written) : CP_OK;
     if (*status == CP_OK)
         *status = cp_params_check(params);
@@ -213,7 +214,7 @@ static void standard_spellings_parse_back_exactly(void)
         CHECK_OK(cp_params_set(params, "demo_share", text));
         CHECK_OK(cp_params_set(params, "demo_share", info_of("demo_share")->value));
         CHECK_OK(cp_params_get_real(params, "demo_share", &real));
-        CHECK(real == strtod(text, NULL));
+        CHECK(real == strtod(text, nullptr));
     }
 }
 

@@ -12,9 +12,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static void on_signal(int number)
+static void on_signal(int)
 {
-    (void)number;
 }
 
 static char *describe_process(void)
@@ -24,15 +23,16 @@ static char *describe_process(void)
     FILE *stream = open_memstream(&text, &size);
     CHECK(stream);
     for (int number = 1; number < NSIG; number++) {
-        struct sigaction action = {0};
-        sigaction(number, NULL, &action);
+        struct sigaction action = {};
+        sigaction(number, nullptr, &action);
         fprintf(stream, "%jx ", (uintmax_t)(uintptr_t)action.sa_handler);
     }
     stack_t stack;
     cpu_set_t cpus;
-    CHECK(!sigaltstack(NULL, &stack) && !sched_getaffinity(0, sizeof cpus, &cpus));
+    CHECK(!sigaltstack(nullptr, &stack) && !sched_getaffinity(0, sizeof cpus, &cpus));
     fprintf(stream, "stack %p %d, %d processors", stack.ss_sp, stack.ss_flags, CPU_COUNT(&cpus));
-    for (const char *const *name = (const char *[]){"MOCK_QUIET", "MOCK_LITTER", "MOCK_CHANGED", "MOCK_REMOVED", NULL};
+    for (const char *const *name =
+             (const char *[]){"MOCK_QUIET", "MOCK_LITTER", "MOCK_CHANGED", "MOCK_REMOVED", nullptr};
          *name; name++)
         fprintf(stream, ", %s=%s", *name, getenv(*name) ? getenv(*name) : "(unset)");
     for (int descriptor = 0; descriptor < FD_SETSIZE; descriptor++)

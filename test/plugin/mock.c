@@ -46,9 +46,8 @@ void CALLS(void);
 #endif
 
 #ifdef BACKEND
-static void ignore(int number)
+static void ignore(int)
 {
-    (void)number;
 }
 
 /* What real libraries do to a process. */
@@ -58,7 +57,7 @@ static void misbehave(const char *when)
     fprintf(stderr, "%s %s with MOCK_QUIET=%s\n", NAME, when, getenv("MOCK_QUIET"));
     signal(SIGHUP, ignore);
     signal(SIGTERM, SIG_IGN);
-    sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
+    sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, nullptr);
     setenv("MOCK_LITTER", "1", 1);
     setenv("MOCK_CHANGED", "by the backend", 1);
     unsetenv("MOCK_REMOVED");
@@ -133,15 +132,13 @@ static const void *mock_address(cp_transport *transport, size_t *size)
     return ((mock *)transport)->address;
 }
 
-static int mock_progress(cp_transport *transport)
+static int mock_progress(cp_transport *)
 {
-    (void)transport;
     return 0;
 }
 
-static int64_t mock_arm(cp_transport *transport)
+static int64_t mock_arm(cp_transport *)
 {
-    (void)transport;
     return INT64_MAX;
 }
 
@@ -157,13 +154,12 @@ static cp_status mock_connect(cp_transport *transport, int rank, const void *add
     return CP_OK;
 }
 
-static void mock_disconnect(cp_link *link)
+static void mock_disconnect(cp_link *)
 {
-    (void)link;
 }
 
-__attribute__((unused)) static cp_status mock_send(cp_link *link, const struct iovec *pieces, int count,
-                                                   cp_operation *operation)
+[[maybe_unused]] static cp_status mock_send(cp_link *link, const struct iovec *pieces, int count,
+                                            cp_operation *operation)
 {
     (void)link, (void)pieces, (void)count, (void)operation;
     return CP_ERR_UNSUPPORTED;
@@ -178,7 +174,7 @@ __attribute__((unused)) static cp_status mock_send(cp_link *link, const struct i
 #ifdef BACKEND
 const cp_component_ops cp_component_backend = OPS;
 #else
-__attribute__((unused)) static const cp_component_ops ops = OPS;
+[[maybe_unused]] static const cp_component_ops ops = OPS;
 
 static size_t estimate(const cp_context *context)
 {
@@ -196,7 +192,7 @@ static const cp_param_spec params[] = {
      .flags = CP_PARAM_WIRE,
      .default_value = DEFAULT_FORMAT,
      .help = "A value on which ranks must agree."},
-    {.name = NULL},
+    {.name = nullptr},
 };
 
 const cp_component cp_component_descriptor = {
@@ -207,7 +203,7 @@ const cp_component cp_component_descriptor = {
     .max_score = MAX_SCORE,
     .neighbours_only = NEIGHBOURS_ONLY,
 #ifdef THIN
-    .backend_environment = (const char *const[]){"MOCK_QUIET=yes", NULL},
+    .backend_environment = (const char *const[]){"MOCK_QUIET=yes", nullptr},
 #else
     .ops = &ops,
 #endif

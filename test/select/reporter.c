@@ -62,7 +62,7 @@ static cp_status use_device(cp_session *session, const char *const *settings, bo
     cp_params *params;
     cp_selection *selection;
     cp_status status = cp_session_device_params(session, settings, &params);
-    status = cp_selection_open(session->offers, params, status, &(cp_selection_owner){0}, &selection);
+    status = cp_selection_open(session->offers, params, status, &(cp_selection_owner){}, &selection);
     if (status == CP_OK) {
         status = quiet ? CP_OK : report(session, selection);
         cp_selection_retire(selection);
@@ -75,18 +75,17 @@ static cp_status use_device(cp_session *session, const char *const *settings, bo
 }
 
 /* Exits with 0 after an error too, so that the launcher lets every rank have its say. */
-int main(int argc, char **argv)
+int main(int, char **argv)
 {
-    (void)argc;
-    setvbuf(stdout, NULL, _IOLBF, 2 * (size_t)BUFSIZ);
-    const char *job_settings[SETTINGS_MAX] = {NULL};
-    const char *device_settings[SETTINGS_MAX] = {NULL};
+    setvbuf(stdout, nullptr, _IOLBF, 2 * (size_t)BUFSIZ);
+    const char *job_settings[SETTINGS_MAX] = {nullptr};
+    const char *device_settings[SETTINGS_MAX] = {nullptr};
     collect_settings(argv + 1, "", job_settings);
     collect_settings(argv + 1, "device:", device_settings);
 
     cp_session session;
     const cp_job_options options = {CP_STRUCT(cp_job_options), .settings = job_settings};
-    cp_status status = cp_session_open(&session, &options, NULL, NULL);
+    cp_status status = cp_session_open(&session, &options, nullptr, nullptr);
     if (status < 0) {
         printf("%d fails in init, %s: %s\n", tap_rank(), cp_status_text(status), cp_last_error());
         return 0;

@@ -85,11 +85,11 @@ static cp_bytes stance_of(cp_stance_buffer *buffer, const truth *fact, bool trie
 
 static void publish_offers(const job *played, cp_table *table, cp_column *places)
 {
-    cp_column offers = {0};
+    cp_column offers = {};
     for (int rank = 0; rank < played->ranks; rank++) {
         const cp_place place = {played->network[rank], played->host[rank]};
         CHECK_OK(cp_column_add(places, (cp_bytes){&place, sizeof place}));
-        cp_writer offer = {0};
+        cp_writer offer = {};
         cp_stance_buffer buffer;
         for (int component = COMPONENTS - 1; component >= 0; component--)
             if (played->truths[rank][component].known)
@@ -115,7 +115,7 @@ static cp_survey play(const job *played, cp_table *table, cp_column *places)
     while ((survey = survey_of(table)).next_row != CP_NO_ROW) {
         CHECK(!table->rows[survey.next_row].tried);
         table->rows[survey.next_row].tried = true;
-        cp_column stances = {0};
+        cp_column stances = {};
         cp_stance_buffer buffer;
         for (int rank = 0; rank < played->ranks; rank++)
             CHECK_OK(cp_column_add(&stances, stance_of(&buffer, &played->truths[rank][survey.next_row], true)));
@@ -131,7 +131,7 @@ static void check_pair(const job *played, const cp_table *table, int a, int b)
     cp_route back[COMPONENTS];
     const int count = cp_verdict_routes(table, a, b, there, COMPONENTS);
     CHECK_EQUAL(cp_verdict_routes(table, b, a, back, COMPONENTS), count);
-    CHECK_EQUAL(cp_verdict_routes(table, a, b, NULL, 0), count);
+    CHECK_EQUAL(cp_verdict_routes(table, a, b, nullptr, 0), count);
     const int expected = expected_choice(played, a, b);
     CHECK(expected != CP_NO_ROW);
     CHECK_TEXT(there[0].component, names[expected]);
@@ -178,8 +178,8 @@ static void both_ends_choose_what_opening_everything_would(void)
     for (int round = 0; round < JOBS; round++) {
         job played;
         draw_job(&generator, &played);
-        cp_table table = {0};
-        cp_column places = {0};
+        cp_table table = {};
+        cp_column places = {};
         const cp_survey survey = play(&played, &table, &places);
         const cp_rank_pair pair = survey.uncovered;
         if (pair.a != pair.b) {
@@ -203,17 +203,17 @@ static void both_ends_choose_what_opening_everything_would(void)
 static void many_hosts_are_one_class_and_are_not_paired_up(void)
 {
     enum { HOSTS = 100000 };
-    cp_writer offer = {0};
+    cp_writer offer = {};
     cp_stance_buffer buffer;
     cp_offer_write(&offer, "far", cp_stance_make(&buffer, CP_STANCE_OPENED, 1, CP_STANCE_NETWORK, "ip", ""));
     cp_offer_write(&offer, "near", cp_stance_make(&buffer, CP_STANCE_OFFERED, 2, CP_STANCE_LOCAL, "", ""));
-    cp_column offers = {0};
-    cp_column places = {0};
+    cp_column offers = {};
+    cp_column places = {};
     for (uint32_t rank = 0; rank < 2 * HOSTS; rank++) {
         CHECK_OK(cp_column_add(&offers, cp_written(&offer)));
         CHECK_OK(cp_column_add(&places, (cp_bytes){&(cp_place){rank / 2, rank / 2}, sizeof(cp_place)}));
     }
-    cp_table table = {0};
+    cp_table table = {};
     CHECK_OK(cp_table_build(&table, &offers, &places));
     CHECK_EQUAL(table.classes.count, 1);
     CHECK_EQUAL(survey_of(&table).next_row, 1);

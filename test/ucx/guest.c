@@ -25,13 +25,13 @@ static void observe(surroundings *seen)
 {
     for (int number = 1; number < NSIG; number++) {
         struct sigaction action;
-        if (sigaction(number, NULL, &action) == 0)
+        if (sigaction(number, nullptr, &action) == 0)
             seen->handlers[number] = action.sa_handler;
     }
     stack_t stack;
-    CHECK_EQUAL(sigaltstack(NULL, &stack), 0);
+    CHECK_EQUAL(sigaltstack(nullptr, &stack), 0);
     seen->alternate_stack = stack.ss_sp;
-    CHECK_EQUAL(sigprocmask(SIG_SETMASK, NULL, &seen->mask), 0);
+    CHECK_EQUAL(sigprocmask(SIG_SETMASK, nullptr, &seen->mask), 0);
     CHECK_EQUAL(sched_getaffinity(0, sizeof seen->affinity, &seen->affinity), 0);
     memcpy(seen->mmap_code, (const void *)mmap, CODE_BYTES);
     size_t used = 0;
@@ -47,7 +47,7 @@ static bool is_mapped(const char *library)
     CHECK(maps);
     bool found = false;
     for (char line[4096]; fgets(line, sizeof line, maps);)
-        found |= strstr(line, library) != NULL;
+        found |= strstr(line, library) != nullptr;
     fclose(maps);
     return found;
 }
@@ -68,7 +68,7 @@ int main(void)
     static surroundings after;
     observe(&before);
     fixture_join(2);
-    open_connected_device(NULL);
+    open_connected_device(nullptr);
     observe(&after);
     CHECK_TEXT(after.environment, before.environment);
     CHECK_BYTES(&after, &before, sizeof before);

@@ -27,7 +27,7 @@ static cp_completion *new_counter(void)
 /* Rank 0 sends, and the victim dies once the payload's first byte has arrived and long before its last. */
 static void kill_in_transfer(int victim)
 {
-    open_connected_device(NULL);
+    open_connected_device(nullptr);
     const pid_t doomed = (pid_t)sum_aside(here.rank == victim ? (uint64_t)getpid() : 0);
     if (here.rank == 0) {
         large[0] = 1;
@@ -39,7 +39,7 @@ static void kill_in_transfer(int victim)
         while (!large[0])
             CHECK_COMPARE(cp_progress(here.device), >=, 0);
         CHECK_EQUAL(kill(doomed, SIGKILL), 0);
-        CHECK_STATUS(cp_wait_until(here.device, never, NULL, 2 * SECOND), CP_ERR_PEER);
+        CHECK_STATUS(cp_wait_until(here.device, never, nullptr, 2 * SECOND), CP_ERR_PEER);
         CHECK_EQUAL(broken_payloads, 1);
     }
     CHECK_STATUS(cp_close(here.job), CP_ERR_PEER);
@@ -55,9 +55,8 @@ static void receiver_killed(void)
     kill_in_transfer(1);
 }
 
-static void die(const cp_message *message, void *unused)
+static void die(const cp_message *, void *)
 {
-    (void)message, (void)unused;
     raise(SIGKILL);
 }
 
@@ -81,7 +80,7 @@ static void killed_in_a_flood(void)
         CHECK(status >= 0 || (status == CP_ERR_PEER && am.rank == victim));
         CHECK_COMPARE(cp_progress(here.device), >=, 0);
     }
-    CHECK_STATUS(cp_wait_until(here.device, never, NULL, PATIENCE), CP_ERR_PEER);
+    CHECK_STATUS(cp_wait_until(here.device, never, nullptr, PATIENCE), CP_ERR_PEER);
     CHECK_STATUS(cp_close(here.job), CP_ERR_PEER);
 }
 

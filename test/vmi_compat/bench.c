@@ -146,9 +146,8 @@ static const char *param_text(const cp_context *context, const char *name)
     return value;
 }
 
-static int64_t lend_credit(const cp_context *context, int rank, int64_t bytes)
+static int64_t lend_credit(const cp_context *, int, int64_t bytes)
 {
-    (void)context, (void)rank;
     return bytes;
 }
 
@@ -190,8 +189,8 @@ cp_status station_open(int rank, const char *setting)
     station *at = &stations[rank];
     CHECK_OK(cp_params_create(&at->params));
     CHECK_OK(cp_params_register(at->params, "vmi_compat", cp_component_descriptor.params));
-    CHECK_OK(cp_params_apply(at->params, (const char *const[]){setting, NULL}));
-    cp_transport *transport = NULL;
+    CHECK_OK(cp_params_apply(at->params, (const char *const[]){setting, nullptr}));
+    cp_transport *transport = nullptr;
     const cp_status status = vmi_open(&at->context, &transport);
     at->transport = vmi_transport_of(transport);
     if (status != CP_OK)
@@ -205,8 +204,8 @@ void station_close(int rank)
     if (at->transport)
         vmi_close(&at->transport->base);
     cp_params_destroy(at->params);
-    at->transport = NULL;
-    at->params = NULL;
+    at->transport = nullptr;
+    at->params = nullptr;
 }
 
 vmi_peer *link_to(int from, int to, int at)

@@ -12,9 +12,8 @@ enum { SAMPLE_SIZE = 3 * VMI_BULK_MAX, MINUTE = 60 };
 static unsigned char sample[SAMPLE_SIZE], landed[SAMPLE_SIZE];
 static int completions, errors;
 
-static void count_completion(cp_operation *operation, cp_status status)
+static void count_completion(cp_operation *, cp_status status)
 {
-    (void)operation;
     completions++;
     errors += status != CP_OK;
 }
@@ -79,7 +78,7 @@ static void siphash_is_siphash(void)
 static void a_connection_goes_through_its_states_and_closes_in_order(void)
 {
     for (int from = 0; from < 2; from++) {
-        open_pair(NULL);
+        open_pair(nullptr);
         CHECK_EQUAL(state_of(from, !from), -1);
         vmi_peer *peer = link_to(from, !from, !from);
         CHECK_EQUAL(peer->state, VMI_CONNECTING);
@@ -100,7 +99,7 @@ static void a_connection_goes_through_its_states_and_closes_in_order(void)
 
 static void a_connection_that_breaks_is_an_error_after_its_last_frame(void)
 {
-    open_pair(NULL);
+    open_pair(nullptr);
     vmi_peer *peer = connect_pair(0);
     send_frame(peer, sample, 64);
     vmi_socket_close(peer->transport, &peer->socket);
@@ -113,7 +112,7 @@ static void a_connection_that_breaks_is_an_error_after_its_last_frame(void)
 static void both_sides_dialling_make_one_connection(void)
 {
     for (int trial = 0; trial < 200; trial++) {
-        open_pair(NULL);
+        open_pair(nullptr);
         bytes_at_once = trial % 2 ? 0 : 40;
         const int first = trial / 2 % 2;
         link_to(first, !first, !first);
@@ -176,7 +175,7 @@ static void reads_and_writes_may_stop_at_any_byte(void)
 
 static void one_read_takes_many_frames(void)
 {
-    open_pair(NULL);
+    open_pair(nullptr);
     vmi_peer *peer = connect_pair(0);
     stations[1].away = true;
     for (int i = 0; i < 8; i++)
@@ -188,7 +187,7 @@ static void one_read_takes_many_frames(void)
 static void a_damaged_payload_fails_the_peer(void)
 {
     static cp_transfer in, out;
-    open_pair(NULL);
+    open_pair(nullptr);
     start_transfer(connect_pair(0), &in, &out, 1000);
     sample[999]++;
     RUN_UNTIL(state_of(1, 0) == VMI_ERROR);
@@ -202,7 +201,7 @@ static void a_damaged_payload_fails_the_peer(void)
 /* The socket leaves the epoll set while it is polled hard, and has to be back for a sleep. */
 static void a_frame_wakes_a_rank_that_had_been_spinning(void)
 {
-    open_pair(NULL);
+    open_pair(nullptr);
     vmi_peer *sender = connect_pair(0);
     cp_transport *receiver = &stations[1].transport->base;
     for (int polls = 0; polls < 5000; polls++)
@@ -238,7 +237,7 @@ static void bad_lists_and_ranges_are_named(void)
 
 static void the_key_is_never_sent(void)
 {
-    open_pair(NULL);
+    open_pair(nullptr);
     connect_pair(1);
     CHECK_EQUAL(recorded, 4 * sizeof(vmi_greeting));
     for (size_t at = 0; at + 6 <= CP_JOB_KEY_SIZE; at++)
@@ -248,7 +247,7 @@ static void the_key_is_never_sent(void)
 /* Station 2 dials what it takes for rank `wanted`, at station 1. */
 static void check_turned_away(int wanted)
 {
-    CHECK_EQUAL(station_open(2, NULL), CP_OK);
+    CHECK_EQUAL(station_open(2, nullptr), CP_OK);
     const vmi_peer *peer = link_to(2, wanted, 1);
     while (peer->state == VMI_CONNECTING) {
         skip_time(VMI_MILLISECOND);
@@ -265,14 +264,14 @@ static void check_turned_away(int wanted)
 static void another_job_and_a_wrong_rank_are_turned_away(void)
 {
     for (size_t byte = 0; byte < CP_JOB_KEY_SIZE; byte += CP_JOB_KEY_SIZE - 1) {
-        open_pair(NULL);
+        open_pair(nullptr);
         stations[2].context.key[byte] ^= 1;
         check_turned_away(1);
     }
-    open_pair(NULL);
+    open_pair(nullptr);
     stations[2].context.public_id++;
     check_turned_away(1);
-    open_pair(NULL);
+    open_pair(nullptr);
     check_turned_away(0);
 }
 
@@ -281,6 +280,7 @@ static int call(int rank, const void *bytes, size_t size)
     vmi_sockaddr name;
     const socklen_t length = vmi_to_sockaddr(stations[rank].transport->addresses, &name);
     const int descriptor = socket(name.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    CHECK(descriptor >= 0);
     CHECK_EQUAL(connect(descriptor, &name.any, length), 0);
     CHECK_EQUAL(write(descriptor, bytes, size), size);
     return descriptor;
@@ -328,7 +328,7 @@ static rlim_t limit_descriptors(rlim_t most)
 
 static void lack_of_descriptors_only_delays_a_caller(void)
 {
-    open_pair(NULL);
+    open_pair(nullptr);
     link_to(0, 1, 1);
     const rlim_t usual = limit_descriptors(0);
     RUN_UNTIL(!stations[1].transport->listeners[0].events);
@@ -339,7 +339,7 @@ static void lack_of_descriptors_only_delays_a_caller(void)
 
 static void a_dialler_that_is_crowded_out_keeps_trying(void)
 {
-    open_pair(NULL);
+    open_pair(nullptr);
     const vmi_peer *peer = link_to(0, 1, 1);
     vmi_transport *listener = stations[1].transport;
     for (int evictions = 0; evictions < 12; evictions++) {
@@ -360,7 +360,7 @@ static void a_dialler_that_is_crowded_out_keeps_trying(void)
 
 static void the_last_descriptor_is_not_taken_from_a_caller_for_nobody(void)
 {
-    open_pair(NULL);
+    open_pair(nullptr);
     const int caller = call(1, sample, 0), last = dup(caller);
     close(last);
     const rlim_t usual = limit_descriptors((rlim_t)last + 1);
@@ -373,7 +373,7 @@ static void the_last_descriptor_is_not_taken_from_a_caller_for_nobody(void)
 static void lack_of_descriptors_delays_a_dialler_until_the_timeout(void)
 {
     for (int lasting = 0; lasting < 2; lasting++) {
-        open_pair(NULL);
+        open_pair(nullptr);
         const int stranger = call(0, sample, 0);
         RUN_UNTIL(stations[0].transport->stranger_count);
         const rlim_t usual = limit_descriptors(0);
@@ -396,14 +396,14 @@ static void lack_of_descriptors_delays_a_dialler_until_the_timeout(void)
 
 static void an_earlier_handshake_proves_nothing(void)
 {
-    open_pair(NULL);
+    open_pair(nullptr);
     connect_pair(0);
     vmi_greeting old[3];
     memcpy(old, recording, sizeof old);
     for (int rank = 0; rank < 2; rank++)
         station_close(rank);
     for (int rank = 0; rank < 2; rank++)
-        CHECK_EQUAL(station_open(rank, NULL), CP_OK);
+        CHECK_EQUAL(station_open(rank, nullptr), CP_OK);
     old[1] = old[2];
     const int caller = call(1, old, 2 * sizeof *old);
     RUN_UNTIL(is_hung_up(caller));
@@ -415,10 +415,10 @@ static void an_earlier_handshake_proves_nothing(void)
 /* Greets a new rank 1 with what rank 0 said to the old one, and returns the caller's socket. */
 static int replay_greeting(void)
 {
-    open_pair(NULL);
+    open_pair(nullptr);
     connect_pair(0);
     station_close(1);
-    CHECK_EQUAL(station_open(1, NULL), CP_OK);
+    CHECK_EQUAL(station_open(1, nullptr), CP_OK);
     const int caller = call(1, recording, sizeof(vmi_greeting));
     RUN_UNTIL(state_of(1, 0) == VMI_CONNECTING);
     return caller;
@@ -464,7 +464,7 @@ static void an_address_that_never_answers_is_given_up_on_request(void)
 static void either_rank_may_compute_in_mid_handshake(void)
 {
     for (int trial = 0; trial < 40; trial++) {
-        open_pair(NULL);
+        open_pair(nullptr);
         const int from = trial % 2;
         link_to(from, !from, !from);
         for (int steps = trial / 4; steps; steps--)
@@ -483,7 +483,7 @@ static void either_rank_may_compute_in_mid_handshake(void)
 static void a_rank_that_was_given_up_is_told(void)
 {
     for (int from = 0; from < 2; from++) {
-        open_pair(NULL);
+        open_pair(nullptr);
         vmi_disconnect(&vmi_peer_meet(stations[!from].transport, from)->link);
         const vmi_peer *peer = link_to(from, !from, !from);
         RUN_UNTIL(peer->state == VMI_ERROR);
@@ -530,7 +530,7 @@ static void the_reader_survives_rubbish_at_the_edge_of_its_buffer(void)
     static unsigned char bytes[VMI_READ_SIZE + 2 * SPAN_MAX];
     size_t farthest = 0;
     for (size_t trial = 0; trial < TRIALS; trial++) {
-        open_pair(NULL);
+        open_pair(nullptr);
         const int descriptor = connect_pair(0)->socket.descriptor;
         const vmi_peer *reader = link_to(1, 0, 0);
         stations[0].away = true;
@@ -589,7 +589,7 @@ static void the_reader_survives_whatever_it_is_sent(void)
         CHECK_EQUAL(completions, 1);
         for (size_t i = 0; i < 3 * ROOM; i++)
             CHECK(landed[i] == GUARD || (i >= ROOM && i < ROOM + in.size));
-        malformed += strstr(stations[1].failure, "malformed") != NULL;
+        malformed += strstr(stations[1].failure, "malformed") != nullptr;
         transferred += !errors;
     }
     CHECK(malformed > 0 && transferred > 0);

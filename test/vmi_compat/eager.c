@@ -47,7 +47,7 @@ static void await_fact(int rank, const char *name, int64_t wanted)
 {
     for (const int64_t began = now(); fact(rank, name) != wanted;) {
         CHECK_THAT(now() - began < PATIENCE, "%s is %jd, not %jd", name, (intmax_t)fact(rank, name), (intmax_t)wanted);
-        CHECK_STATUS(cp_wait_until(here.device, never, NULL, MILLISECOND / 10), CP_ERR_TIMEOUT);
+        CHECK_STATUS(cp_wait_until(here.device, never, nullptr, MILLISECOND / 10), CP_ERR_TIMEOUT);
     }
 }
 
@@ -115,7 +115,7 @@ static void check_counters(int rank, int normal_short, int normal_long, int eage
 
 static void a_connection_is_made_on_first_use(void)
 {
-    open_device(NULL);
+    open_device(nullptr);
     CHECK_TEXT(ask(here.next, "state").text, "disconnected");
     CHECK_EQUAL(fact(here.next, "rank"), here.next);
     CHECK_EQUAL(fact(here.next, "cluster"), -1);
@@ -124,8 +124,8 @@ static void a_connection_is_made_on_first_use(void)
     CHECK_TEXT(ask(here.next, "state").text, "connected");
     CHECK_CONTAINS(ask(here.next, "address").text, "127.0.0.1:");
     CHECK_EQUAL(statistic("vmi_compat_connections"), here.ranks - 1);
-    CHECK_STATUS(cp_peer_facts(here.device, here.ranks, match, NULL), CP_ERR_ARGUMENT);
-    CHECK_STATUS(cp_peer_facts(here.device, 0, NULL, NULL), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_peer_facts(here.device, here.ranks, match, nullptr), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_peer_facts(here.device, 0, nullptr, nullptr), CP_ERR_ARGUMENT);
     CHECK_STATUS(cp_peer_promote(here.device, -1), CP_ERR_ARGUMENT);
     CHECK_STATUS(cp_peer_promote(here.device, here.rank), CP_ERR_UNSUPPORTED);
     finish();
@@ -192,7 +192,7 @@ static void promotion_can_be_forbidden_and_is_capped(void)
 
 static void only_the_promoted_are_read_directly(void)
 {
-    start(NULL);
+    start(nullptr);
     promote(1, "short_out_count", 16);
     const uint64_t before = statistic("vmi_compat_direct_reads");
     CHECK_COMPARE(cp_progress(here.device), >=, 0);
@@ -218,7 +218,7 @@ static void slots_run_out_and_come_back(void)
 
     send_from(1, 8, 5);
     if (here.rank == 0)
-        CHECK_OK(cp_am_send(here.endpoint, 1, DATA, NULL, 0, 0));
+        CHECK_OK(cp_am_send(here.endpoint, 1, DATA, nullptr, 0, 0));
     if (here.rank == 1)
         await_fact(0, "short_out_available", SLOTS);
     CHECK_EQUAL(statistic("vmi_compat_credits_sent_alone"), here.rank == 0);
@@ -354,7 +354,7 @@ static void a_distant_peer_gets_no_slots_and_a_lower_score(void)
         CHECK_EQUAL(fact(0, "short_out_count"), here.rank == 1 ? 16 : 0);
     finish();
 
-    start(here.rank == 2 ? SETTINGS("vmi_cluster=7") : NULL);
+    start(here.rank == 2 ? SETTINGS("vmi_cluster=7") : nullptr);
     CHECK_EQUAL(score(0, 2), score(0, 1));
     finish();
 }

@@ -24,7 +24,7 @@ typedef struct bench_state {
 extern bench_state bench;
 
 /* Ends the process with the library's explanation. */
-_Noreturn void bench_fail(void);
+[[noreturn]] void bench_fail(void);
 
 static inline cp_status bench_check(cp_status status)
 {

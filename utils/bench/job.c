@@ -1,9 +1,8 @@
 /* The barrier and init suites, which run on any number of ranks. */
 #include "bench.h"
 
-static void barrier(size_t size)
+static void barrier(size_t)
 {
-    (void)size;
     bench_check(cp_barrier(bench.device));
 }
 

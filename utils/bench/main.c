@@ -97,12 +97,12 @@ static void parse_arguments(int argc, char **argv, command *given)
 {
     enum { OPERAND = 1, BRIEF, SWEEP_CURVES, TUNE_THRESHOLDS, SETTING, HELP, SHOW_VERSION };
     static const struct option known[] = {SWEEP_LONG_OPTIONS,
-                                          {"brief", no_argument, NULL, BRIEF},
-                                          {"sweep", no_argument, NULL, SWEEP_CURVES},
-                                          {"tune", no_argument, NULL, TUNE_THRESHOLDS},
-                                          {"commparams", required_argument, NULL, SETTING},
-                                          {"help", no_argument, NULL, HELP},
-                                          {"version", no_argument, NULL, SHOW_VERSION},
+                                          {"brief", no_argument, nullptr, BRIEF},
+                                          {"sweep", no_argument, nullptr, SWEEP_CURVES},
+                                          {"tune", no_argument, nullptr, TUNE_THRESHOLDS},
+                                          {"commparams", required_argument, nullptr, SETTING},
+                                          {"help", no_argument, nullptr, HELP},
+                                          {"version", no_argument, nullptr, SHOW_VERSION},
                                           {0}};
     sweep_options *options = &given->options;
     *options = sweep_defaults;

@@ -20,28 +20,25 @@ static void on_copied(const cp_message *message, void *buffer)
     arrived++;
 }
 
-static void *place(const cp_message *message, void *buffer)
+static void *place(const cp_message *, void *buffer)
 {
-    (void)message;
     return buffer;
 }
 
-static void on_placed(const cp_message *message, void *buffer)
+static void on_placed(const cp_message *message, void *)
 {
-    (void)buffer;
     arrived += message->status == CP_OK;
 }
 
-static bool have_arrived(void *unused)
+static bool have_arrived(void *)
 {
-    (void)unused;
     return arrived >= awaited;
 }
 
 static void receive(unsigned count)
 {
     awaited += count;
-    bench_check(cp_wait_until(bench.device, have_arrived, NULL, CP_FOREVER));
+    bench_check(cp_wait_until(bench.device, have_arrived, nullptr, CP_FOREVER));
 }
 
 static void send_to_peer(size_t size, unsigned flags)

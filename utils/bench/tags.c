@@ -15,7 +15,7 @@ static void send_to_peer(uint64_t tag, size_t size, unsigned flags)
 
 static void receive_from_peer(uint64_t tag, size_t size)
 {
-    bench_check(cp_tag_receive(bench.endpoint, bench.peer, tag, bench.incoming, size, NULL, CP_FOREVER));
+    bench_check(cp_tag_receive(bench.endpoint, bench.peer, tag, bench.incoming, size, nullptr, CP_FOREVER));
 }
 
 static void round_trip(size_t size)
@@ -36,7 +36,7 @@ static void burst(size_t size)
         return;
     }
     for (int posted = 0; posted < BENCH_BURST; posted++)
-        bench_check(cp_tag_post_receive(bench.endpoint, bench.peer, STREAM, bench.incoming, size, received, NULL));
+        bench_check(cp_tag_post_receive(bench.endpoint, bench.peer, STREAM, bench.incoming, size, received, nullptr));
     awaited += BENCH_BURST;
     bench_check(cp_counter_wait(received, awaited, CP_FOREVER));
     send_to_peer(ACKNOWLEDGEMENT, 0, 0);

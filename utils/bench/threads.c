@@ -17,9 +17,8 @@ static void on_data(const cp_message *message, void *buffer)
     arrived++;
 }
 
-static bool all_have_arrived(void *unused)
+static bool all_have_arrived(void *)
 {
-    (void)unused;
     return arrived == MESSAGES;
 }
 
@@ -27,7 +26,7 @@ static void *send_share(void *threads)
 {
     for (int left = MESSAGES / *(const int *)threads; left > 0; left--)
         bench_check(cp_am_send(endpoint, bench.peer, DATA, bench.outgoing, 8, left % BENCH_BURST == 1 ? 0 : CP_MORE));
-    return NULL;
+    return nullptr;
 }
 
 static void stream(const char *row, const char *description, unsigned flags, int threads)
@@ -43,12 +42,12 @@ static void stream(const char *row, const char *description, unsigned flags, int
     pthread_t senders[THREADS_MAX];
     const int started = bench.rank == 0 ? threads : 0;
     for (int i = 0; i < started; i++)
-        if (pthread_create(&senders[i], NULL, send_share, &threads) != 0)
+        if (pthread_create(&senders[i], nullptr, send_share, &threads) != 0)
             errx(EXIT_FAILURE, "cannot start a thread");
     for (int i = 0; i < started; i++)
-        pthread_join(senders[i], NULL);
+        pthread_join(senders[i], nullptr);
     if (bench.rank == 1)
-        bench_check(cp_wait_until(device, all_have_arrived, NULL, CP_FOREVER));
+        bench_check(cp_wait_until(device, all_have_arrived, nullptr, CP_FOREVER));
     bench_check(cp_barrier(device));
     const double seconds = sweep_now() - began;
     if (bench.rank == 1)

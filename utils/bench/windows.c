@@ -31,9 +31,8 @@ static void get_and_flush(size_t size)
     bench_check(cp_window_flush(window, TARGET));
 }
 
-static void fetch_and_add(size_t size)
+static void fetch_and_add(size_t)
 {
-    (void)size;
     if (bench.rank != ORIGIN)
         return;
     const uint64_t one = 1;
@@ -136,7 +135,7 @@ static void run_flavor(const char *name, cp_window_flavor flavor, void *base)
 void bench_windows(void)
 {
     bench_prepare(BENCH_SIZE_MAX);
-    run_flavor("alloc", CP_WINDOW_ALLOCATE, NULL);
+    run_flavor("alloc", CP_WINDOW_ALLOCATE, nullptr);
     unsigned char *own = sweep_allocate_pages(BENCH_SIZE_MAX);
     run_flavor("create", CP_WINDOW_CREATE, own);
     free(own);

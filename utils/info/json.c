@@ -22,13 +22,13 @@ json_t *json_value(const cp_params *params, const cp_param_info *info)
 static void set(json_t *object, const char *key, json_t *value)
 {
     if (json_object_set_new(object, key, value))
-        must_have(NULL);
+        must_have(nullptr);
 }
 
 static void append(json_t *array, json_t *value)
 {
     if (json_array_append_new(array, value))
-        must_have(NULL);
+        must_have(nullptr);
 }
 
 static json_t *json_list(const char *commas)

@@ -43,31 +43,31 @@ static const char help[] =
 
 enum { OPTION_PARAM = 256, OPTION_PARAM_FILE, OPTION_PROBE, OPTION_JSON, OPTION_COLOR, OPTION_VIEW };
 
-static const struct option options[] = {{"all", no_argument, NULL, 'a'},
-                                        {"level", required_argument, NULL, 'l'},
-                                        {"get", required_argument, NULL, OPTION_VIEW + VIEW_GET},
-                                        {"list", no_argument, NULL, OPTION_VIEW + VIEW_LIST},
-                                        {"dump", no_argument, NULL, OPTION_VIEW + VIEW_DUMP},
-                                        {"check", optional_argument, NULL, OPTION_VIEW + VIEW_CHECK},
-                                        {"components", no_argument, NULL, OPTION_VIEW + VIEW_COMPONENTS},
-                                        {"memory", required_argument, NULL, OPTION_VIEW + VIEW_MEMORY},
-                                        {"peers", no_argument, NULL, OPTION_VIEW + VIEW_PEERS},
-                                        {"param", required_argument, NULL, OPTION_PARAM},
-                                        {"param-file", required_argument, NULL, OPTION_PARAM_FILE},
-                                        {"probe", no_argument, NULL, OPTION_PROBE},
-                                        {"json", no_argument, NULL, OPTION_JSON},
-                                        {"color", required_argument, NULL, OPTION_COLOR},
-                                        {"help", no_argument, NULL, 'h'},
-                                        {"version", no_argument, NULL, 'V'},
-                                        {NULL, 0, NULL, 0}};
+static const struct option options[] = {{"all", no_argument, nullptr, 'a'},
+                                        {"level", required_argument, nullptr, 'l'},
+                                        {"get", required_argument, nullptr, OPTION_VIEW + VIEW_GET},
+                                        {"list", no_argument, nullptr, OPTION_VIEW + VIEW_LIST},
+                                        {"dump", no_argument, nullptr, OPTION_VIEW + VIEW_DUMP},
+                                        {"check", optional_argument, nullptr, OPTION_VIEW + VIEW_CHECK},
+                                        {"components", no_argument, nullptr, OPTION_VIEW + VIEW_COMPONENTS},
+                                        {"memory", required_argument, nullptr, OPTION_VIEW + VIEW_MEMORY},
+                                        {"peers", no_argument, nullptr, OPTION_VIEW + VIEW_PEERS},
+                                        {"param", required_argument, nullptr, OPTION_PARAM},
+                                        {"param-file", required_argument, nullptr, OPTION_PARAM_FILE},
+                                        {"probe", no_argument, nullptr, OPTION_PROBE},
+                                        {"json", no_argument, nullptr, OPTION_JSON},
+                                        {"color", required_argument, nullptr, OPTION_COLOR},
+                                        {"help", no_argument, nullptr, 'h'},
+                                        {"version", no_argument, nullptr, 'V'},
+                                        {nullptr, 0, nullptr, 0}};
 
-static _Noreturn void suggest_help(void)
+[[noreturn]] static void suggest_help(void)
 {
     fputs("Try commparams_info --help.\n", stderr);
     exit(EXIT_USAGE);
 }
 
-__attribute__((format(printf, 1, 2))) static _Noreturn void refuse(const char *format, ...)
+[[noreturn]] __attribute__((format(printf, 1, 2))) static void refuse(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -135,7 +135,7 @@ static request parse_command_line(int argc, char **argv)
     request asked = {.level = CP_LEVEL_DEVELOPER};
     bool in_detail = false;
     const char *colour = "auto";
-    for (int option; (option = getopt_long(argc, argv, "al:hV", options, NULL)) != -1;) {
+    for (int option; (option = getopt_long(argc, argv, "al:hV", options, nullptr)) != -1;) {
         switch (option) {
         case 'a':
         case 'l':
@@ -255,8 +255,8 @@ static int run_as_job(const request *asked)
 {
     cp_job *job;
     cp_device *device;
-    must_succeed(cp_init(NULL, &job));
-    must_succeed(cp_device_open(job, NULL, &device));
+    must_succeed(cp_init(nullptr, &job));
+    must_succeed(cp_device_open(job, nullptr, &device));
     /* So that there are connections to show. What comes with the second was sent in answer to the first. */
     for (int barriers = 0; barriers < 2; barriers++)
         must_succeed(cp_barrier(device));

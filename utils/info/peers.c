@@ -259,7 +259,7 @@ static void print_fact(const cp_fact *fact, void *line)
 static void print_facts(cp_device *device, int size)
 {
     for (int rank = 1, shown = 0; rank < size && shown <= MATRIX_RANKS_MAX; rank++) {
-        char *text = NULL;
+        char *text = nullptr;
         size_t length = 0;
         FILE *line = must_have(open_memstream(&text, &length));
         must_succeed(cp_peer_facts(device, rank, print_fact, line));

@@ -120,12 +120,12 @@ static void select_parameters(survey *found, const request *asked)
     for (size_t i = 0; i < count; i++)
         if (found->selected[i])
             found->selected[kept++] = found->selected[i];
-    found->selected[kept] = NULL;
+    found->selected[kept] = nullptr;
 }
 
 void survey_open(survey *found, const request *asked)
 {
-    *found = (survey){0};
+    *found = (survey){};
     must_succeed(cp_params_create(&found->params));
     must_succeed(cp_components_load(found->params, &found->components));
     gather_problems(found);

@@ -182,7 +182,7 @@ static int compare_absent(const void *left, const void *right)
 
 static void dump_absent(const cp_params *params)
 {
-    absent_setting *settings = NULL;
+    absent_setting *settings = nullptr;
     size_t count = 0;
     for (const cp_param_source *source; (source = cp_params_absent_setting(params, count)); count++) {
         settings = must_have(reallocarray(settings, count + 1, sizeof *settings));

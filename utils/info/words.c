@@ -27,7 +27,7 @@ __attribute__((format(printf, 1, 0))) static void print_safely(const char *forma
 {
     char *text;
     if (vasprintf(&text, format, arguments) < 0)
-        text = must_have(NULL);
+        text = must_have(nullptr);
     for (const char *letter = text; *letter; letter++)
         putchar((unsigned char)*letter < ' ' || *letter == '\x7f' ? '?' : *letter);
     free(text);
@@ -65,7 +65,7 @@ void print_wrapped(const char *indent, const char *text)
 {
     while (*text) {
         size_t length = strnlen(text, WRAP_WIDTH + 1);
-        const char *space = length > WRAP_WIDTH ? memrchr(text, ' ', length) : NULL;
+        const char *space = length > WRAP_WIDTH ? memrchr(text, ' ', length) : nullptr;
         if (space)
             length = (size_t)(space - text);
         print_plain("%s%.*s", indent, (int)length, text);

@@ -17,7 +17,7 @@ struct binding {
 static int create_topology_without_plugins(hwloc_topology_t *topology)
 {
     static const char variable[] = "HWLOC_PLUGINS_PATH";
-    const bool set_by_user = getenv(variable) != NULL;
+    const bool set_by_user = getenv(variable) != nullptr;
     setenv(variable, "/dev/null", false);
     const int result = hwloc_topology_init(topology);
     if (!set_by_user)
@@ -67,7 +67,7 @@ static struct binding *leave_unbound(const struct options *options, const char *
 {
     if (options->show_binding)
         report("ranks are not bound: %s", reason);
-    return NULL;
+    return nullptr;
 }
 
 struct binding *binding_plan(const struct options *options)
@@ -83,7 +83,7 @@ struct binding *binding_plan(const struct options *options)
     if (!load_allowed_cores(topology)) {
         report("ranks are not bound: hwloc cannot find this host's cores: %s", strerror(errno));
         hwloc_topology_destroy(topology);
-        return NULL;
+        return nullptr;
     }
     const int core_depth = hwloc_get_type_or_below_depth(topology, HWLOC_OBJ_CORE);
     if ((unsigned)options->ranks > hwloc_get_nbobjs_by_depth(topology, core_depth)) {

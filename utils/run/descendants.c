@@ -48,9 +48,9 @@ static bool read_process(const char *folder, struct process *process)
     char *cursor = strrchr(text, ')');
     if (!cursor || strlen(cursor) < sizeof ") S ")
         return false;
-    process->id = (pid_t)strtol(text, NULL, 10);
+    process->id = (pid_t)strtol(text, nullptr, 10);
     process->parent = (pid_t)strtol(cursor + strlen(") S "), &cursor, 10);
-    process->group = (pid_t)strtol(cursor, NULL, 10);
+    process->group = (pid_t)strtol(cursor, nullptr, 10);
     return true;
 }
 
@@ -61,7 +61,7 @@ static int names_a_process(const struct dirent *entry)
 
 static struct process_table read_process_table(void)
 {
-    struct process_table table = {0};
+    struct process_table table = {};
     struct process self;
     if (!read_process("self", &self) || self.id != getpid())
         return table;
@@ -125,6 +125,6 @@ void descendants_kill(void)
 {
     /* Repeated, because a process may fork between being listed and being killed. */
     while (descendants_exist() && descendants_signal(SIGKILL, 0) > 0)
-        for (int flags = 0; waitpid(-1, NULL, flags) > 0;)
+        for (int flags = 0; waitpid(-1, nullptr, flags) > 0;)
             flags = WNOHANG;
 }

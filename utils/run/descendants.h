@@ -2,7 +2,6 @@
 #ifndef COMMPARAMS_RUN_DESCENDANTS_H
 #define COMMPARAMS_RUN_DESCENDANTS_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
 

@@ -31,7 +31,7 @@ static struct signal_sets block_signals(void)
     for (size_t index = 0; index < sizeof forwarded / sizeof *forwarded; index++) {
         /* What nohup or the shell has us ignore stays ignored. */
         struct sigaction action;
-        if (sigaction(forwarded[index], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+        if (sigaction(forwarded[index], nullptr, &action) == 0 && action.sa_handler != SIG_IGN)
             sigaddset(&signals.watched, forwarded[index]);
     }
     sigaddset(&signals.watched, SIGNAL_LAUNCHER_DIED);
@@ -67,7 +67,7 @@ static void die_if_interrupted(int exit_status, const sigset_t *received)
     if (exit_status != STATUS_SIGNAL_BASE + SIGINT || !sigismember(received, SIGINT))
         return;
     raise(SIGINT);
-    sigprocmask(SIG_UNBLOCK, received, NULL);
+    sigprocmask(SIG_UNBLOCK, received, nullptr);
 }
 
 int main(int argc, char **argv)

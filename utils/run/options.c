@@ -30,13 +30,13 @@ static const char help[] = "usage: commparams_run -n RANKS [OPTION...] PROGRAM [
                            "The exit status is 0 if every rank succeeds, and otherwise that of the first to fail, or\n"
                            "128 plus the number of the signal that killed it.\n";
 
-static _Noreturn void refuse(void)
+[[noreturn]] static void refuse(void)
 {
     report("see commparams_run --help");
     exit(STATUS_USAGE);
 }
 
-static _Noreturn void print_and_exit(const char *text)
+[[noreturn]] static void print_and_exit(const char *text)
 {
     if (fputs(text, stdout) == EOF || fflush(stdout) == EOF)
         give_up("write to standard output");
@@ -87,20 +87,20 @@ struct options options_parse(int argc, char **argv)
 {
     enum { PARAM = 256, PARAM_FILE, KEEP_GOING, GRACE, NO_BIND, SHOW_BINDING, SHOW_VERSION };
     static const struct option known[] = {
-        {"np", required_argument, NULL, 'n'},
-        {"param", required_argument, NULL, PARAM},
-        {"param-file", required_argument, NULL, PARAM_FILE},
-        {"keep-going", no_argument, NULL, KEEP_GOING},
-        {"grace", required_argument, NULL, GRACE},
-        {"no-bind", no_argument, NULL, NO_BIND},
-        {"show-binding", no_argument, NULL, SHOW_BINDING},
-        {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, SHOW_VERSION},
+        {"np", required_argument, nullptr, 'n'},
+        {"param", required_argument, nullptr, PARAM},
+        {"param-file", required_argument, nullptr, PARAM_FILE},
+        {"keep-going", no_argument, nullptr, KEEP_GOING},
+        {"grace", required_argument, nullptr, GRACE},
+        {"no-bind", no_argument, nullptr, NO_BIND},
+        {"show-binding", no_argument, nullptr, SHOW_BINDING},
+        {"help", no_argument, nullptr, 'h'},
+        {"version", no_argument, nullptr, SHOW_VERSION},
         {0},
     };
     struct options options = {.grace_milliseconds = DEFAULT_GRACE_SECONDS * 1000, .bind = true};
     int option;
-    while ((option = getopt_long_only(argc, argv, "+n:h", known, NULL)) != -1) {
+    while ((option = getopt_long_only(argc, argv, "+n:h", known, nullptr)) != -1) {
         switch (option) {
         case 'n':
             options.ranks = parse_ranks(optarg);

@@ -2,8 +2,6 @@
 #ifndef COMMPARAMS_RUN_OPTIONS_H
 #define COMMPARAMS_RUN_OPTIONS_H
 
-#include <stdbool.h>
-
 struct options {
     int ranks;
     int grace_milliseconds; /* Between asking the ranks to end and killing them. */

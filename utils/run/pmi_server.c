@@ -6,7 +6,6 @@
 #include <ctype.h>
 #include <errno.h>
 #include <stdarg.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -52,7 +51,7 @@ static const char *field(const struct request *request, const char *name)
     for (const char *word = request->words; word < request->end; word += strlen(word) + 1)
         if (strncmp(word, name, length) == 0 && word[length] == '=')
             return word + length + 1;
-    return NULL;
+    return nullptr;
 }
 
 static bool field_is(const struct request *request, const char *name, const char *expected)
@@ -143,7 +142,7 @@ static const char *key_problem(const struct request *request, const char *key)
         return "no_key";
     if (strlen(key) >= KEY_SIZE)
         return "key_too_long";
-    return field_is(request, "kvsname", request->server->store_name) ? NULL : "unknown_kvsname";
+    return field_is(request, "kvsname", request->server->store_name) ? nullptr : "unknown_kvsname";
 }
 
 static struct pmi_outcome answer_put(const struct request *request)
@@ -181,7 +180,7 @@ static struct pmi_outcome answer_finalize(const struct request *request)
 static struct pmi_outcome answer_abort(const struct request *request)
 {
     const char *code = field(request, "exitcode");
-    const int status = code ? (unsigned char)strtol(code, NULL, 10) : 0;
+    const int status = code ? (unsigned char)strtol(code, nullptr, 10) : 0;
     return (struct pmi_outcome){.kind = PMI_ABORTED, .exit_status = status ? status : EXIT_FAILURE};
 }
 

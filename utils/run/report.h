@@ -17,7 +17,7 @@ enum {
 __attribute__((format(printf, 1, 2))) void report(const char *format, ...);
 
 /* Reports "cannot ACTION" with errno's text, and exits. Ranks that were started are then ended as orphans. */
-_Noreturn void give_up(const char *action);
+[[noreturn]] void give_up(const char *action);
 
 /* Zeroed memory. Gives up when there is none. */
 __attribute__((returns_nonnull)) void *allocate(size_t count, size_t size);

@@ -66,7 +66,7 @@ struct spawner *spawner_create(const struct options *options, const sigset_t *si
         .signal_mask = *signal_mask,
         .file_limit = file_limit,
         .binding = binding_plan(options),
-        .execute_error = mmap(NULL, sizeof(atomic_int), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0),
+        .execute_error = mmap(nullptr, sizeof(atomic_int), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0),
     };
     if (spawner->execute_error == MAP_FAILED)
         give_up("allocate memory");
@@ -80,19 +80,22 @@ void spawner_destroy(struct spawner *spawner)
     free(spawner);
 }
 
-static _Noreturn void become_rank(const struct spawner *spawner, int rank, int pmi_socket)
+[[noreturn]] static void become_rank(const struct spawner *spawner, int rank, int pmi_socket)
 {
     binding_apply(spawner->binding, rank);
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != spawner->parent)
         give_up("tie a rank's life to the launcher's");
-    if (rank > 0 && dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO) < 0)
-        give_up("open /dev/null");
+    if (rank > 0) {
+        const int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
+        if (nothing < 0 || dup2(nothing, STDIN_FILENO) < 0)
+            give_up("open /dev/null");
+    }
     if (fcntl(pmi_socket, F_SETFD, 0) != 0)
         give_up("hand a rank its socket");
     export_number("PMI_FD", pmi_socket);
     export_number("PMI_RANK", rank);
     setrlimit(RLIMIT_NOFILE, &spawner->file_limit);
-    sigprocmask(SIG_SETMASK, &spawner->signal_mask, NULL);
+    sigprocmask(SIG_SETMASK, &spawner->signal_mask, nullptr);
 
     execvp(spawner->command[0], spawner->command);
     const int error = errno;

@@ -62,8 +62,8 @@ void store_put(struct store *store, const char *key, const char *value)
 
 const char *store_get(const struct store *store, const char *key)
 {
-    const struct store_entry *entry = store->capacity ? *slot_for(store, key) : NULL;
-    return entry ? entry->value : NULL;
+    const struct store_entry *entry = store->capacity ? *slot_for(store, key) : nullptr;
+    return entry ? entry->value : nullptr;
 }
 
 void store_clear(struct store *store)
@@ -71,5 +71,5 @@ void store_clear(struct store *store)
     for (size_t index = 0; index < store->capacity; index++)
         free(store->slots[index]);
     free(store->slots);
-    *store = (struct store){0};
+    *store = (struct store){};
 }

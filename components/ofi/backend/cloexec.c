@@ -13,7 +13,7 @@ static bool same_address(const void *one, const void *other, socklen_t size)
 static bool is_connection(void *transport, int descriptor)
 {
     const ofi_transport *self = transport;
-    struct sockaddr_storage address = {0};
+    struct sockaddr_storage address = {};
     socklen_t size = sizeof address;
     if (getsockname(descriptor, (struct sockaddr *)&address, &size) != 0 ||
         address.ss_family != ofi_ip_address(self->info)->sa_family)

@@ -133,14 +133,14 @@ static bool time_out_on_silence(const ofi_transport *self, int descriptor)
 static ofi_lifeline *adopt(ofi_transport *self, int descriptor, int rank)
 {
     if (descriptor < 0)
-        return NULL;
+        return nullptr;
     self->services->keep_from_children(descriptor);
     ofi_lifeline *line = malloc(sizeof *line);
     if (!line || !time_out_on_silence(self, descriptor) ||
         !watch(self, EPOLL_CTL_ADD, descriptor, rank == UNKNOWN_RANK ? EPOLLIN : EPOLLOUT, line)) {
         free(line);
         close(descriptor);
-        return NULL;
+        return nullptr;
     }
     *line = (ofi_lifeline){.socket = descriptor, .rank = rank, .connecting = rank != UNKNOWN_RANK};
     LIST_INSERT_HEAD(&self->lifelines, line, node);
@@ -150,7 +150,7 @@ static ofi_lifeline *adopt(ofi_transport *self, int descriptor, int rank)
 /* A child that has yet to run may hold the socket too, so closing alone would not end the watch or the connection. */
 static void close_socket(const ofi_transport *self, int descriptor)
 {
-    watch(self, EPOLL_CTL_DEL, descriptor, 0, NULL);
+    watch(self, EPOLL_CTL_DEL, descriptor, 0, nullptr);
     shutdown(descriptor, SHUT_RDWR);
     close(descriptor);
 }
@@ -158,7 +158,7 @@ static void close_socket(const ofi_transport *self, int descriptor)
 static void cut(const ofi_transport *self, ofi_lifeline *line)
 {
     if (line->link)
-        line->link->lifeline = NULL;
+        line->link->lifeline = nullptr;
     LIST_REMOVE(line, node);
     close_socket(self, line->socket);
     free(line);
@@ -198,7 +198,7 @@ int ofi_lifeline_open(ofi_transport *self, int rank, const ofi_address *address,
             connect(line->socket, remote, (socklen_t)address->lifeline_size) == 0 || errno == EINPROGRESS;
         error = begun ? introduce(self, line) : errno;
     }
-    *opened = error ? NULL : line;
+    *opened = error ? nullptr : line;
     if (!error)
         return 0;
     if (line)
@@ -250,7 +250,7 @@ static bool is_stranger(const ofi_transport *self, int descriptor)
 static void accept_waiting(ofi_transport *self)
 {
     for (int count = 0; count < EVENTS_AT_ONCE; count++) {
-        const int descriptor = accept4(self->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        const int descriptor = accept4(self->listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (descriptor < 0 && (errno == EAGAIN || errno == ECONNABORTED))
             return;
         if (is_stranger(self, descriptor)) {
@@ -261,7 +261,7 @@ static void accept_waiting(ofi_transport *self)
             continue;
         /* Those that stay in the listener's queue still show our death to their makers. */
         self->services->log(self->context, CP_LOG_WARNING, "ofi stops accepting lifelines: %m");
-        watch(self, EPOLL_CTL_DEL, self->listener, 0, NULL);
+        watch(self, EPOLL_CTL_DEL, self->listener, 0, nullptr);
         return;
     }
 }
@@ -325,7 +325,7 @@ static void note_break(ofi_transport *self, ofi_lifeline *line, int64_t now)
         cut(self, line);
         return;
     }
-    watch(self, EPOLL_CTL_DEL, line->socket, 0, NULL);
+    watch(self, EPOLL_CTL_DEL, line->socket, 0, nullptr);
     line->broken_at = now;
     LIST_REMOVE(line, node);
     LIST_INSERT_HEAD(&self->broken_lifelines, line, node);

@@ -29,7 +29,7 @@ cp_status ofi_link_create(ofi_transport *self, int rank, const void *name, ofi_l
     *made = (ofi_link){.base = advice_for(self), .transport = self, .rank = rank};
     TAILQ_INIT(&made->requests);
     ofi_enter(self, OFI_CALL_ANY);
-    const int inserted = fi_av_insert(self->addresses, name, 1, &made->address, 0, NULL);
+    const int inserted = fi_av_insert(self->addresses, name, 1, &made->address, 0, nullptr);
     ofi_leave(self, OFI_CALL_ANY);
     if (inserted != 1) {
         free(made);
@@ -60,13 +60,13 @@ static cp_status reach(ofi_transport *self, int rank, const ofi_address *peer, o
 cp_status ofi_connect(cp_transport *transport, int rank, const void *address, size_t address_size, cp_link **link)
 {
     ofi_transport *self = (ofi_transport *)transport;
-    ofi_address peer = {0};
+    ofi_address peer = {};
     memcpy(&peer, address, MIN(address_size, sizeof peer));
     if (address_size <= offsetof(ofi_address, name) || address_size > sizeof peer ||
         peer.lifeline_size > sizeof peer.lifeline)
         return self->services->fail(CP_ERR_PEER, "its ofi address of %zu bytes is malformed", address_size);
 
-    ofi_link *made = NULL;
+    ofi_link *made = nullptr;
     const cp_status status =
         self->family == OFI_FAMILY_SHM ? find_neighbour(self, rank, &made) : reach(self, rank, &peer, &made);
     if (!made)

@@ -13,7 +13,7 @@
 #define PREFIX "fi_ns://"
 
 typedef struct endpoint_name {
-    char text[sizeof((ofi_address *)NULL)->name];
+    char text[sizeof((ofi_address *)nullptr)->name];
 } endpoint_name;
 
 static endpoint_name name_of(const ofi_transport *self, int rank)
@@ -34,7 +34,7 @@ static bool keep_waiting(ofi_transport *self, int64_t began)
 {
     const cp_context *context = self->context;
     if (!ofi_read_completions(self))
-        nanosleep(&(struct timespec){.tv_nsec = OFI_MILLISECOND / 10}, NULL);
+        nanosleep(&(struct timespec){.tv_nsec = OFI_MILLISECOND / 10}, nullptr);
     const int64_t waited = self->services->now() - began;
     return waited < self->services->open_patience(context) &&
            !self->services->has_left(context, context->neighbours[waited / OFI_MILLISECOND % context->neighbour_count]);

@@ -40,7 +40,7 @@ static void fail_all_links(ofi_transport *self, ssize_t error)
 
 static int read_error(ofi_transport *self)
 {
-    struct fi_cq_err_entry entry = {0};
+    struct fi_cq_err_entry entry = {};
     ofi_enter(self, OFI_CALL_POLL);
     const ssize_t count = fi_cq_readerr(self->queue, &entry, 0);
     ofi_leave(self, OFI_CALL_POLL);

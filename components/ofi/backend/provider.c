@@ -40,7 +40,7 @@ const struct sockaddr *ofi_ip_address(const struct fi_info *info)
     const bool is_socket_address =
         info->addr_format == FI_SOCKADDR || info->addr_format == FI_SOCKADDR_IN || info->addr_format == FI_SOCKADDR_IN6;
     return address && is_socket_address && (address->sa_family == AF_INET || address->sa_family == AF_INET6) ? address
-                                                                                                             : NULL;
+                                                                                                             : nullptr;
 }
 
 static bool has_scope(const struct sockaddr *address, bool loopback)
@@ -71,7 +71,7 @@ static struct fi_info *make_hints(const ofi_transport *self, const char *provide
 {
     struct fi_info *hints = fi_allocinfo();
     if (!hints)
-        return NULL;
+        return nullptr;
     hints->caps = FI_MSG | FI_RMA;
     /* No operation carries completion data, so FI_RX_CQ_DATA asks nothing of us. */
     hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_RX_CQ_DATA;
@@ -79,11 +79,11 @@ static struct fi_info *make_hints(const ofi_transport *self, const char *provide
     hints->domain_attr->mr_mode = self->strict_modes ? DEMAND_BASIC_MR_MODES : HONOURED_MR_MODES;
     hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
     hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
-    hints->fabric_attr->prov_name = *provider ? strdup(provider) : NULL;
+    hints->fabric_attr->prov_name = *provider ? strdup(provider) : nullptr;
     if (!*provider || hints->fabric_attr->prov_name)
         return hints;
     fi_freeinfo(hints);
-    return NULL;
+    return nullptr;
 }
 
 /* Sets `info` unless it fails. */
@@ -96,13 +96,13 @@ static cp_status find_best(ofi_transport *self)
     if (*provider ? strcmp(provider, "tcp") == 0 : self->context->loopback_only)
         setenv("FI_OFI_RXM_BUFFER_SIZE", "1024", false);
     struct fi_info *hints = make_hints(self, provider);
-    struct fi_info *offers = NULL;
-    const int error = hints ? fi_getinfo(API_VERSION, NULL, NULL, 0, hints, &offers) : -FI_ENOMEM;
+    struct fi_info *offers = nullptr;
+    const int error = hints ? fi_getinfo(API_VERSION, nullptr, nullptr, 0, hints, &offers) : -FI_ENOMEM;
     fi_freeinfo(hints);
     if (error && error != -FI_ENODATA)
         return self->services->fail(CP_ERR_SYSTEM, "libfabric cannot list its providers: %s", fi_strerror(-error));
 
-    const struct fi_info *best = NULL;
+    const struct fi_info *best = nullptr;
     int best_merit = 0;
     for (const struct fi_info *offer = offers; offer; offer = offer->next) {
         const int its_merit = merit(self, offer, *provider);
@@ -111,7 +111,7 @@ static cp_status find_best(ofi_transport *self)
             best_merit = its_merit;
         }
     }
-    self->info = best ? fi_dupinfo(best) : NULL;
+    self->info = best ? fi_dupinfo(best) : nullptr;
     fi_freeinfo(offers);
     if (self->info)
         return CP_OK;

@@ -11,7 +11,7 @@ static ofi_request *new_request(ofi_link *link, ofi_step step, cp_operation *ope
 {
     ofi_transport *self = link->transport;
     if (self->request_max - self->requests_in_use <= link->request_count)
-        return NULL;
+        return nullptr;
     ofi_request *request = TAILQ_FIRST(&self->spares);
     if (request)
         TAILQ_REMOVE(&self->spares, request, node);
@@ -42,8 +42,8 @@ static void leave_link(ofi_request *request)
     ofi_link *link = request->link;
     TAILQ_REMOVE(&link->requests, request, node);
     link->request_count--;
-    request->link = NULL;
-    request->operation = NULL;
+    request->link = nullptr;
+    request->operation = nullptr;
     ofi_deregister(link->transport, &request->own_registration);
 }
 
@@ -207,7 +207,7 @@ void ofi_requests_resume(ofi_transport *self)
     /* A callback cannot disconnect, so no request but the one in hand leaves the list. */
     const ofi_request *last = TAILQ_LAST(&self->stalled, ofi_requests);
     for (ofi_request *request = TAILQ_FIRST(&self->stalled), *next; request; request = next) {
-        next = request == last ? NULL : TAILQ_NEXT(request, stall);
+        next = request == last ? nullptr : TAILQ_NEXT(request, stall);
         advance(self, request);
     }
 }
@@ -266,7 +266,7 @@ cp_status ofi_greet(ofi_link *link)
     if (OFI_NOTICE_SIZE <= self->inject_max) {
         status = inject_message(link, &(ofi_notice){.transfer = OFI_GREETING}, OFI_NOTICE_SIZE);
     } else {
-        ofi_request *request = new_request(link, OFI_STEP_NOTIFY, NULL);
+        ofi_request *request = new_request(link, OFI_STEP_NOTIFY, nullptr);
         if (request)
             status = keep_if_posted(request, post_step(self, request));
     }
@@ -289,7 +289,7 @@ cp_status ofi_send(cp_link *base, const struct iovec *pieces, int count, cp_oper
         return CP_RETRY;
     const ofi_registration *registration = operation->registration;
     return keep_if_posted(request,
-                          post_message(request, pieces, count, registration ? registration->descriptor : NULL));
+                          post_message(request, pieces, count, registration ? registration->descriptor : nullptr));
 }
 
 cp_status ofi_access(ofi_link *link, ofi_step step, cp_operation *operation, void *buffer, size_t size,
@@ -342,7 +342,7 @@ cp_status ofi_requests_open(ofi_transport *self)
 {
     const size_t requests_size = roundup((self->receive_count + self->request_max) * sizeof(ofi_request), 64);
     self->mapping_size = requests_size + self->receive_count * self->frame_max;
-    char *mapping = mmap(NULL, self->mapping_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *mapping = mmap(nullptr, self->mapping_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (mapping == MAP_FAILED)
         return self->services->fail(CP_ERR_MEMORY, "ofi cannot map %zu bytes for net_max_recvs buffers: %m",
                                     self->mapping_size);

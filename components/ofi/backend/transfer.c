@@ -10,8 +10,8 @@ typedef struct ofi_arrival {
     ofi_registration registration;
     uint64_t number;
 } ofi_arrival;
-_Static_assert(offsetof(cp_operation, scratch) == 0 && sizeof(ofi_arrival) <= offsetof(cp_operation, complete),
-               "an arrival fits the scratch space");
+static_assert(offsetof(cp_operation, scratch) == 0 && sizeof(ofi_arrival) <= offsetof(cp_operation, complete),
+              "an arrival fits the scratch space");
 
 cp_status ofi_transfer_in(cp_link *base, cp_transfer *transfer)
 {

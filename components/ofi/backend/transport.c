@@ -40,10 +40,10 @@ static int open_queue(ofi_transport *self)
     struct fi_cq_attr attributes = {.size = (size_t)self->services->param_number(self->context, "net_max_cqes"),
                                     .format = FI_CQ_FORMAT_MSG,
                                     .wait_obj = FI_WAIT_FD};
-    if (fi_cq_open(self->domain, &attributes, &self->queue, NULL) != 0) {
-        self->queue = NULL;
+    if (fi_cq_open(self->domain, &attributes, &self->queue, nullptr) != 0) {
+        self->queue = nullptr;
         attributes.wait_obj = FI_WAIT_NONE;
-        return fi_cq_open(self->domain, &attributes, &self->queue, NULL);
+        return fi_cq_open(self->domain, &attributes, &self->queue, nullptr);
     }
     int descriptor;
     self->queue_has_descriptor =
@@ -54,9 +54,9 @@ static int open_queue(ofi_transport *self)
 
 static cp_status open_endpoint(ofi_transport *self)
 {
-    int error = fi_fabric(self->info->fabric_attr, &self->fabric, NULL);
+    int error = fi_fabric(self->info->fabric_attr, &self->fabric, nullptr);
     if (!error)
-        error = fi_domain(self->fabric, self->info, &self->domain, NULL);
+        error = fi_domain(self->fabric, self->info, &self->domain, nullptr);
     if (error)
         return ofi_fail(self, CP_ERR_SYSTEM, "open its domain", error);
     error = open_queue(self);
@@ -64,11 +64,11 @@ static cp_status open_endpoint(ofi_transport *self)
         return ofi_fail(self, CP_ERR_SYSTEM, "open a completion queue of net_max_cqes entries", error);
     /* The table of a network provider grows with the peers that are really used. */
     struct fi_av_attr table = {.type = FI_AV_TABLE, .count = (size_t)self->context->neighbour_count};
-    error = fi_av_open(self->domain, &table, &self->addresses, NULL);
+    error = fi_av_open(self->domain, &table, &self->addresses, nullptr);
     if (error)
         return ofi_fail(self, CP_ERR_SYSTEM, "open a table of addresses", error);
 
-    error = fi_endpoint(self->domain, self->info, &self->endpoint, NULL);
+    error = fi_endpoint(self->domain, self->info, &self->endpoint, nullptr);
     if (!error && self->family == OFI_FAMILY_SHM)
         error = ofi_name_endpoint(self);
     if (!error)

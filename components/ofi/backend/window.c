@@ -23,14 +23,14 @@ static int bind_to_endpoint(const ofi_transport *self, struct fid_mr *region)
 
 int ofi_register(ofi_transport *self, void *base, size_t size, uint64_t access, ofi_registration *registration)
 {
-    *registration = (ofi_registration){.region = NULL};
+    *registration = (ofi_registration){.region = nullptr};
     if (!size || !(self->mr_mode & FI_MR_LOCAL || access & (FI_REMOTE_READ | FI_REMOTE_WRITE)))
         return 0;
     struct fid_mr *region;
     int error;
     ofi_enter(self, OFI_CALL_MR);
     do
-        error = fi_mr_reg(self->domain, base, size, access, 0, next_key(self), 0, &region, NULL);
+        error = fi_mr_reg(self->domain, base, size, access, 0, next_key(self), 0, &region, nullptr);
     while (error == -FI_ENOKEY && !(self->mr_mode & FI_MR_PROV_KEY));
     if (!error && self->mr_mode & FI_MR_ENDPOINT && (error = bind_to_endpoint(self, region)))
         fi_close(&region->fid);
@@ -39,7 +39,7 @@ int ofi_register(ofi_transport *self, void *base, size_t size, uint64_t access, 
         return error;
     *registration = (ofi_registration){
         .region = region,
-        .descriptor = self->mr_mode & FI_MR_LOCAL ? fi_mr_desc(region) : NULL,
+        .descriptor = self->mr_mode & FI_MR_LOCAL ? fi_mr_desc(region) : nullptr,
         .target = {.key = fi_mr_key(region), .address = self->mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)base : 0},
     };
     self->stats[OFI_STAT_REGISTRATIONS]++;
@@ -53,7 +53,7 @@ void ofi_deregister(ofi_transport *self, ofi_registration *registration)
     ofi_enter(self, OFI_CALL_MR);
     fi_close(&registration->region->fid);
     ofi_leave(self, OFI_CALL_MR);
-    registration->region = NULL;
+    registration->region = nullptr;
 }
 
 cp_status ofi_window_register(cp_transport *transport, void *base, size_t size, void **registration)
@@ -78,9 +78,8 @@ void ofi_window_deregister(cp_transport *transport, void *registration)
     free(registration);
 }
 
-cp_status ofi_pack_key(cp_transport *transport, void *registration, void *key, size_t *size)
+cp_status ofi_pack_key(cp_transport *, void *registration, void *key, size_t *size)
 {
-    (void)transport;
     *size = sizeof(ofi_target);
     memcpy(key, &((const ofi_registration *)registration)->target, *size);
     return CP_OK;
@@ -95,13 +94,12 @@ cp_status ofi_attach(cp_link *base, const void *key, size_t size, void **remote,
     if (!target)
         return services->fail(CP_ERR_MEMORY, "ofi has no memory for a key");
     *remote = memcpy(target, key, size);
-    *mapped = NULL;
+    *mapped = nullptr;
     return CP_OK;
 }
 
-void ofi_detach(cp_link *base, void *remote)
+void ofi_detach(cp_link *, void *remote)
 {
-    (void)base;
     free(remote);
 }
 

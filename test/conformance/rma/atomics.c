@@ -44,8 +44,8 @@ static void check_every_operation(bool fetching)
 {
     unsigned char before[TYPES][OPS][SLOT] = {{{0}}};
     unsigned char after[TYPES][OPS][SLOT] = {{{0}}};
-    _Alignas(8) unsigned char sources[TYPES][OPS][SLOT];
-    _Alignas(8) unsigned char results[TYPES][OPS][SLOT] = {{{0}}};
+    alignas(8) unsigned char sources[TYPES][OPS][SLOT];
+    alignas(8) unsigned char results[TYPES][OPS][SLOT] = {{{0}}};
     for (cp_type type = CP_INT8; type <= CP_DOUBLE; type++)
         for (cp_op op = CP_SUM; op <= CP_NO_OP; op++)
             for (size_t i = 0; i < ELEMENTS && exists(type, op); i++) {
@@ -60,8 +60,8 @@ static void check_every_operation(bool fetching)
         for (cp_op op = CP_SUM; op <= CP_NO_OP; op++) {
             const cp_status status = cp_rma_post(RMA(.kind = CP_ACCUMULATE, .flags = CP_MORE, .remote = memory.next,
                                                      .offset = (uint64_t)(type * OPS + op) * SLOT,
-                                                     .source = op == CP_NO_OP ? NULL : sources[type][op] + 1,
-                                                     .result = fetching ? results[type][op] + 1 : NULL,
+                                                     .source = op == CP_NO_OP ? nullptr : sources[type][op] + 1,
+                                                     .result = fetching ? results[type][op] + 1 : nullptr,
                                                      .size = ELEMENTS * widths[type], .type = type, .op = op));
             CHECK_EQUAL(status < 0 ? status : CP_OK,
                         exists(type, op) && (fetching || op != CP_NO_OP) ? CP_OK : CP_ERR_ARGUMENT);
@@ -126,7 +126,7 @@ static void long_strided_atomics_keep_their_order(void)
     rma.op = CP_SUM;
     rma.result = result;
     CHECK_OK(cp_rma_post(&rma));
-    CHECK_OK(cp_fetch_op(memory.next, 2 * size, &source[3], NULL, CP_UINT32, CP_PROD, 0));
+    CHECK_OK(cp_fetch_op(memory.next, 2 * size, &source[3], nullptr, CP_UINT32, CP_PROD, 0));
     flush_and_meet();
     CHECK_BYTES(result, source, 2 * size);
     const uint32_t *words = (void *)memory.base;
@@ -153,7 +153,7 @@ static void fetch_and_add_from_everywhere_sums_exactly(void)
     const int owner = here.ranks - 1;
     exposed memory = expose(now_playing.kind, sizeof(uint64_t[2]));
     cp_remote *remote = memory.of[owner];
-    uint64_t totals[2] = {0}; /* Additions, and the sum of what they fetched. */
+    uint64_t totals[2] = {}; /* Additions, and the sum of what they fetched. */
     uint64_t finished = 0;
     for (int burst = 0; finished < (uint64_t)here.ranks; burst++) {
         uint64_t fetched[BURST];
@@ -254,7 +254,7 @@ static void check_runs(const exposed *memory, cp_type type, cp_op op, size_t siz
     CHECK_OK(cp_barrier(here.device));
     for (size_t start = 0; start < sizeof before; start += (RUN_SLOT + 1) * width)
         CHECK_OK(cp_rma_post(RMA(.kind = CP_ACCUMULATE, .flags = CP_MORE, .remote = memory->next, .offset = start,
-                                 .source = sources + 1 + start, .result = fetching ? results + 1 + start : NULL,
+                                 .source = sources + 1 + start, .result = fetching ? results + 1 + start : nullptr,
                                  .size = size, .type = type, .op = op)));
     flush_and_meet();
     CHECK_BYTES(memory->base, after, sizeof after);
@@ -279,7 +279,7 @@ static void runs_and_single_elements_sum_exactly_together(void)
 {
     enum { COUNT = 301, BURST = 20 };
     static uint32_t ones[COUNT], fetched[BURST][COUNT];
-    uint64_t additions[COUNT] = {0}, fetched_sum = 0;
+    uint64_t additions[COUNT] = {}, fetched_sum = 0;
     const int owner = here.ranks - 1;
     for (size_t i = 0; i < COUNT; i++)
         ones[i] = 1;

@@ -19,18 +19,16 @@ static tracked *checked(const cp_event *event)
     return operation;
 }
 
-static void spoil_buffer(const cp_event *event, void *unused)
+static void spoil_buffer(const cp_event *event, void *)
 {
-    (void)unused;
     tracked *operation = checked(event);
     CHECK_EQUAL(operation->remote, 0);
     operation->local++;
     memset(operation->buffer, 0, operation->size);
 }
 
-static void note_remote(const cp_event *event, void *unused)
+static void note_remote(const cp_event *event, void *)
 {
-    (void)unused;
     checked(event)->remote++;
 }
 
@@ -63,12 +61,12 @@ static void the_local_completion_frees_and_the_remote_one_shows(void)
     exposed memory = expose(now_playing.kind, now_playing.large);
     exposed signals = expose(REGISTERED, sizeof(uint64_t));
     cp_rma rma = {CP_STRUCT(cp_rma), .remote = memory.next};
-    CHECK_OK(cp_callback_create(here.device, spoil_buffer, NULL, &rma.local_completion));
-    CHECK_OK(cp_callback_create(here.device, note_remote, NULL, &rma.remote_completion));
+    CHECK_OK(cp_callback_create(here.device, spoil_buffer, nullptr, &rma.local_completion));
+    CHECK_OK(cp_callback_create(here.device, note_remote, nullptr, &rma.remote_completion));
     for (size_t i = 0; i < 3 * LENGTH(sizes); i++) {
         rma.size = sizes[i / 3];
         rma.flags = i % 3 == 1 ? CP_SIGNAL : 0;
-        rma.signal.remote = i % 3 == 2 ? signals.next : NULL;
+        rma.signal.remote = i % 3 == 2 ? signals.next : nullptr;
         check_completions(&memory, rma, i);
     }
     CHECK_STATUS(cp_completion_destroy(rma.local_completion), CP_OK);
@@ -93,7 +91,7 @@ static void a_get_outlives_its_remote_and_ends_in_a_queue(void)
     }
     CHECK_STATUS(cp_completion_destroy(queue), CP_ERR_STATE);
     CHECK_OK(cp_remote_close(memory.next));
-    memory.of[here.next] = NULL;
+    memory.of[here.next] = nullptr;
     for (size_t i = 0; i < LENGTH(sizes); i++) {
         cp_event event;
         CHECK_STATUS(cp_queue_wait(queue, &event, PATIENCE), CP_OK);
@@ -130,7 +128,8 @@ static void a_stalled_target_gives_retry_and_holds_up_no_other(void)
     meet_aside();
     if (here.rank == 0) {
         cp_status status;
-        while ((status = cp_fetch_op(memory.of[stalled], 0, &one, NULL, CP_UINT64, CP_SUM, CP_TRY | CP_MORE)) == CP_OK)
+        while ((status = cp_fetch_op(memory.of[stalled], 0, &one, nullptr, CP_UINT64, CP_SUM, CP_TRY | CP_MORE)) ==
+               CP_OK)
             CHECK_COMPARE(++accepted, <, 64 * MIB);
         CHECK_STATUS(status, CP_RETRY);
         CHECK_STATUS(cp_fetch_op(memory.of[stalled], 0, &one, &fetched, CP_UINT64, CP_SUM, CP_TRY), CP_RETRY);
@@ -160,7 +159,7 @@ static void cp_more_batches_and_strands_nothing(void)
     exposed memory = expose(REGISTERED, sizeof one);
     const uint64_t frames = statistic("frames_sent");
     for (int i = 0; i < ADDITIONS; i++)
-        CHECK_STATUS(cp_fetch_op(memory.next, 0, &one, NULL, CP_UINT64, CP_SUM, CP_MORE), CP_OK);
+        CHECK_STATUS(cp_fetch_op(memory.next, 0, &one, nullptr, CP_UINT64, CP_SUM, CP_MORE), CP_OK);
     CHECK_COMPARE(statistic("frames_sent") - frames, <, ADDITIONS / 2);
     CHECK_OK(cp_flush(here.device));
     await_count((const uint64_t *)(void *)memory.base, ADDITIONS);
@@ -235,7 +234,7 @@ static void freeing_waits_for_a_large_get(void)
         meet_aside();
         if (here.rank == target) {
             CHECK_STATUS(cp_region_free(memory.region), CP_OK);
-            memory.region = NULL;
+            memory.region = nullptr;
             explicit_bzero(memory.base, size);
         }
     }

@@ -16,7 +16,7 @@ static void bad_operations_are_refused(void)
     exposed memory = expose(now_playing.kind, SIZE);
     cp_remote *remote = memory.next;
     const void *source = sample_bytes(0);
-    unsigned char result[2 * SIZE] = {0};
+    unsigned char result[2 * SIZE] = {};
     cp_completion *foreign;
     CHECK_OK(cp_counter_create(here.aside, &foreign));
     const cp_rma bad[] = {
@@ -64,14 +64,14 @@ static void bad_operations_are_refused(void)
     CHECK_STATUS(cp_put(remote, SIZE - 7, source, 8, 0), CP_ERR_ARGUMENT);
     CHECK_CONTAINS(cp_last_error(), "8 bytes at offset 57 overflow a region of 64 bytes");
     CHECK_STATUS(cp_get(remote, UINT64_MAX - 3, result, 8, 0), CP_ERR_ARGUMENT);
-    CHECK_STATUS(cp_put(remote, 0, NULL, 8, 0), CP_ERR_ARGUMENT);
-    CHECK_STATUS(cp_get(remote, 0, NULL, 8, 0), CP_ERR_ARGUMENT);
-    CHECK_STATUS(cp_put(NULL, 0, source, 8, 0), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_put(remote, 0, nullptr, 8, 0), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_get(remote, 0, nullptr, 8, 0), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_put(nullptr, 0, source, 8, 0), CP_ERR_ARGUMENT);
     CHECK_STATUS(cp_fetch_op(remote, SIZE, source, result, CP_INT64, CP_SUM, 0), CP_ERR_ARGUMENT);
     CHECK_STATUS(cp_fetch_op(remote, 4, source, result, CP_INT64, CP_SUM, 0), CP_ERR_ARGUMENT);
     CHECK_CONTAINS(cp_last_error(), "misaligned");
     CHECK_STATUS(cp_compare_swap(remote, 1, result, source, result, CP_INT16, 0), CP_ERR_ARGUMENT);
-    CHECK_STATUS(cp_rma_post(NULL), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_rma_post(nullptr), CP_ERR_ARGUMENT);
     CHECK_STATUS(cp_rma_flush(here.device, here.ranks), CP_ERR_ARGUMENT);
     CHECK_STATUS(cp_rma_flush_local(here.device, -2), CP_ERR_ARGUMENT);
     flush_and_meet();
@@ -83,13 +83,13 @@ static void bad_operations_are_refused(void)
 
 static void alignment_is_that_of_the_targets_address(void)
 {
-    uint64_t words[3] = {0};
+    uint64_t words[3] = {};
     cp_region *region;
-    CHECK_OK(cp_region_register(here.device, (char *)words + 3, 16, NULL, &region));
+    CHECK_OK(cp_region_register(here.device, (char *)words + 3, 16, nullptr, &region));
     exposed memory = expose_region(region);
     const uint64_t one = 1;
-    CHECK_STATUS(cp_fetch_op(memory.next, 0, &one, NULL, CP_UINT64, CP_SUM, 0), CP_ERR_ARGUMENT);
-    CHECK_OK(cp_fetch_op(memory.next, 5, &one, NULL, CP_UINT64, CP_SUM, 0));
+    CHECK_STATUS(cp_fetch_op(memory.next, 0, &one, nullptr, CP_UINT64, CP_SUM, 0), CP_ERR_ARGUMENT);
+    CHECK_OK(cp_fetch_op(memory.next, 5, &one, nullptr, CP_UINT64, CP_SUM, 0));
     conceal(&memory);
     CHECK_BYTES(words, ((uint64_t[]){0, 1, 0}), sizeof words);
 }
@@ -114,10 +114,10 @@ static void a_stale_key_touches_nothing(void)
     const size_t size = now_playing.large;
     exposed old = expose(now_playing.kind, size);
     CHECK_OK(cp_region_free(old.region));
-    CHECK_OK(old.heap ? cp_region_register(here.device, old.heap, size, NULL, &old.region)
-                      : cp_region_allocate(here.device, size, NULL, &old.region));
+    CHECK_OK(old.heap ? cp_region_register(here.device, old.heap, size, nullptr, &old.region)
+                      : cp_region_allocate(here.device, size, nullptr, &old.region));
     exposed fresh = expose_region(old.region);
-    old.region = NULL;
+    old.region = nullptr;
     const void *source = sample_bytes(0);
     unsigned char *result = memcpy(allocate(size), source, size);
     const cp_rma operations[] = {
@@ -140,7 +140,7 @@ static void a_stale_key_touches_nothing(void)
         cp_rma rma = operations[i / 2];
         rma.remote = old.next;
         rma.source = source;
-        check_is_stale(rma, i % 2 ? queue : NULL);
+        check_is_stale(rma, i % 2 ? queue : nullptr);
     }
     check_is_stale((cp_rma){.remote = fresh.next, .signal = {old.next, 0, 1, CP_SUM}}, queue);
     const cp_status statuses[] = {cp_put(old.next, 0, source, 8, 0), cp_get(old.next, 0, result, 8, 0),
@@ -172,7 +172,7 @@ static void a_key_may_be_stale_before_it_is_opened(void)
     const cp_status status = cp_remote_open(here.device, keys[here.next], CP_KEY_MAX, &remote);
     CHECK(status == CP_OK || status == CP_ERR_STALE);
     if (status == CP_OK)
-        check_is_stale((cp_rma){.remote = remote, .source = keys, .size = 8}, NULL);
+        check_is_stale((cp_rma){.remote = remote, .source = keys, .size = 8}, nullptr);
     CHECK_OK(cp_remote_close(remote));
     flush_and_meet();
     CHECK_EQUAL(sum_aside(statistic("rma_refused") - refused), sum_aside(statistic("rma_emulated") - emulated));

@@ -42,12 +42,12 @@ static void bad_groups_are_refused(void)
     CHECK_CONTAINS(cp_last_error(), "twice");
     CHECK_STATUS(cp_group_create(here.device, &here.ranks, 1, &group), CP_ERR_ARGUMENT);
     CHECK_STATUS(cp_group_create(here.device, (int[]){-1}, 1, &group), CP_ERR_ARGUMENT);
-    CHECK_STATUS(cp_group_create(here.device, NULL, 1, &group), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_group_create(here.device, nullptr, 1, &group), CP_ERR_ARGUMENT);
     CHECK_STATUS(cp_group_create(here.device, &here.rank, -1, &group), CP_ERR_ARGUMENT);
     CHECK_STATUS(cp_group_free(cp_device_group(here.device)), CP_ERR_ARGUMENT);
-    CHECK_STATUS(cp_group_free(NULL), CP_OK);
+    CHECK_STATUS(cp_group_free(nullptr), CP_OK);
     CHECK_OK(cp_group_create(here.device, &here.rank, 1, &group));
-    CHECK_STATUS(cp_group_broadcast(group, NULL, 0, 1), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_group_broadcast(group, nullptr, 0, 1), CP_ERR_ARGUMENT);
     CHECK_OK(cp_group_free(group));
 }
 

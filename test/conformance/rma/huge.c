@@ -27,7 +27,8 @@ static const unsigned char *content(size_t at)
 /* Costs next to no memory: all but the chunks that are their own are views of the same one. */
 static unsigned char *map_cheaply(void)
 {
-    unsigned char *base = mmap(NULL, ROOM, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    unsigned char *base =
+        mmap(nullptr, ROOM, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     const int common = memfd_create("common", MFD_CLOEXEC);
     CHECK(base != MAP_FAILED && common >= 0 && ftruncate(common, CHUNK) == 0);
     for (size_t at = 0; at < ROOM; at += CHUNK)
@@ -90,10 +91,10 @@ static void reach_far(cp_remote *remote, unsigned char *buffer)
 
 static void past_four_gibibytes(void)
 {
-    open_device(NULL);
+    open_device(nullptr);
     cp_region *region;
-    CHECK_OK(cp_region_register(here.device, here.rank == here.ranks - 1 ? map_cheaply() : NULL,
-                                here.rank == here.ranks - 1 ? ROOM : 0, NULL, &region));
+    CHECK_OK(cp_region_register(here.device, here.rank == here.ranks - 1 ? map_cheaply() : nullptr,
+                                here.rank == here.ranks - 1 ? ROOM : 0, nullptr, &region));
     exposed memory = expose_region(region);
     if (here.rank == 0) {
         unsigned char *buffer = map_cheaply();

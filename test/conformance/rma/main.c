@@ -35,7 +35,7 @@ static void on_any_device(void)
 static void with_defaults(void)
 {
     now_playing = (stage){.name = "defaults", .large = 520 * KIB};
-    open_connected_device(NULL);
+    open_connected_device(nullptr);
     group_cases();
     thread_cases();
     on_any_device();
@@ -51,7 +51,7 @@ static void with_every_setting_changed(void)
     here.device_flags = CP_DEVICE_SINGLE_THREADED;
     open_connected_device(SETTINGS(SMALLEST_QUEUES, "rendezvous_min=5K", "bind_hostmem=false", "use_reg_cache=true",
                                    "reg_cache_max=10K", number ? "rma_mode=emulated" : "rma_mode=native",
-                                   has_mocknet && here.rank == 1 ? "mocknet_small_frames=true" : NULL));
+                                   has_mocknet && here.rank == 1 ? "mocknet_small_frames=true" : nullptr));
     on_any_device();
 }
 
@@ -60,7 +60,7 @@ int main(int argc, char **argv)
     fixture_join(1);
     if (argc == 2) {
         now_playing.name = "alone";
-        open_device(NULL);
+        open_device(nullptr);
         (strcmp(argv[1], "groups") == 0 ? group_cases : run_cases)();
     } else {
         with_defaults();

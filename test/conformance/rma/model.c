@@ -92,7 +92,7 @@ static void step(tap_generator *random, slice *target, cp_remote *remote, size_t
         next.result_size = rma.size * rma.blocks;
     next.result = allocate(next.result_size);
     next.expected = allocate(rma.size * rma.blocks);
-    rma.result = next.result_size ? next.result : NULL;
+    rma.result = next.result_size ? next.result : nullptr;
     rma.compare = tap_random_below(random, 2) ? next.expected : sample_bytes(0); /* The old value, or another. */
     run_on_model(&rma, target->model, next.expected);
     target->operations[target->count++] = next;

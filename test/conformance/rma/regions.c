@@ -56,10 +56,10 @@ static void overlapping_regions_are_independent(void)
 
 static void a_region_may_be_empty(void)
 {
-    exposed memory = now_playing.kind == ALLOCATED ? expose(ALLOCATED, 0) : expose_region(registered(NULL, 0, 0));
+    exposed memory = now_playing.kind == ALLOCATED ? expose(ALLOCATED, 0) : expose_region(registered(nullptr, 0, 0));
     char byte = 0;
     CHECK_EQUAL(cp_remote_size(memory.next), 0);
-    CHECK_STATUS(cp_put(memory.next, 0, NULL, 0, 0), CP_OK);
+    CHECK_STATUS(cp_put(memory.next, 0, nullptr, 0, 0), CP_OK);
     CHECK_STATUS(cp_get(memory.next, 0, &byte, 0, 0), CP_OK);
     CHECK_STATUS(cp_put(memory.next, 0, &byte, 1, 0), CP_ERR_ARGUMENT);
     conceal(&memory);
@@ -70,7 +70,7 @@ static void allocated_memory_is_zeroed_and_aligned(void)
     static const unsigned char zeros[5000];
     for (int round = 0; round < 2; round++) {
         cp_region *region;
-        CHECK_OK(cp_region_allocate(here.device, sizeof zeros, NULL, &region));
+        CHECK_OK(cp_region_allocate(here.device, sizeof zeros, nullptr, &region));
         CHECK_EQUAL((uintptr_t)cp_region_base(region) % (uintptr_t)sysconf(_SC_PAGESIZE), 0);
         CHECK_BYTES(cp_region_base(region), zeros, sizeof zeros);
         memset(cp_region_base(region), 1, sizeof zeros);
@@ -82,18 +82,18 @@ static void bad_regions_are_refused(void)
 {
     char byte;
     cp_region *region;
-    CHECK_STATUS(cp_region_register(here.device, NULL, 1, NULL, &region), CP_ERR_ARGUMENT);
-    CHECK_STATUS(cp_region_register(here.device, &byte, SIZE_MAX, NULL, &region), CP_ERR_ARGUMENT);
-    CHECK_STATUS(cp_region_register(here.device, &byte, 1, NULL, NULL), CP_ERR_ARGUMENT);
-    CHECK_STATUS(cp_region_allocate(here.device, SIZE_MAX, NULL, &region), CP_ERR_MEMORY);
-    CHECK_STATUS(cp_region_allocate(here.device, PTRDIFF_MAX / 2, NULL, &region), CP_ERR_MEMORY);
+    CHECK_STATUS(cp_region_register(here.device, nullptr, 1, nullptr, &region), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_region_register(here.device, &byte, SIZE_MAX, nullptr, &region), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_region_register(here.device, &byte, 1, nullptr, nullptr), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_region_allocate(here.device, SIZE_MAX, nullptr, &region), CP_ERR_MEMORY);
+    CHECK_STATUS(cp_region_allocate(here.device, PTRDIFF_MAX / 2, nullptr, &region), CP_ERR_MEMORY);
     cp_region_options options = {CP_STRUCT(cp_region_options), .flags = 2};
     CHECK_STATUS(cp_region_register(here.device, &byte, 1, &options, &region), CP_ERR_ARGUMENT);
     options = (cp_region_options){CP_STRUCT(cp_region_options), .memory_type = CP_MEMORY_HOST + 1};
     CHECK_STATUS(cp_region_register(here.device, &byte, 1, &options, &region), CP_ERR_UNSUPPORTED);
     CHECK(!region);
-    CHECK_STATUS(cp_region_free(NULL), CP_OK);
-    CHECK_STATUS(cp_remote_close(NULL), CP_OK);
+    CHECK_STATUS(cp_region_free(nullptr), CP_OK);
+    CHECK_STATUS(cp_remote_close(nullptr), CP_OK);
 }
 
 static void only_a_whole_key_of_this_device_opens(void)
@@ -115,7 +115,7 @@ static void only_a_whole_key_of_this_device_opens(void)
     }
     CHECK_STATUS(cp_remote_open(here.aside, key, size, &remote), CP_ERR_ARGUMENT);
     CHECK_CONTAINS(cp_last_error(), "key of this device");
-    CHECK_STATUS(cp_remote_open(here.device, NULL, size, &remote), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_remote_open(here.device, nullptr, size, &remote), CP_ERR_ARGUMENT);
     CHECK(!remote);
 
     CHECK_OK(cp_remote_open(here.device, key, size, &remote));

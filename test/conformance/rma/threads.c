@@ -17,7 +17,7 @@ static void open_and_close_a_region(void *base, size_t size)
     cp_region *region;
     cp_remote *remote;
     char key[CP_KEY_MAX];
-    CHECK_OK(cp_region_register(here.device, base, size, NULL, &region));
+    CHECK_OK(cp_region_register(here.device, base, size, nullptr, &region));
     CHECK_OK(cp_region_key(region, key, &size));
     CHECK_OK(cp_remote_open(here.device, key, size, &remote));
     CHECK_OK(cp_region_free(region));
@@ -35,7 +35,7 @@ static void *work(void *arg)
         const unsigned char *source = sample_bytes(round * THREADS + self->index);
         CHECK_OK(cp_put(self->memory->next, offset, source, size, CP_MORE));
         for (int rank = 0; rank < here.ranks; rank++)
-            CHECK_OK(cp_fetch_op(self->memory->of[rank], 0, &one, NULL, CP_UINT64, CP_SUM, 0));
+            CHECK_OK(cp_fetch_op(self->memory->of[rank], 0, &one, nullptr, CP_UINT64, CP_SUM, 0));
         CHECK_STATUS(cp_rma_flush(here.device, round % 3 ? CP_ALL_RANKS : here.next), CP_OK);
         CHECK_OK(cp_get(self->memory->next, offset, result, size, 0));
         open_and_close_a_region(result, size);
@@ -43,7 +43,7 @@ static void *work(void *arg)
         CHECK_BYTES(result, source, size);
     }
     free(result);
-    return NULL;
+    return nullptr;
 }
 
 static void threads_share_a_device(void)
@@ -52,10 +52,10 @@ static void threads_share_a_device(void)
     worker workers[THREADS];
     for (size_t i = 0; i < THREADS; i++) {
         workers[i] = (worker){.memory = &memory, .index = i};
-        CHECK_EQUAL(pthread_create(&workers[i].thread, NULL, work, &workers[i]), 0);
+        CHECK_EQUAL(pthread_create(&workers[i].thread, nullptr, work, &workers[i]), 0);
     }
     for (size_t i = 0; i < THREADS; i++)
-        CHECK_EQUAL(pthread_join(workers[i].thread, NULL), 0);
+        CHECK_EQUAL(pthread_join(workers[i].thread, nullptr), 0);
     flush_and_meet();
     CHECK_BYTES(memory.base, &(uint64_t){(uint64_t)here.ranks * THREADS * ROUNDS}, sizeof(uint64_t));
     conceal(&memory);

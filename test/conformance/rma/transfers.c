@@ -41,7 +41,7 @@ static void every_size_arrives_and_comes_back(void)
     CHECK_BYTES(memory.base, expected, total);
 
     cp_region *local;
-    CHECK_OK(cp_region_register(here.device, result, total, NULL, &local));
+    CHECK_OK(cp_region_register(here.device, result, total, nullptr, &local));
     for (size_t i = 0, at = 0; i < count; at += sizes[i++] + GAP)
         CHECK_OK(i % 2 ? cp_get(memory.next, at, result + at, sizes[i], 0)
                        : cp_rma_post(RMA(.kind = CP_GET, .remote = memory.next, .offset = at, .result = result + at,

@@ -24,7 +24,7 @@ static void mapped_memory_needs_no_progress_at_the_target(void)
     meet_aside();
     for (int rank = 0; rank < here.ranks; rank++) {
         uint64_t (*words)[2] = cp_remote_pointer(memory.of[rank]);
-        CHECK_EQUAL(words != NULL, is_mapped(rank));
+        CHECK_EQUAL(words != nullptr, is_mapped(rank));
         CHECK_EQUAL(cp_remote_needs_progress(memory.of[rank]), !words);
         if (!words)
             continue;
@@ -117,7 +117,7 @@ static void a_local_region_is_registered_by_its_first_use(void)
     unsigned char seen[100];
     cp_region *local;
     const uint64_t before = statistic("registrations");
-    CHECK_OK(cp_region_register(here.device, seen, sizeof seen, NULL, &local));
+    CHECK_OK(cp_region_register(here.device, seen, sizeof seen, nullptr, &local));
     CHECK_EQUAL(statistic("registrations") - before, parameter("bind_hostmem"));
     for (int use = 0; use < 2; use++) {
         CHECK_OK(cp_rma_post(

@@ -110,12 +110,12 @@ static cp_rma plan_get(model *state, step_kind kind, fetched *note)
     const size_t most = kind == LARGE_GET ? sizeof state->target->constant : 8 * KIB;
     const size_t size = kind == WORD_GET ? WORD : 1 + below(state, most >> below(state, 8));
     const size_t at = below(state, sizeof state->target->constant - size + 1);
-    note->expected = kind == STALE_GET ? NULL : state->target->constant + at;
+    note->expected = kind == STALE_GET ? nullptr : state->target->constant + at;
     state->met_stale |= kind == STALE_GET;
     return (cp_rma){.kind = CP_GET,
                     .offset = offsetof(layout, constant) + at,
                     .size = size,
-                    .local_completion = kind == GET_WITH_COMPLETION ? state->ended : NULL};
+                    .local_completion = kind == GET_WITH_COMPLETION ? state->ended : nullptr};
 }
 
 static cp_rma plan_atomic(model *state, step_kind kind, fetched *note)
@@ -206,7 +206,7 @@ static void a_mix_of_brief_and_other_operations_agrees_with_a_model(void)
     enum { BURSTS = 40 };
     exposed freed = expose(REGISTERED, sizeof(layout));
     CHECK_OK(cp_region_free(freed.region));
-    freed.region = NULL;
+    freed.region = nullptr;
     exposed memory = expose(REGISTERED, sizeof(layout));
     model *state = allocate(sizeof *state);
     state->random = tap_generator_for(200 + (uint64_t)here.rank + 2 * (uint64_t)here.device_flags);
@@ -245,7 +245,7 @@ static void *add_and_flush(void *memory)
         for (size_t i = 0; i < LENGTH(old); last = old[i++] + 1)
             CHECK(old[i] >= last && old[i] < LENGTH(old) * THREADS * ROUNDS);
     }
-    return NULL;
+    return nullptr;
 }
 
 static void each_threads_flush_brings_its_own_answers(void)
@@ -253,9 +253,9 @@ static void each_threads_flush_brings_its_own_answers(void)
     exposed memory = expose(REGISTERED, WORD);
     pthread_t threads[THREADS];
     for (size_t i = 0; i < THREADS; i++)
-        CHECK_EQUAL(pthread_create(&threads[i], NULL, add_and_flush, &memory), 0);
+        CHECK_EQUAL(pthread_create(&threads[i], nullptr, add_and_flush, &memory), 0);
     for (size_t i = 0; i < THREADS; i++)
-        CHECK_EQUAL(pthread_join(threads[i], NULL), 0);
+        CHECK_EQUAL(pthread_join(threads[i], nullptr), 0);
     barrier();
     CHECK_BYTES(memory.base, &(uint64_t){(uint64_t)BRIEF_MAX / 2 * THREADS * ROUNDS}, WORD);
     conceal(&memory);

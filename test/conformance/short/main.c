@@ -36,7 +36,7 @@ static void with_short_queues(void)
     here.device_flags = CP_DEVICE_SINGLE_THREADED;
     open_connected_device(SETTINGS("shm_lane_threshold=1", "shm_lane_size=32K", "outstanding_reqs_limit=16",
                                    "credit_initial=64K", "credit_max=0",
-                                   has_mocknet && here.rank == 1 ? "mocknet_small_frames=true" : NULL));
+                                   has_mocknet && here.rank == 1 ? "mocknet_small_frames=true" : nullptr));
     cramped_fetch_cases();
     cramped_payload_cases();
 }

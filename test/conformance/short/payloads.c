@@ -16,9 +16,8 @@ typedef struct label {
 static uint64_t sent, handled;
 static uintptr_t last_payload;
 
-static void check_numbered(const cp_message *message, void *unused)
+static void check_numbered(const cp_message *message, void *)
 {
-    (void)unused;
     const label *header = message->header;
     CHECK_EQUAL(header->number, handled++);
     CHECK_EQUAL(message->size, header->size);
@@ -30,7 +29,7 @@ static void check_numbered(const cp_message *message, void *unused)
 static void start_numbering(void)
 {
     sent = handled = 0;
-    CHECK_OK(cp_am_register(here.endpoint, NUMBERED, check_numbered, NULL));
+    CHECK_OK(cp_am_register(here.endpoint, NUMBERED, check_numbered, nullptr));
     barrier();
     meet_aside();
 }
@@ -108,8 +107,8 @@ static void a_frame_that_is_held_in_a_lane_leaves_as_any_other(void)
             const int result = way == FLUSH       ? cp_flush(here.device)
                                : way == PROGRESS  ? cp_progress(here.device)
                                : way == ARM       ? cp_device_arm(here.device)
-                               : way == UNFLAGGED ? cp_am_send(here.endpoint, 1, NUMBERED + 1, NULL, 0, 0)
-                                                  : cp_am_send_now(here.endpoint, 1, NUMBERED + 1, NULL, 0);
+                               : way == UNFLAGGED ? cp_am_send(here.endpoint, 1, NUMBERED + 1, nullptr, 0, 0)
+                                                  : cp_am_send_now(here.endpoint, 1, NUMBERED + 1, nullptr, 0);
             CHECK(way == ARM ? result == CP_RETRY : result >= 0);
         } else {
             await_count(&handled, round + 1);
@@ -126,26 +125,24 @@ static uint64_t places[RUN];
 static const cp_message *kept[RUN];
 
 /* Leaves every other payload to the library. */
-static void *place_word(const cp_message *message, void *unused)
+static void *place_word(const cp_message *message, void *)
 {
-    (void)unused;
     CHECK(!message->payload && message->size == WORD && handled < PLACED_BEFORE);
-    return handled % 2 ? NULL : &places[handled];
+    return handled % 2 ? nullptr : &places[handled];
 }
 
-static void keep_word(const cp_message *message, void *unused)
+static void keep_word(const cp_message *message, void *)
 {
-    (void)unused;
     CHECK_EQUAL(message->payload == &places[handled], handled < PLACED_BEFORE && handled % 2 == 0);
     CHECK_OK(cp_message_keep(message, &kept[handled]));
     if (++handled == PLACED_BEFORE)
-        CHECK_OK(cp_am_register(message->endpoint, NUMBERED, keep_word, NULL));
+        CHECK_OK(cp_am_register(message->endpoint, NUMBERED, keep_word, nullptr));
 }
 
 static void a_run_of_like_messages_is_placed_and_kept_until_its_handler_changes(void)
 {
     start_numbering();
-    CHECK_OK(cp_am_register_placed(here.endpoint, NUMBERED, place_word, keep_word, NULL));
+    CHECK_OK(cp_am_register_placed(here.endpoint, NUMBERED, place_word, keep_word, nullptr));
     meet_aside();
     for (uint64_t word = 0; word < RUN; word++)
         CHECK_OK(cp_am_send(here.endpoint, here.next, NUMBERED, &word, WORD, CP_MORE));
@@ -165,7 +162,7 @@ static void check_way(cp_am am, bool asks)
 
 static unsigned char *allocate_samples(size_t size, cp_region **region)
 {
-    CHECK_OK(cp_region_allocate(here.device, size, NULL, region));
+    CHECK_OK(cp_region_allocate(here.device, size, nullptr, region));
     return memcpy(cp_region_base(*region), sample_bytes(0), size);
 }
 
@@ -222,14 +219,14 @@ static void tags_and_collectives_take_allocated_payloads(void)
         const size_t capacity = tag == 2 ? SIZE - 1 : SIZE;
         unsigned char *result = allocate(capacity);
         if (tag != 1)
-            CHECK_OK(cp_tag_post_receive(here.endpoint, here.previous, tag, result, capacity, ended, NULL));
+            CHECK_OK(cp_tag_post_receive(here.endpoint, here.previous, tag, result, capacity, ended, nullptr));
         barrier();
         CHECK_STATUS(cp_tag_post(here.endpoint, &(cp_tagged){CP_STRUCT(cp_tagged), .rank = here.next, .tag = tag,
                                                              .payload = allocated, .size = SIZE, .completion = ended}),
                      CP_POSTED);
         barrier();
         if (tag == 1)
-            CHECK_OK(cp_tag_post_receive(here.endpoint, here.previous, tag, result, capacity, ended, NULL));
+            CHECK_OK(cp_tag_post_receive(here.endpoint, here.previous, tag, result, capacity, ended, nullptr));
         CHECK_STATUS(cp_counter_wait(ended, 2 * tag + 2, PATIENCE), tag == 2 ? CP_ERR_TRUNCATED : CP_OK);
         CHECK_BYTES(result, sample_bytes(0), capacity);
         free(result);

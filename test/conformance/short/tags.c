@@ -19,7 +19,7 @@ static void send_word(cp_endpoint *endpoint, uint64_t tag, uint64_t word)
 
 static void expect_word(cp_endpoint *endpoint, uint64_t tag, uint64_t *word, cp_completion *counter)
 {
-    CHECK_STATUS(cp_tag_post_receive(endpoint, here.previous, tag, word, WORD, counter, NULL), CP_POSTED);
+    CHECK_STATUS(cp_tag_post_receive(endpoint, here.previous, tag, word, WORD, counter, nullptr), CP_POSTED);
 }
 
 /* Every third receive takes any tag. The first round leaves freed receives for the others. */
@@ -29,7 +29,7 @@ static void streams_of_words_match_in_order_on_their_own_endpoint(void)
     CHECK_OK(cp_endpoint_open(here.device, OTHER_ENDPOINT, &endpoints[1]));
     cp_completion *counter = new_counter(here.device);
     for (uint64_t round = 1; round <= 3; round++) {
-        uint64_t words[STREAM] = {0};
+        uint64_t words[STREAM] = {};
         for (size_t i = 0; i < STREAM; i++)
             expect_word(endpoints[i / (STREAM / 2)], i % 3 ? i % 5 : CP_ANY_TAG, &words[i], counter);
         CHECK_STATUS(cp_completion_destroy(counter), CP_ERR_STATE);
@@ -48,9 +48,8 @@ static void streams_of_words_match_in_order_on_their_own_endpoint(void)
     CHECK_STATUS(cp_completion_destroy(counter), CP_OK);
 }
 
-static bool a_message_waits(void *unused)
+static bool a_message_waits(void *)
 {
-    (void)unused;
     return statistic("tags_unexpected") > 0;
 }
 
@@ -59,12 +58,12 @@ static void a_receive_finds_a_waiting_message_and_can_be_cut_short_or_cancelled(
     cp_completion *counter = new_counter(here.device);
     uint64_t word = 0;
     send_word(here.endpoint, 1, 11);
-    CHECK_OK(cp_wait_until(here.device, a_message_waits, NULL, PATIENCE));
+    CHECK_OK(cp_wait_until(here.device, a_message_waits, nullptr, PATIENCE));
     expect_word(here.endpoint, 1, &word, counter);
     CHECK_STATUS(cp_counter_wait(counter, 1, PATIENCE), CP_OK);
     CHECK_EQUAL(word, 11);
-    unsigned char bytes[2] = {0};
-    CHECK_OK(cp_tag_post_receive(here.endpoint, here.previous, 2, bytes, 1, counter, NULL));
+    unsigned char bytes[2] = {};
+    CHECK_OK(cp_tag_post_receive(here.endpoint, here.previous, 2, bytes, 1, counter, nullptr));
     barrier();
     send_word(here.endpoint, 2, UINT64_MAX);
     CHECK_STATUS(cp_counter_wait(counter, 2, PATIENCE), CP_ERR_TRUNCATED);
@@ -79,28 +78,29 @@ static void check_child_is_refused(void *counter)
 {
     uint64_t word = 0;
     CHECK_STATUS(cp_tag_send(here.endpoint, here.next, 1, &word, WORD, CP_MORE), CP_ERR_STATE);
-    CHECK_STATUS(cp_tag_post_receive(here.endpoint, here.previous, 1, &word, WORD, counter, NULL), CP_ERR_STATE);
+    CHECK_STATUS(cp_tag_post_receive(here.endpoint, here.previous, 1, &word, WORD, counter, nullptr), CP_ERR_STATE);
 }
 
 static void bad_calls_and_a_forked_child_add_nothing_to_a_batch(void)
 {
     cp_completion *counter = new_counter(here.device), *foreign = new_counter(here.aside);
-    uint64_t words[2] = {0};
+    uint64_t words[2] = {};
     for (size_t i = 0; i < LENGTH(words); i++)
         expect_word(here.endpoint, CP_ANY_TAG, &words[i], counter);
     barrier();
     send_word(here.endpoint, 1, 11);
-    CHECK_STATUS(cp_tag_send(NULL, here.next, 1, words, WORD, CP_MORE), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_tag_send(nullptr, here.next, 1, words, WORD, CP_MORE), CP_ERR_ARGUMENT);
     CHECK_STATUS(cp_tag_send(here.endpoint, -1, 1, words, WORD, CP_MORE), CP_ERR_ARGUMENT);
     CHECK_STATUS(cp_tag_send(here.endpoint, here.ranks, 1, words, WORD, CP_MORE), CP_ERR_ARGUMENT);
     CHECK_STATUS(cp_tag_send(here.endpoint, here.next, CP_ANY_TAG, words, WORD, CP_MORE), CP_ERR_ARGUMENT);
-    CHECK_STATUS(cp_tag_send(here.endpoint, here.next, 1, NULL, WORD, CP_MORE), CP_ERR_ARGUMENT);
-    CHECK_STATUS(cp_tag_post_receive(NULL, here.previous, 1, words, WORD, counter, NULL), CP_ERR_ARGUMENT);
-    CHECK_STATUS(cp_tag_post_receive(here.endpoint, -2, 1, words, WORD, counter, NULL), CP_ERR_ARGUMENT);
-    CHECK_STATUS(cp_tag_post_receive(here.endpoint, here.ranks, 1, words, WORD, counter, NULL), CP_ERR_ARGUMENT);
-    CHECK_STATUS(cp_tag_post_receive(here.endpoint, here.previous, 1, NULL, WORD, counter, NULL), CP_ERR_ARGUMENT);
-    CHECK_STATUS(cp_tag_post_receive(here.endpoint, here.previous, 1, words, WORD, NULL, NULL), CP_ERR_ARGUMENT);
-    CHECK_STATUS(cp_tag_post_receive(here.endpoint, here.previous, 1, words, WORD, foreign, NULL), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_tag_send(here.endpoint, here.next, 1, nullptr, WORD, CP_MORE), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_tag_post_receive(nullptr, here.previous, 1, words, WORD, counter, nullptr), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_tag_post_receive(here.endpoint, -2, 1, words, WORD, counter, nullptr), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_tag_post_receive(here.endpoint, here.ranks, 1, words, WORD, counter, nullptr), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_tag_post_receive(here.endpoint, here.previous, 1, nullptr, WORD, counter, nullptr),
+                 CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_tag_post_receive(here.endpoint, here.previous, 1, words, WORD, nullptr, nullptr), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_tag_post_receive(here.endpoint, here.previous, 1, words, WORD, foreign, nullptr), CP_ERR_ARGUMENT);
     check_in_child(check_child_is_refused, counter);
     send_word(here.endpoint, 1, 22);
     CHECK_STATUS(cp_counter_wait(counter, LENGTH(words), PATIENCE), CP_OK);

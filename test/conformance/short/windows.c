@@ -64,7 +64,7 @@ static void check_words(const test_window *window, epoch kind)
     begin(window, kind);
     for (size_t i = 0; i < 2 * (size_t)WORDS; i++)
         CHECK_OK(cp_window_fetch_op(window->handle, here.next, place_of(window, i % WORDS), &minus_one,
-                                    i < WORDS ? &got[i] : NULL, CP_INT64, CP_SUM));
+                                    i < WORDS ? &got[i] : nullptr, CP_INT64, CP_SUM));
     end(window, kind);
     CHECK_BYTES(got, values, sizeof got);
     begin(window, kind);
@@ -106,17 +106,17 @@ static void check_refusals(cp_window_flavor flavor)
     uint64_t word = 7;
     begin(&window, LOCK);
     CHECK_OK(cp_window_put(window.handle, here.next, place_of(&window, 0), &word, WORD));
-    check_each_is(NULL, here.next, place_of(&window, 1), &word, CP_ERR_ARGUMENT);
+    check_each_is(nullptr, here.next, place_of(&window, 1), &word, CP_ERR_ARGUMENT);
     check_each_is(window.handle, -1, place_of(&window, 1), &word, CP_ERR_ARGUMENT);
     check_each_is(window.handle, here.ranks, place_of(&window, 1), &word, CP_ERR_ARGUMENT);
     check_each_is(window.handle, here.rank, window.start[here.rank], &word, CP_ERR_STATE);
-    check_each_is(window.handle, here.next, place_of(&window, 1), NULL, CP_ERR_ARGUMENT);
+    check_each_is(window.handle, here.next, place_of(&window, 1), nullptr, CP_ERR_ARGUMENT);
     check_each_is(window.handle, here.next, UINT64_MAX - WORD + 1, &word, CP_ERR_ARGUMENT);
     if (flavor != CP_WINDOW_DYNAMIC)
         check_each_is(window.handle, here.next, 2 * WORD, &word, CP_ERR_ARGUMENT);
     CHECK_STATUS(cp_window_fetch_op(window.handle, here.next, place_of(&window, 0) + 4, &word, &word, CP_INT64, CP_SUM),
                  CP_ERR_ARGUMENT);
-    CHECK_STATUS(cp_window_flush(NULL, here.next), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_window_flush(nullptr, here.next), CP_ERR_ARGUMENT);
     CHECK_STATUS(cp_window_flush_local(window.handle, here.ranks), CP_ERR_ARGUMENT);
     check_in_child(check_child_is_refused, (void *)&window);
     CHECK_STATUS(cp_window_flush(window.handle, here.next), CP_OK);
@@ -176,7 +176,7 @@ static void flushing_mapped_memory_sends_what_is_held_and_polls_now_and_then(voi
     CHECK_OK(cp_wait_until(here.device, flush_in_a_callback, window.handle, PATIENCE));
     meet_aside();
     if (here.rank == 0) {
-        CHECK_OK(cp_am_send(here.endpoint, 1, TRIGGER, NULL, 0, CP_MORE));
+        CHECK_OK(cp_am_send(here.endpoint, 1, TRIGGER, nullptr, 0, CP_MORE));
         CHECK_STATUS(cp_window_flush_local(window.handle, here.rank), CP_OK);
     }
     for (const int64_t began = now(); here.rank == 1 && !handled; sched_yield()) {

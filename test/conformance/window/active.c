@@ -13,8 +13,8 @@ static void check_fences(cp_window_flavor flavor)
         *own = 100 * step;
         CHECK_OK(cp_window_fence(window.handle, step % 2 ? CP_NO_PRECEDE : 0));
         for (int member = 0; member < here.ranks; member++)
-            CHECK_OK(
-                cp_window_accumulate(window.handle, member, window.start[member], &step, NULL, 1, CP_UINT64, CP_SUM));
+            CHECK_OK(cp_window_accumulate(window.handle, member, window.start[member], &step, nullptr, 1, CP_UINT64,
+                                          CP_SUM));
         const unsigned asserts = step % 3 ? 0 : CP_NO_STORE | CP_NO_PUT | CP_NO_SUCCEED;
         CHECK_OK(cp_window_fence(window.handle, asserts));
         CHECK_EQUAL(*own, (100 + (uint64_t)here.ranks) * step);
@@ -62,7 +62,7 @@ static void check_group_epochs(cp_window_flavor flavor)
         CHECK_STATUS(cp_window_put(handle, here.previous, window.start[here.previous], &step, WORD), CP_ERR_STATE);
         for (int i = 0; i < 2; i++) {
             const int member = cp_group_rank(targets, i);
-            CHECK_OK(cp_window_accumulate(handle, member, window.start[member], &step, NULL, 1, CP_UINT64, CP_SUM));
+            CHECK_OK(cp_window_accumulate(handle, member, window.start[member], &step, nullptr, 1, CP_UINT64, CP_SUM));
         }
         CHECK_OK(cp_window_complete(handle));
         if (step % 2)
@@ -75,7 +75,7 @@ static void check_group_epochs(cp_window_flavor flavor)
     CHECK_EQUAL(cp_group_rank(info_of(handle).post_group, 0), here.previous);
     CHECK(info_of(handle).start_group == targets);
 
-    cp_group *nobody = group_of(NULL, 0);
+    cp_group *nobody = group_of(nullptr, 0);
     CHECK_OK(cp_window_post(handle, nobody, CP_NO_STORE | CP_NO_PUT));
     CHECK_OK(cp_window_start(handle, nobody, 0));
     CHECK_OK(cp_window_complete(handle));
@@ -123,12 +123,12 @@ static void a_call_in_the_wrong_epoch_is_refused_and_changes_nothing(void)
 
     CHECK_OK(cp_window_fence(handle, 0));
     CHECK_STATUS(cp_window_fence(handle, CP_NO_CHECK), CP_ERR_ARGUMENT);
-    CHECK_STATUS(cp_window_post(handle, NULL, 0), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_window_post(handle, nullptr, 0), CP_ERR_ARGUMENT);
     CHECK_STATUS(cp_window_start(handle, cp_device_group(here.aside), 0), CP_ERR_ARGUMENT);
     CHECK_STATUS(cp_window_lock(handle, here.ranks, CP_LOCK_SHARED, 0), CP_ERR_ARGUMENT);
     CHECK_STATUS(cp_window_lock(handle, 0, CP_LOCK_SHARED, CP_NO_PUT), CP_ERR_ARGUMENT);
     CHECK_STATUS(cp_window_get(handle, -1, 0, &word, WORD), CP_ERR_ARGUMENT);
-    CHECK_STATUS(cp_window_get(handle, 0, 0, NULL, WORD), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_window_get(handle, 0, 0, nullptr, WORD), CP_ERR_ARGUMENT);
     CHECK_STATUS(cp_window_attach(handle, &word, WORD), CP_ERR_STATE);
     CHECK_OK(cp_window_get(handle, 0, 0, &word, WORD));
     check_refuses_other_epochs(handle);
@@ -156,9 +156,9 @@ static void a_call_in_the_wrong_epoch_is_refused_and_changes_nothing(void)
     check_is_in_no_epoch(handle);
     close_window(&window);
 
-    CHECK_STATUS(cp_window_put(NULL, 0, 0, &word, WORD), CP_ERR_ARGUMENT);
-    CHECK_STATUS(cp_window_fence(NULL, 0), CP_ERR_ARGUMENT);
-    CHECK_STATUS(cp_window_close(NULL), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_window_put(nullptr, 0, 0, &word, WORD), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_window_fence(nullptr, 0), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_window_close(nullptr), CP_ERR_ARGUMENT);
 }
 
 static cp_status status_in_callback;

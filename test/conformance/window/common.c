@@ -36,7 +36,7 @@ void open_board(void)
     if (here.rank != 0)
         file = open(path, O_RDWR | O_CLOEXEC);
     CHECK_THAT(file >= 0, "cannot open %s", path);
-    board = mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    board = mmap(nullptr, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     CHECK(board != MAP_FAILED);
     close(file);
     meet_aside();
@@ -61,9 +61,10 @@ void compute_until(const _Atomic uint64_t *counter, uint64_t wanted)
 test_window open_window_on(cp_group *group, cp_window_flavor flavor, size_t size)
 {
     const bool is_dynamic = flavor == CP_WINDOW_DYNAMIC;
-    test_window window = {.flavor = flavor, .base = is_dynamic || flavor == CP_WINDOW_CREATE ? allocate(size) : NULL};
+    test_window window = {.flavor = flavor,
+                          .base = is_dynamic || flavor == CP_WINDOW_CREATE ? allocate(size) : nullptr};
     const cp_window_options options = {CP_STRUCT(cp_window_options), .flavor = flavor,
-                                       .base = is_dynamic ? NULL : window.base, .size = is_dynamic ? 0 : size};
+                                       .base = is_dynamic ? nullptr : window.base, .size = is_dynamic ? 0 : size};
     CHECK_OK(cp_window_open(group, &options, &window.handle));
     if (is_dynamic) {
         const uint64_t address = (uintptr_t)window.base;

@@ -9,15 +9,13 @@ enum { VICTIM = 3, BLOCKED = 0, DIE };
 
 static test_window locked, fenced, half_fenced, read_from, grouped, untouched;
 
-static void on_blocked(const cp_message *message, void *unused)
+static void on_blocked(const cp_message *, void *)
 {
-    (void)message, (void)unused;
     board->queued++;
 }
 
-static void die(const cp_message *message, void *unused)
+static void die(const cp_message *, void *)
 {
-    (void)message, (void)unused;
     compute_until(&board->queued, VICTIM);
     die_now();
 }
@@ -28,9 +26,9 @@ static void play_victim(void)
     CHECK_OK(cp_window_lock(locked.handle, 1, CP_LOCK_EXCLUSIVE, 0));
     CHECK_OK(cp_window_lock(locked.handle, 2, CP_LOCK_SHARED, 0));
     CHECK_OK(cp_window_start(grouped.handle, GROUP(0, 1, 2), 0));
-    CHECK_OK(cp_am_register(here.endpoint, DIE, die, NULL));
+    CHECK_OK(cp_am_register(here.endpoint, DIE, die, nullptr));
     board->turn = 1;
-    CHECK_OK(cp_am_send(here.endpoint, VICTIM, DIE, NULL, 0, 0));
+    CHECK_OK(cp_am_send(here.endpoint, VICTIM, DIE, nullptr, 0, 0));
     cp_window_fence(half_fenced.handle, 0);
     FAIL("the fence has ended without the others");
 }
@@ -65,7 +63,7 @@ static void check_group_epoch(const test_window *window, cp_group *group, cp_sta
     CHECK_OK(cp_window_post(window->handle, group, 0));
     CHECK_OK(cp_window_start(window->handle, group, 0));
     for (int member = 0; member < VICTIM; member++)
-        CHECK_OK(cp_window_accumulate(window->handle, member, 0, &one, NULL, 1, CP_UINT64, CP_SUM));
+        CHECK_OK(cp_window_accumulate(window->handle, member, 0, &one, nullptr, 1, CP_UINT64, CP_SUM));
     if (expected != CP_OK)
         CHECK_COMPARE(cp_window_put(window->handle, VICTIM, 0, &one, WORD), <, 0);
     CHECK_STATUS(cp_window_complete(window->handle), expected);
@@ -77,10 +75,10 @@ static void play_survivor(void)
 {
     static void (*const scenes[VICTIM])(void) = {outlive_locks, outlive_fence, outlive_exposure};
     cp_group *survivors = GROUP(0, 1, 2);
-    CHECK_OK(cp_am_register(here.endpoint, BLOCKED, on_blocked, NULL));
+    CHECK_OK(cp_am_register(here.endpoint, BLOCKED, on_blocked, nullptr));
     CHECK_OK(cp_window_post(grouped.handle, GROUP(VICTIM), 0));
     await_board(&board->turn, 1);
-    CHECK_OK(cp_am_send(here.endpoint, here.rank, BLOCKED, NULL, 0, 0));
+    CHECK_OK(cp_am_send(here.endpoint, here.rank, BLOCKED, nullptr, 0, 0));
     for (int i = 0; i < VICTIM; i++)
         scenes[(here.rank + i) % VICTIM]();
     CHECK_OK(cp_group_barrier(survivors));

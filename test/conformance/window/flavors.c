@@ -22,7 +22,7 @@ static void check_sizes_and_units(cp_group *group, cp_window_flavor flavor)
     const int own = cp_group_member(group, here.rank);
     const int next = (own + 1) % members;
     const size_t size = units_of(own) * unit_of(own);
-    unsigned char *memory = flavor == CP_WINDOW_CREATE ? allocate(size) : NULL;
+    unsigned char *memory = flavor == CP_WINDOW_CREATE ? allocate(size) : nullptr;
     const cp_window_options options = {CP_STRUCT(cp_window_options), .flavor = flavor, .base = memory, .size = size,
                                        .disp_unit = unit_of(own)};
     cp_window *window;
@@ -36,8 +36,8 @@ static void check_sizes_and_units(cp_group *group, cp_window_flavor flavor)
     CHECK_EQUAL(theirs.rank, cp_group_rank(group, next));
     CHECK(theirs.size == units_of(next) * unit_of(next) && theirs.disp_unit == unit_of(next));
     if (flavor != CP_WINDOW_SHARED && next != own) {
-        CHECK_EQUAL(theirs.base != NULL, flavor == CP_WINDOW_ALLOCATE && maps(theirs.rank));
-        CHECK_EQUAL(theirs.needs_progress, theirs.base == NULL);
+        CHECK_EQUAL(theirs.base != nullptr, flavor == CP_WINDOW_ALLOCATE && maps(theirs.rank));
+        CHECK_EQUAL(theirs.needs_progress, theirs.base == nullptr);
     }
 
     CHECK_OK(cp_window_fence(window, CP_NO_PRECEDE));
@@ -75,7 +75,7 @@ static void each_member_of_any_group_has_its_own_size_and_unit(void)
         check_sizes_and_units(group, CP_WINDOW_ALLOCATE);
     } else {
         cp_window *window;
-        CHECK_STATUS(cp_window_open(group, NULL, &window), CP_ERR_ARGUMENT);
+        CHECK_STATUS(cp_window_open(group, nullptr, &window), CP_ERR_ARGUMENT);
         check_sizes_and_units(GROUP(here.rank), CP_WINDOW_CREATE);
     }
     check_sizes_and_units(neighbours(), CP_WINDOW_SHARED);
@@ -117,7 +117,7 @@ static void check_shared_layout(const char *const *hints, size_t distance)
 
 static void a_shared_window_is_one_range_for_loads_and_stores(void)
 {
-    check_shared_layout(NULL, 3);
+    check_shared_layout(nullptr, 3);
     check_shared_layout(SETTINGS("alloc_shared_noncontig=true"), (size_t)sysconf(_SC_PAGESIZE));
     if (cp_group_size(neighbours()) == here.ranks)
         return;

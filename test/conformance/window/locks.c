@@ -3,15 +3,13 @@
 
 enum { WAITING, QUEUED, CAST = 4 };
 
-static void on_waiting(const cp_message *message, void *unused)
+static void on_waiting(const cp_message *message, void *)
 {
-    (void)unused;
-    CHECK_OK(cp_am_send(here.endpoint, *(const int *)message->payload, QUEUED, NULL, 0, 0));
+    CHECK_OK(cp_am_send(here.endpoint, *(const int *)message->payload, QUEUED, nullptr, 0, 0));
 }
 
-static void on_queued(const cp_message *message, void *unused)
+static void on_queued(const cp_message *, void *)
 {
-    (void)message, (void)unused;
     board->queued++;
 }
 
@@ -172,7 +170,7 @@ static void an_ordered_lock_all_does_not_deadlock_with_a_writer_of_two(void)
         CHECK_OK(cp_window_lock(handle, 0, CP_LOCK_EXCLUSIVE, 0));
     barrier();
     if (here.rank == READER) {
-        CHECK_OK(cp_am_send(here.endpoint, here.rank, WAITING, &(int){0}, sizeof(int), 0));
+        CHECK_OK(cp_am_send(here.endpoint, here.rank, WAITING, &(int){}, sizeof(int), 0));
         CHECK_OK(cp_window_lock_all(handle, 0));
         for (int member = 0; member < 2; member++)
             CHECK_EQUAL(read_word(&window, member, 0), 1);
@@ -216,8 +214,8 @@ static void readers_that_join_each_other_do_not_starve_a_writer(void)
 
 void lock_cases(void)
 {
-    CHECK_OK(cp_am_register(here.endpoint, WAITING, on_waiting, NULL));
-    CHECK_OK(cp_am_register(here.endpoint, QUEUED, on_queued, NULL));
+    CHECK_OK(cp_am_register(here.endpoint, WAITING, on_waiting, nullptr));
+    CHECK_OK(cp_am_register(here.endpoint, QUEUED, on_queued, nullptr));
     WINDOW_CASE(locks_exclude);
     WINDOW_CASE(waiters_are_served_in_order);
     WINDOW_CASE(both_ends_can_ask_who_holds_a_lock);

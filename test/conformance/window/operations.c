@@ -73,7 +73,7 @@ static void check_every_atomic(cp_window_flavor flavor)
         const cp_op op = (cp_op)(i % OPS);
         const uint64_t at = window.start[here.next] + (uint64_t)i * FORMS * WORD;
         const cp_status status =
-            cp_window_accumulate(window.handle, here.next, at, operands[type], NULL, op != CP_NO_OP, type, op);
+            cp_window_accumulate(window.handle, here.next, at, operands[type], nullptr, op != CP_NO_OP, type, op);
         CHECK(is_defined(type, op) ? status >= 0 : status == CP_ERR_ARGUMENT);
         if (!is_defined(type, op))
             continue;
@@ -84,7 +84,7 @@ static void check_every_atomic(cp_window_flavor flavor)
                                         operands[type], &results[type][op][SWAPPED], type));
     }
     CHECK_STATUS(
-        cp_window_fetch_op(window.handle, here.next, window.start[here.next] + 4, operands, NULL, CP_INT64, CP_SUM),
+        cp_window_fetch_op(window.handle, here.next, window.start[here.next] + 4, operands, nullptr, CP_INT64, CP_SUM),
         CP_ERR_ARGUMENT);
     CHECK_OK(cp_window_fence(window.handle, CP_NO_SUCCEED));
     for (int i = 0; i < TYPES * OPS; i++) {
@@ -134,7 +134,7 @@ static void check_strided_requests(cp_window_flavor flavor)
 {
     const test_window window = open_window(flavor, 7 * WORD);
     const uint64_t source[] = {1, 9, 2, 9, 3};
-    uint64_t result[5] = {0};
+    uint64_t result[5] = {};
     cp_rma rma = {.kind = CP_PUT,
                   .source = source,
                   .size = WORD,

@@ -27,11 +27,11 @@ static cp_device *open_with(unsigned flags, const char *const *settings)
 static size_t list_threads(cpu_set_t *places)
 {
     glob_t names;
-    CHECK_EQUAL(glob("/proc/self/task/*/comm", 0, NULL, &names), 0);
+    CHECK_EQUAL(glob("/proc/self/task/*/comm", 0, nullptr, &names), 0);
     size_t count = 0;
     for (size_t i = 0; i < names.gl_pathc; i++) {
-        const pid_t thread = (pid_t)strtol(names.gl_pathv[i] + strlen("/proc/self/task/"), NULL, 10);
-        FILE *file = thread == getpid() ? NULL : fopen(names.gl_pathv[i], "re");
+        const pid_t thread = (pid_t)strtol(names.gl_pathv[i] + strlen("/proc/self/task/"), nullptr, 10);
+        FILE *file = thread == getpid() ? nullptr : fopen(names.gl_pathv[i], "re");
         if (!file)
             continue;
         char name[32];
@@ -49,14 +49,13 @@ static size_t list_threads(cpu_set_t *places)
 /* The kernel lists a thread for a moment after it has been joined. */
 static void check_thread_count(size_t expected)
 {
-    for (const int64_t began = now(); list_threads(NULL) > expected; pause_for(MILLISECOND))
+    for (const int64_t began = now(); list_threads(nullptr) > expected; pause_for(MILLISECOND))
         CHECK_THAT(now() - began < PATIENCE, "there are more than %zu threads", expected);
-    CHECK_EQUAL(list_threads(NULL), expected);
+    CHECK_EQUAL(list_threads(nullptr), expected);
 }
 
-static void set_flag(const cp_message *message, void *flag)
+static void set_flag(const cp_message *, void *flag)
 {
-    (void)message;
     *(atomic_bool *)flag = true;
 }
 
@@ -66,15 +65,15 @@ static void check_is_served(cp_device *device)
     handled = false;
     cp_endpoint *endpoint = cp_device_endpoint(device, 0);
     CHECK_OK(cp_am_register(endpoint, 0, set_flag, &handled));
-    CHECK_OK(cp_am_send(endpoint, 0, 0, NULL, 0, 0));
+    CHECK_OK(cp_am_send(endpoint, 0, 0, nullptr, 0, 0));
     for (const int64_t began = now(); !handled; pause_for(MILLISECOND / 10))
         CHECK(now() - began < PATIENCE);
 }
 
 static void there_is_no_thread_unless_one_is_asked_for(void)
 {
-    join(NULL);
-    open_with(0, NULL);
+    join(nullptr);
+    open_with(0, nullptr);
     open_with(CP_DEVICE_SINGLE_THREADED, SETTINGS("progress_thread=true"));
     check_thread_count(0);
     cp_device *served = open_with(0, SETTINGS("progress_thread=true"));
@@ -86,12 +85,12 @@ static void there_is_no_thread_unless_one_is_asked_for(void)
 
 static void pollers_max_threads_serve_all_devices(void)
 {
-    const char *const bounds[] = {"pollers_max=1", NULL, "pollers_max=3"};
+    const char *const bounds[] = {"pollers_max=1", nullptr, "pollers_max=3"};
     for (size_t bound = 1; bound <= LENGTH(bounds); bound++) {
         join(SETTINGS("progress_thread=true", bounds[bound - 1]));
         cp_device *devices[DEVICES];
         for (size_t i = 0; i < DEVICES; i++) {
-            devices[i] = open_with(0, NULL);
+            devices[i] = open_with(0, nullptr);
             check_thread_count(i < bound ? i + 1 : bound);
         }
         for (size_t closed = 0; closed < DEVICES - 1; closed++) {
@@ -122,14 +121,14 @@ static void threads_take_different_cores_from_the_last(void)
     /* Whatever this machine is, hwloc takes them for two cores. */
     setenv("HWLOC_SYNTHETIC", "core:2 pu:1", 1);
     join(SETTINGS("progress_thread=true"));
-    cp_device *first = open_with(0, NULL);
+    cp_device *first = open_with(0, nullptr);
     cpu_set_t places[DEVICES];
     CHECK_EQUAL(list_threads(places), 1);
     CHECK(CPU_COUNT(&places[0]) == 1 && CPU_ISSET(1, &places[0]));
-    open_with(0, NULL);
+    open_with(0, nullptr);
     check_places_differ();
     CHECK_OK(cp_device_close(first));
-    open_with(0, NULL);
+    open_with(0, nullptr);
     check_places_differ();
     CHECK_EQUAL(sched_getaffinity(0, sizeof places[0], &places[0]), 0);
     CHECK(CPU_EQUAL(&places[0], &allowed));

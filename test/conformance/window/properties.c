@@ -12,7 +12,7 @@ static void windows_have_ids_names_and_hints(void)
     const cp_window_info info = info_of(other.handle);
     CHECK(info.id != info_of(window).id);
     CHECK(info.flavor == CP_WINDOW_DYNAMIC && !info.base && !info.size && !info.post_group && !info.start_group);
-    CHECK_STATUS(cp_window_query(window, NULL), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_window_query(window, nullptr), CP_ERR_ARGUMENT);
 
     CHECK_TEXT(info_of(window).name, "");
     char name[] = "halo";
@@ -44,11 +44,11 @@ static void count_deletion(const void *key, void *count)
 static void each_value_of_an_attribute_is_deleted_once(void)
 {
     const test_window window = open_window(CP_WINDOW_CREATE, 0);
-    int deletions[3] = {0};
+    int deletions[3] = {};
     void *value;
     CHECK(!cp_window_attribute(window.handle, &keys[0], &value));
     CHECK_STATUS(cp_window_delete_attribute(window.handle, &keys[0]), CP_ERR_ARGUMENT);
-    CHECK_OK(cp_window_set_attribute(window.handle, &keys[1], NULL, NULL));
+    CHECK_OK(cp_window_set_attribute(window.handle, &keys[1], nullptr, nullptr));
     CHECK_OK(cp_window_set_attribute(window.handle, &keys[0], &deletions[0], count_deletion));
     CHECK_OK(cp_window_set_attribute(window.handle, &keys[0], &deletions[1], count_deletion));
     CHECK(cp_window_attribute(window.handle, &keys[0], &value) && value == &deletions[1]);
@@ -65,7 +65,7 @@ static void count_error(cp_window *window, cp_status status, void *count)
     CHECK_EQUAL(status, CP_ERR_STATE);
     CHECK_CONTAINS(cp_last_error(), "epoch");
     CHECK_OK(cp_window_sync(window));
-    CHECK_STATUS(cp_window_sync(NULL), CP_ERR_ARGUMENT);
+    CHECK_STATUS(cp_window_sync(nullptr), CP_ERR_ARGUMENT);
     ++*(int *)count;
 }
 
@@ -83,7 +83,7 @@ static void the_error_handler_sees_each_error_once(void)
     CHECK_STATUS(cp_window_fence(window.handle, 0), CP_ERR_STATE);
     CHECK_STATUS(cp_window_close(window.handle), CP_ERR_STATE);
     CHECK_EQUAL(errors, 3);
-    CHECK_OK(cp_window_on_error(window.handle, NULL, NULL));
+    CHECK_OK(cp_window_on_error(window.handle, nullptr, nullptr));
     CHECK_STATUS(cp_window_fence(window.handle, 0), CP_ERR_STATE);
     CHECK_EQUAL(errors, 3);
     CHECK_OK(cp_window_start(window.handle, self, 0));

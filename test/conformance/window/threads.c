@@ -13,18 +13,17 @@ static void run_threads(void *(*body)(void *index))
     int indices[THREADS];
     for (int i = 0; i < THREADS; i++) {
         indices[i] = i;
-        CHECK_EQUAL(pthread_create(&threads[i], NULL, body, &indices[i]), 0);
+        CHECK_EQUAL(pthread_create(&threads[i], nullptr, body, &indices[i]), 0);
     }
     for (int i = 0; i < THREADS; i++)
-        CHECK_EQUAL(pthread_join(threads[i], NULL), 0);
+        CHECK_EQUAL(pthread_join(threads[i], nullptr), 0);
 }
 
 /* The threads race to take the same lazy locks. */
-static void *add_everywhere(void *unused)
+static void *add_everywhere(void *)
 {
-    (void)unused;
     for (int turn = 0; turn < TURNS; turn++) {
-        uint64_t old[RANKS_MAX] = {0};
+        uint64_t old[RANKS_MAX] = {};
         const uint64_t one = 1;
         for (int member = 0; member < here.ranks; member++) {
             old[member] = UINT64_MAX;
@@ -34,7 +33,7 @@ static void *add_everywhere(void *unused)
         for (int member = 0; member < here.ranks; member++)
             CHECK(old[member] != UINT64_MAX);
     }
-    return NULL;
+    return nullptr;
 }
 
 static void *increment_under_lock(void *index)
@@ -45,7 +44,7 @@ static void *increment_under_lock(void *index)
         write_word(windows, member, 1, read_word(windows, member, 1) + 1);
         CHECK_OK(cp_window_unlock(windows->handle, member));
     }
-    return NULL;
+    return nullptr;
 }
 
 static void threads_share_a_window(void)
@@ -71,7 +70,7 @@ static void *pass_round_the_ring(void *index)
         CHECK_OK(cp_window_fence(window->handle, 0));
         CHECK_EQUAL(((const uint64_t *)window->base)[turn % 2], turn);
     }
-    return NULL;
+    return nullptr;
 }
 
 static void threads_fence_their_own_windows_at_once(void)

@@ -1,9 +1,8 @@
 /* A driver for each collective. */
 #include "curves.h"
 
-static void barrier(int root)
+static void barrier(int)
 {
-    (void)root;
     curve_barrier();
 }
 
@@ -12,15 +11,13 @@ static void broadcast(int root)
     bench_check(cp_broadcast(curve.device, sweep.rank == root ? sweep.out : sweep.in, sweep.size, root));
 }
 
-static void allgather(int root)
+static void allgather(int)
 {
-    (void)root;
     bench_check(cp_allgather(curve.device, sweep.out, sweep.in, sweep.size));
 }
 
-static void allreduce(int root)
+static void allreduce(int)
 {
-    (void)root;
     bench_check(cp_allreduce(curve.device, sweep.out, sweep.in, sweep.size / SWEEP_WORD, CP_UINT64, CP_SUM));
 }
 

@@ -4,20 +4,18 @@
 curve_state curve;
 static curve_tally notices;
 
-static void on_notice(const cp_message *message, void *unused)
+static void on_notice(const cp_message *, void *)
 {
-    (void)message, (void)unused;
     notices.happened++;
 }
 
-unsigned char *curve_open(unsigned char *heap, size_t bytes)
+unsigned char *curve_open(unsigned char *heap, size_t)
 {
-    (void)bytes;
     const cp_device_options options = {CP_STRUCT(cp_device_options), .settings = curve.settings,
                                        .flags = sweep_has(CURVE_THREAD_SAFE) ? 0 : CP_DEVICE_SINGLE_THREADED};
     bench_check(cp_device_open(bench.job, &options, &curve.device));
     curve.endpoint = bench_first_endpoint(curve.device);
-    bench_check(cp_am_register(curve.endpoint, CURVE_NOTICE_HANDLER, on_notice, NULL));
+    bench_check(cp_am_register(curve.endpoint, CURVE_NOTICE_HANDLER, on_notice, nullptr));
     return heap;
 }
 
@@ -49,12 +47,11 @@ void curve_maximum(double *values, int count)
 
 void curve_notify(int rank)
 {
-    bench_check(cp_am_send(curve.endpoint, rank, CURVE_NOTICE_HANDLER, NULL, 0, 0));
+    bench_check(cp_am_send(curve.endpoint, rank, CURVE_NOTICE_HANDLER, nullptr, 0, 0));
 }
 
-void curve_await(int rank)
+void curve_await(int)
 {
-    (void)rank;
     notices.awaited++;
     curve_wait(&notices);
 }

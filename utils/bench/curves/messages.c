@@ -17,18 +17,17 @@ static bool receiving; /* The next finish has arrivals to wait for. */
 
 /* ---- Completions ---- */
 
-static void on_ended(const cp_event *event, void *unused)
+static void on_ended(const cp_event *event, void *)
 {
-    (void)unused;
     bench_check(event->status);
     ended.happened++;
 }
 
 static void create_completion(void)
 {
-    ended = (curve_tally){0};
+    ended = (curve_tally){};
     if (sweep_has(CURVE_CALLBACK))
-        bench_check(cp_callback_create(curve.device, on_ended, NULL, &completion));
+        bench_check(cp_callback_create(curve.device, on_ended, nullptr, &completion));
     else if (sweep_has(CURVE_QUEUE))
         bench_check(cp_queue_create(curve.device, &completion));
     else
@@ -47,7 +46,7 @@ static void wait_for_completions(void)
     if (sweep_has(CURVE_CALLBACK)) {
         curve_wait(&ended);
     } else if (sweep_has(CURVE_QUEUE)) {
-        for (cp_event event; ended.happened < ended.awaited; on_ended(&event, NULL))
+        for (cp_event event; ended.happened < ended.awaited; on_ended(&event, nullptr))
             bench_check(cp_queue_wait(completion, &event, CP_FOREVER));
     } else {
         bench_check(cp_counter_wait(completion, ended.awaited, CP_FOREVER));
@@ -69,28 +68,25 @@ static unsigned char *open_buffers(unsigned char *heap, size_t bytes)
     if (!sweep_has(SWEEP_ALLOCATED))
         return heap;
     cp_region *region;
-    bench_check(cp_region_allocate(curve.device, bytes, NULL, &region));
+    bench_check(cp_region_allocate(curve.device, bytes, nullptr, &region));
     return cp_region_base(region);
 }
 
 /* ---- Receiving active messages ---- */
 
-static void *place(const cp_message *message, void *unused)
+static void *place(const cp_message *message, void *)
 {
-    (void)unused;
     return sweep_slot(message->source);
 }
 
-static void on_placed(const cp_message *message, void *unused)
+static void on_placed(const cp_message *message, void *)
 {
-    (void)unused;
     bench_check(message->status);
     arrivals.happened++;
 }
 
-static void on_copied(const cp_message *message, void *unused)
+static void on_copied(const cp_message *message, void *)
 {
-    (void)unused;
     if (message->size)
         memcpy(sweep_slot(message->source), message->payload, message->size);
     arrivals.happened++;
@@ -99,20 +95,19 @@ static void on_copied(const cp_message *message, void *unused)
 static unsigned char *open_placing(unsigned char *heap, size_t bytes)
 {
     unsigned char *home = open_buffers(heap, bytes);
-    bench_check(cp_am_register_placed(curve.endpoint, CURVE_DATA_HANDLER, place, on_placed, NULL));
+    bench_check(cp_am_register_placed(curve.endpoint, CURVE_DATA_HANDLER, place, on_placed, nullptr));
     return home;
 }
 
 static unsigned char *open_copying(unsigned char *heap, size_t bytes)
 {
     unsigned char *home = open_buffers(heap, bytes);
-    bench_check(cp_am_register(curve.endpoint, CURVE_DATA_HANDLER, on_copied, NULL));
+    bench_check(cp_am_register(curve.endpoint, CURVE_DATA_HANDLER, on_copied, nullptr));
     return home;
 }
 
-static void expect_arrivals(int rank, int count)
+static void expect_arrivals(int, int count)
 {
-    (void)rank;
     arrivals.awaited += (uint64_t)count;
     receiving = true;
 }
@@ -197,7 +192,7 @@ static void send_tagged(int rank)
 
 static void receive_tagged(int rank)
 {
-    bench_check(cp_tag_receive(curve.endpoint, rank, DATA_TAG, sweep_slot(rank), sweep.size, NULL, CP_FOREVER));
+    bench_check(cp_tag_receive(curve.endpoint, rank, DATA_TAG, sweep_slot(rank), sweep.size, nullptr, CP_FOREVER));
 }
 
 static void post_tagged(int rank, int count)
@@ -213,7 +208,8 @@ static void post_tagged(int rank, int count)
 static void post_tagged_receives(int rank, int count)
 {
     while (count--)
-        count_post(cp_tag_post_receive(curve.endpoint, rank, DATA_TAG, sweep_slot(rank), sweep.size, completion, NULL));
+        count_post(
+            cp_tag_post_receive(curve.endpoint, rank, DATA_TAG, sweep_slot(rank), sweep.size, completion, nullptr));
 }
 
 #define ACTIVE                                                                                                         \

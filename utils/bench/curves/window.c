@@ -12,7 +12,7 @@ static unsigned char *open_window(unsigned char *heap, size_t bytes)
     const bool allocated = sweep_has(SWEEP_ALLOCATED), exposes = sweep.rank == TARGET;
     const cp_window_options options = {CP_STRUCT(cp_window_options),
                                        .flavor = allocated ? CP_WINDOW_ALLOCATE : CP_WINDOW_CREATE,
-                                       .base = allocated ? NULL : heap, .size = exposes ? bytes : 0};
+                                       .base = allocated ? nullptr : heap, .size = exposes ? bytes : 0};
     cp_window_info info = {CP_STRUCT(cp_window_info)};
     curve_open(heap, bytes);
     bench_check(cp_window_open(cp_device_group(curve.device), &options, &window));
@@ -34,8 +34,8 @@ static void post_strided(int rank, uint64_t displacement, int count)
     const cp_rma rma = {CP_STRUCT(cp_rma),
                         .kind = gets ? CP_GET : CP_PUT,
                         .flags = CP_MORE,
-                        .source = gets ? NULL : sweep.out,
-                        .result = gets ? sweep.in : NULL,
+                        .source = gets ? nullptr : sweep.out,
+                        .result = gets ? sweep.in : nullptr,
                         .size = SWEEP_BLOCK,
                         .blocks = sweep.size / SWEEP_BLOCK,
                         .local_stride = SWEEP_STRIDE,
@@ -54,7 +54,7 @@ static void post(int rank, int count)
             bench_check(cp_window_get(window, rank, displacement, sweep.in, sweep.size));
     else if (sweep_has(SWEEP_SUM))
         while (count--)
-            bench_check(cp_window_accumulate(window, rank, displacement, sweep.out, NULL, sweep.size / SWEEP_WORD,
+            bench_check(cp_window_accumulate(window, rank, displacement, sweep.out, nullptr, sweep.size / SWEEP_WORD,
                                              CP_UINT64, CP_SUM));
     else
         while (count--)

@@ -59,19 +59,18 @@ static void maximum(double *values, int count)
 
 static void notify(int rank)
 {
-    MPI_Send(NULL, 0, MPI_BYTE, rank, NOTICE_TAG, MPI_COMM_WORLD);
+    MPI_Send(nullptr, 0, MPI_BYTE, rank, NOTICE_TAG, MPI_COMM_WORLD);
 }
 
 static void await(int rank)
 {
-    MPI_Recv(NULL, 0, MPI_BYTE, rank, NOTICE_TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Recv(nullptr, 0, MPI_BYTE, rank, NOTICE_TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
 
 /* ---- Messages ---- */
 
-static unsigned char *open_plain(unsigned char *heap, size_t bytes)
+static unsigned char *open_plain(unsigned char *heap, size_t)
 {
-    (void)bytes;
     requests = sweep_allocate((size_t)sweep.ranks * SWEEP_BURST_MAX, sizeof(MPI_Request));
     return heap;
 }
@@ -157,9 +156,8 @@ static void flush(void)
 
 /* ---- Collectives ---- */
 
-static void timed_barrier(int root)
+static void timed_barrier(int)
 {
-    (void)root;
     MPI_Barrier(MPI_COMM_WORLD);
 }
 
@@ -168,15 +166,13 @@ static void broadcast(int root)
     MPI_Bcast(sweep.rank == root ? sweep.out : sweep.in, (int)sweep.size, MPI_BYTE, root, MPI_COMM_WORLD);
 }
 
-static void allgather(int root)
+static void allgather(int)
 {
-    (void)root;
     MPI_Allgather(sweep.out, (int)sweep.size, MPI_BYTE, sweep.in, (int)sweep.size, MPI_BYTE, MPI_COMM_WORLD);
 }
 
-static void allreduce(int root)
+static void allreduce(int)
 {
-    (void)root;
     const layout data = current_layout();
     MPI_Allreduce(sweep.out, sweep.in, data.count, data.type, MPI_SUM, MPI_COMM_WORLD);
 }
@@ -219,9 +215,9 @@ static const sweep_library library = {.curves = curves,
 
 static sweep_options parse_arguments(int argc, char **argv)
 {
-    static const struct option known[] = {SWEEP_LONG_OPTIONS, {"help", no_argument, NULL, 'h'}, {0}};
+    static const struct option known[] = {SWEEP_LONG_OPTIONS, {"help", no_argument, nullptr, 'h'}, {0}};
     sweep_options options = sweep_defaults;
-    for (int option; (option = getopt_long(argc, argv, "", known, NULL)) != -1;) {
+    for (int option; (option = getopt_long(argc, argv, "", known, nullptr)) != -1;) {
         if (option == 'h') {
             printf("Usage: mpiexec -n RANKS %s [OPTION]... [CURVE]...\n"
                    "Measures an MPI as `commparams_bench --sweep` measures commparams.\n\n%s",
@@ -243,7 +239,7 @@ int main(int argc, char **argv)
 
     char version[MPI_MAX_LIBRARY_VERSION_STRING];
     int length;
-    MPI_Init(NULL, NULL);
+    MPI_Init(nullptr, nullptr);
     MPI_Comm_rank(MPI_COMM_WORLD, &sweep.rank);
     MPI_Comm_size(MPI_COMM_WORLD, &sweep.ranks);
     MPI_Get_library_version(version, &length);

@@ -17,7 +17,7 @@ static double saving(const sweep_point *fast, const sweep_point *slow, double sc
 
 static void check_point(sweep_results *results, const sweep_series *series, size_t index, double noise)
 {
-    const sweep_point *point = &series->points[index], *next = NULL;
+    const sweep_point *point = &series->points[index], *next = nullptr;
     sweep_finding inversion = {.curve = series->name, .flaw = SWEEP_INVERSION, .smaller = *point, .fraction = noise};
     for (const sweep_point *larger = point + 1; larger < series->points + series->count; larger++) {
         if (larger->unaligned != point->unaligned)

@@ -47,7 +47,7 @@ static int conclude(sweep_results *results, const sweep_options *options)
 
 static int print_saved(const sweep_options *options)
 {
-    sweep_results results = {0};
+    sweep_results results = {};
     json_t *document = sweep_read_json(options->saved, &results);
     size_t kept = 0;
     for (size_t index = 0; index < results.count; index++) {

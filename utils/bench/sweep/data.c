@@ -102,7 +102,7 @@ void sweep_expect(int source, bool strided_here)
 
 void sweep_expect_sum(int sources, uint64_t times)
 {
-    uint64_t sums[PERIOD] = {0}, words[PERIOD];
+    uint64_t sums[PERIOD] = {}, words[PERIOD];
     for (int source = 0; source < sources; source++) {
         memcpy(words, tile(source, 0), sizeof words);
         for (size_t index = 0; index < PERIOD; index++)

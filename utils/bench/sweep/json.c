@@ -45,7 +45,7 @@ static json_t *pack_finding(const sweep_finding *finding)
 
 void sweep_print_json(const sweep_results *results)
 {
-    json_t *curves = json_array(), *findings = results->findings ? json_array() : NULL;
+    json_t *curves = json_array(), *findings = results->findings ? json_array() : nullptr;
     for (size_t index = 0; index < results->count; index++)
         json_array_append_new(curves, pack_series(&results->series[index]));
     for (size_t index = 0; findings && index < results->finding_count; index++)
@@ -53,7 +53,7 @@ void sweep_print_json(const sweep_results *results)
     sweep_print_document(results, json_pack("{s:o, s:o*}", "curves", curves, "findings", findings));
 }
 
-static _Noreturn void refuse(const char *path, const char *reason)
+[[noreturn]] static void refuse(const char *path, const char *reason)
 {
     errx(EXIT_FAILURE, "cannot read results from %s: %s", path, reason);
 }
@@ -76,7 +76,7 @@ static sweep_series unpack_series(const char *path, json_t *object)
 {
     json_error_t error;
     json_t *points;
-    sweep_series series = {0};
+    sweep_series series = {};
     if (json_unpack_ex(object, &error, 0, "{s:s, s?s, s:o}", "name", &series.name, "twin", &series.twin, "points",
                        &points) != 0)
         refuse(path, error.text);

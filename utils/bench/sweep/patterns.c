@@ -132,7 +132,7 @@ static void *send_share(void *shared)
     pthread_barrier_wait(&senders->started);
     for (uint64_t sent = 0; sent < senders->messages; sent++)
         sweep.curve->driver->send(TARGET);
-    return NULL;
+    return nullptr;
 }
 
 static double run_threads(uint64_t steps)
@@ -147,14 +147,14 @@ static double run_threads(uint64_t steps)
     }
     crew senders = {.messages = steps * (uint64_t)burst()};
     pthread_t threads[THREADS];
-    pthread_barrier_init(&senders.started, NULL, THREADS + 1);
+    pthread_barrier_init(&senders.started, nullptr, THREADS + 1);
     for (int index = 0; index < THREADS; index++)
-        if (pthread_create(&threads[index], NULL, send_share, &senders) != 0)
+        if (pthread_create(&threads[index], nullptr, send_share, &senders) != 0)
             errx(EXIT_FAILURE, "cannot start a thread");
     const double began = sweep_now();
     pthread_barrier_wait(&senders.started);
     for (int index = 0; index < THREADS; index++)
-        pthread_join(threads[index], NULL);
+        pthread_join(threads[index], nullptr);
     sweep.library->await(TARGET);
     const double seconds = sweep_now() - began;
     pthread_barrier_destroy(&senders.started);

@@ -22,7 +22,7 @@ bool sweep_parse_size(const char **text, size_t *size)
         return false;
     char *end;
     const unsigned long long number = strtoull(*text, &end, 10);
-    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : nullptr;
     const unsigned shift = unit ? 10 * (unsigned)(unit - units + 1) : 0;
     if (unit)
         end += strncmp(end + 1, "iB", 2) == 0 ? 3 : 1;
@@ -36,7 +36,7 @@ static item take_item(const char **list)
 {
     const char *text = *list;
     const int length = (int)strcspn(text, ",");
-    item taken = {0};
+    item taken = {};
     bool valid = sweep_parse_size(&text, &taken.least);
     taken.most = taken.least;
     taken.is_range = *text == '-';
@@ -47,7 +47,7 @@ static item take_item(const char **list)
     if (!valid || text != *list + length || taken.least > taken.most || taken.most > SIZE_LIMIT)
         errx(SWEEP_EXIT_USAGE,
              "--sizes takes sizes up to 1G such as 8, 4K or 100u, and ranges such as 1K-1M, not '%.*s'", length, *list);
-    *list = *text ? text + 1 : NULL;
+    *list = *text ? text + 1 : nullptr;
     return taken;
 }
 

@@ -6,7 +6,6 @@
 #define SWEEP_H
 
 #include <getopt.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -184,15 +183,15 @@ enum {
 /* Rows for a program's table of long options. */
 // clang-format off
 #define SWEEP_LONG_OPTIONS \
-    {"format", required_argument, NULL, SWEEP_OPTION_FORMAT}, \
-    {"sizes", required_argument, NULL, SWEEP_OPTION_SIZES}, \
-    {"time", required_argument, NULL, SWEEP_OPTION_TIME}, \
-    {"samples", required_argument, NULL, SWEEP_OPTION_SAMPLES}, \
-    {"memory", required_argument, NULL, SWEEP_OPTION_MEMORY}, \
-    {"check", no_argument, NULL, SWEEP_OPTION_CHECK}, \
-    {"noise", required_argument, NULL, SWEEP_OPTION_NOISE}, \
-    {"read", required_argument, NULL, SWEEP_OPTION_READ}, \
-    {"list", no_argument, NULL, SWEEP_OPTION_LIST}
+    {"format", required_argument, nullptr, SWEEP_OPTION_FORMAT}, \
+    {"sizes", required_argument, nullptr, SWEEP_OPTION_SIZES}, \
+    {"time", required_argument, nullptr, SWEEP_OPTION_TIME}, \
+    {"samples", required_argument, nullptr, SWEEP_OPTION_SAMPLES}, \
+    {"memory", required_argument, nullptr, SWEEP_OPTION_MEMORY}, \
+    {"check", no_argument, nullptr, SWEEP_OPTION_CHECK}, \
+    {"noise", required_argument, nullptr, SWEEP_OPTION_NOISE}, \
+    {"read", required_argument, nullptr, SWEEP_OPTION_READ}, \
+    {"list", no_argument, nullptr, SWEEP_OPTION_LIST}
 // clang-format on
 
 /* Applies what getopt_long returned. Ends the process on a bad value, and on any other option. */

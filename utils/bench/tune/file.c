@@ -62,7 +62,7 @@ static bool replace(const char *path, const char *text)
 
 bool tune_may_write(const char *path)
 {
-    return replace(path, NULL);
+    return replace(path, nullptr);
 }
 
 bool tune_write(const char *path, const char *text)

@@ -64,7 +64,7 @@ static void put_on_trial(const knob *tuned, const char *value)
 {
     snprintf(settings[settled], SETTING_MAX, "%s=%s", tuned->name, value ? value : present(tuned->name)->value);
     setting_list[settled] = settings[settled];
-    setting_list[settled + 1] = NULL;
+    setting_list[settled + 1] = nullptr;
     curve.settings = setting_list;
 }
 
@@ -115,7 +115,7 @@ static double gain_of(const knob *tuned, const char *value, const sweep_options 
     double *gains = sweep_allocate(pairs, sizeof *gains);
     size_t lost = 0;
     for (size_t pair = 0; pair < pairs && lost <= pairs / 5; pair++) {
-        const double before = try_value(tuned, NULL, options);
+        const double before = try_value(tuned, nullptr, options);
         gains[pair] = 1 - try_value(tuned, value, options) / before;
         lost += gains[pair] <= 0;
     }
@@ -126,7 +126,7 @@ static double gain_of(const knob *tuned, const char *value, const sweep_options 
 
 static void tune_knob(const knob *tuned, const sweep_options *options, FILE *text)
 {
-    const char *winner = NULL;
+    const char *winner = nullptr;
     double best_gain = GAIN_MIN;
     for (size_t index = 0; index < VALUES_MAX; index++) {
         const char *value = tuned->values[index];
@@ -175,7 +175,7 @@ static char *search(const sweep_options *options, const sweep_results *job, cons
 
 int tune_run(const sweep_options *options, const sweep_results *job, const char *component)
 {
-    const char *path = options->word_count ? options->words[0] : NULL;
+    const char *path = options->word_count ? options->words[0] : nullptr;
     if (bench.ranks != 2) {
         if (bench.rank == 0)
             warnx("--tune needs 2 ranks, not %d: run `commparams_run -n 2 commparams_bench --tune`", bench.ranks);
