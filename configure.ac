@@ -14,6 +14,8 @@ AC_CACHE_CHECK([whether $CC is GCC 16, Clang 22 or later], [cp_cv_compiler],
                                                     #endif]])], [cp_cv_compiler=yes], [cp_cv_compiler=no])])
 AS_IF([test "$cp_cv_compiler" = no],
       [AC_MSG_ERROR([$CC is too old: commparams is C23, and needs GCC 16 or Clang 22. Name one in CC.])])
+dnl Some linkers record a search path in the old way, which LD_LIBRARY_PATH cannot override.
+LDFLAGS="-Wl,--enable-new-dtags $LDFLAGS"
 AC_PROG_AWK
 AM_PROG_AR
 LT_INIT([disable-static dlopen])

@@ -48,7 +48,7 @@ static pid_t fork_child(int *release)
     CHECK_COMPARE(child, >=, 0);
     if (!child) {
         close(ends[1]);
-        CHECK_EQUAL(read(ends[0], &(char){}, 1), 0);
+        CHECK_EQUAL(read(ends[0], &(char){0}, 1), 0);
 #ifdef __SANITIZE_ADDRESS__
         _exit(0); /* The job is not mapped here, so its memory would count as leaked. */
 #endif

@@ -20,7 +20,7 @@ headers_compile_alone() {
     case $1 in
     gcc) flags+=(-Wstrict-prototypes -Wc++-compat) ;;
     g++) flags+=(-Wold-style-cast -Wzero-as-null-pointer-constant -Weffc++) ;;
-    clang*) flags=(-Weverything -Wno-padded -Wno-c++98-compat-pedantic) ;;
+    clang*) flags=(-Weverything -Wno-padded -Wno-pre-c23-compat -Wno-c++98-compat-pedantic) ;;
     esac
     while read -r header; do
         printf '#include <%s>\n' "$header" "$header" >"${header//\//_}.source"

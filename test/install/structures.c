@@ -129,7 +129,7 @@ static cp_status post(const void *am)
 
 static cp_status multicast(const void *am)
 {
-    return awaited(cp_am_multicast(endpoint, am, (const int[]){}, 1), &received);
+    return awaited(cp_am_multicast(endpoint, am, (const int[]){0}, 1), &received);
 }
 
 static cp_status hint(const void *am)

@@ -170,7 +170,7 @@ static void an_ordered_lock_all_does_not_deadlock_with_a_writer_of_two(void)
         CHECK_OK(cp_window_lock(handle, 0, CP_LOCK_EXCLUSIVE, 0));
     barrier();
     if (here.rank == READER) {
-        CHECK_OK(cp_am_send(here.endpoint, here.rank, WAITING, &(int){}, sizeof(int), 0));
+        CHECK_OK(cp_am_send(here.endpoint, here.rank, WAITING, &(int){0}, sizeof(int), 0));
         CHECK_OK(cp_window_lock_all(handle, 0));
         for (int member = 0; member < 2; member++)
             CHECK_EQUAL(read_word(&window, member, 0), 1);
