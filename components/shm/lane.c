@@ -15,9 +15,7 @@ enum {
     /* In a stream of frames up to this size, the producer asks for the next frame's lines, but for those that the
      * consumer reads ahead. Stores would ask for them one after another. */
     FETCHED_FRAME = 1100,
-    CONSUMERS_LEAD = 192,
-    /* A line takes longer than this to come only from a core that shares no cache with this one. */
-    FAR_NANOSECONDS = 70
+    CONSUMERS_LEAD = 192
 };
 
 /* A frame that needs most of a line ends on one, so that the next like it takes one line and not two. */
@@ -115,9 +113,7 @@ static __attribute__((noinline)) void renew_limit(shm_link *link)
     if (limit == link->lane_limit)
         return;
     link->lane_limit = limit;
-    const int64_t took = now() - start - (start - before);
-    link->far_readings = (uint8_t)(link->far_readings << 1 | (took > FAR_NANOSECONDS));
-    link->base.gather_min = __builtin_popcount(link->far_readings) > 4 ? SHM_GATHER_MIN_FAR : SHM_GATHER_MIN_NEAR;
+    shm_pace_note_reading(link, now() - start - (start - before));
 }
 
 static inline bool has_room(shm_link *link, size_t size)
@@ -139,6 +135,8 @@ void *shm_reserve(cp_link *base, size_t size)
     if ((SHM_UNLIKELY(!link->lane) && !accept_offer(link)) || !has_room(link, size))
         return nullptr;
     link->lane_is_lent = true;
+    if (SHM_UNLIKELY(size >= SHM_PACED_FRAME))
+        shm_pace_begin_frame(link);
     return link->lane->bytes + (link->lane_tail & link->lane_mask) + MARK_SIZE;
 }
 
@@ -168,6 +166,8 @@ static inline __attribute__((always_inline)) void publish(shm_link *link, size_t
         prefetch_to_write(mark_at(lane, mask, end + FETCH_AHEAD));
     link->lane_cleared = cleared;
     link->transport->awaits_answer = link->frames_since_seen == 1 && size <= SMALL_FRAME;
+    if (SHM_UNLIKELY(size >= SHM_PACED_FRAME))
+        shm_pace_end_frame(link, size);
     shm_wake(link);
 }
 

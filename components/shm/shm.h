@@ -17,9 +17,12 @@ enum { SHM_SCORE = 100 };
 /* Each copy into a lane waits once for the consumer's core. Below these sizes, building a batch apart costs less. */
 enum { SHM_GATHER_MIN_NEAR = 3 << 10, SHM_GATHER_MIN_FAR = 8 << 10 };
 
+/* Between the sizes from which it pays for a lone payload and for a stream. Smaller ones fit a lane or the ring. */
+enum { SHM_RENDEZVOUS_MIN = 224 << 10 };
+
 /* clang-format off */
 #define SHM_STATS(X) \
-    X(ring_frames) X(lane_frames) X(ring_slots) X(lanes) X(full) X(claims_lost) X(claims_given_up) \
+    X(ring_frames) X(lane_frames) X(ring_slots) X(lanes) X(found_slow) X(full) X(claims_lost) X(claims_given_up) \
     X(slots_reclaimed) X(bytes_read) X(bytes_written) X(bytes_mapped) X(bytes_staged) X(doorbells)
 /* clang-format on */
 
@@ -77,6 +80,13 @@ typedef struct shm_transport {
     shm_inbound_lane lanes[SHM_LANES_MAX];
 } shm_transport;
 
+typedef struct shm_pace {
+    uint8_t far_readings; /* A bit for each of the last readings of the consumer's position: whether it was slow. */
+    unsigned frames, slow_frames;
+    unsigned slow_transfers_left; /* Not 0 while the lane counts as slow. */
+    int64_t began;                /* 0 unless the large frame that was last lent is timed. */
+} shm_pace;
+
 typedef struct shm_link {
     cp_link base;
     shm_transport *transport;
@@ -89,8 +99,7 @@ typedef struct shm_link {
     size_t lane_mask;
     uint32_t seen_of_peer; /* The low bits of this member's position in the lane from the peer. */
     unsigned frames_since_seen;
-    uint8_t far_readings; /* A bit for each of the last readings of the consumer's position: whether it was slow. */
-    bool lane_is_lent;    /* The core is building a frame at the tail. */
+    bool lane_is_lent; /* The core is building a frame at the tail. */
     struct shm_link *next_laned;
 
     uint64_t ring_limit; /* The same for the ring, in slots. */
@@ -106,6 +115,7 @@ typedef struct shm_link {
     struct shm_view *views;   /* Of the peer's listed allocations, by entry. Made on first use, as is the next. */
     struct shm_trial *trials; /* How fast payloads from the peer have come. */
     bool exchanges;           /* The last large payload from the peer came while one went to it. */
+    shm_pace pace;
 } shm_link;
 
 static inline size_t shm_min(size_t a, size_t b)
@@ -208,6 +218,14 @@ bool shm_may_cross(shm_link *link, bool reading);
 bool shm_cross(shm_link *link, bool reading, void *local, uint64_t remote, size_t size);
 cp_status shm_put(cp_link *base, cp_access *access);
 cp_status shm_get(cp_link *base, cp_access *access);
+
+/* pace.c: told of each reading of a consumer's position, each frame from SHM_PACED_FRAME, and each transfer to the
+ * peer. */
+enum { SHM_PACED_FRAME = 16 << 10 };
+void shm_pace_note_reading(shm_link *link, int64_t took);
+void shm_pace_begin_frame(shm_link *link);
+void shm_pace_end_frame(shm_link *link, size_t size);
+void shm_pace_note_transfer(shm_link *link);
 
 /* trial.c: whether the next payload of that size from the peer is to be staged, and what came of it. */
 bool shm_trial_choose(shm_link *link, size_t size, int64_t now);

@@ -8,9 +8,7 @@
 enum {
     /* A batch is published in pieces of this size, so that the receiver works while the sender still writes. */
     BATCH_MAX = 504,
-    FRAGMENT_MAX = 16 << 10, /* Small enough that the two sides' copies of one payload overlap. */
-    /* Between the sizes from which it pays for a lone payload and for a stream. Smaller ones fit a lane or the ring. */
-    RENDEZVOUS_MIN = 224 << 10
+    FRAGMENT_MAX = 16 << 10 /* Small enough that the two sides' copies of one payload overlap. */
 };
 
 #define STAT_NAME(name) "shm_" #name,
@@ -117,7 +115,7 @@ cp_status shm_connect(cp_transport *base, int rank, const void *, size_t, cp_lin
                  .fragment_max = FRAGMENT_MAX,
                  .batch_max = BATCH_MAX,
                  .gather_min = SHM_GATHER_MIN_FAR,
-                 .rendezvous_min = RENDEZVOUS_MIN},
+                 .rendezvous_min = SHM_RENDEZVOUS_MIN},
         .transport = transport,
         .mailbox = shm_mailbox_of(transport, member),
         .member = member,

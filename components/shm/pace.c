@@ -1,0 +1,55 @@
+/* How fast a lane is, and the advice that follows. It depends on the processor, and on whether the two ranks share a
+ * cache, which a scheduler or hypervisor may change at any time. */
+#include "shm.h"
+
+enum {
+    /* A line takes longer than this to come only from a core that shares no cache with this one. */
+    FAR_NANOSECONDS = 70,
+    /* A lane is slow if this many frames running were written at less than about the kernel's speed of copying. */
+    SLOW_FRAMES = 4,
+    SLOW_BYTES_PER_NANOSECOND = 11,
+    SLOW_RENDEZVOUS_MIN = 24 << 10,
+    FRAMES_BETWEEN_TIMINGS = 32,
+    /* A slow lane carries no large frames, so it is tried again after this many transfers. */
+    TRANSFERS_UNTIL_RETRY = 256
+};
+
+static bool is_far(const shm_link *link)
+{
+    return __builtin_popcount(link->pace.far_readings) > 4;
+}
+
+void shm_pace_note_reading(shm_link *link, int64_t took)
+{
+    link->pace.far_readings = (uint8_t)(link->pace.far_readings << 1 | (took > FAR_NANOSECONDS));
+    link->base.gather_min = is_far(link) ? SHM_GATHER_MIN_FAR : SHM_GATHER_MIN_NEAR;
+}
+
+void shm_pace_begin_frame(shm_link *link)
+{
+    shm_pace *pace = &link->pace;
+    const bool is_timed = is_far(link) && link->transport->staging != SHM_STAGING_ALWAYS &&
+                          (pace->slow_frames || ++pace->frames % FRAMES_BETWEEN_TIMINGS == 0);
+    pace->began = is_timed ? link->transport->context->services->now() : 0;
+}
+
+void shm_pace_end_frame(shm_link *link, size_t size)
+{
+    shm_pace *pace = &link->pace;
+    if (!pace->began)
+        return;
+    const int64_t took = link->transport->context->services->now() - pace->began;
+    pace->slow_frames = took * SLOW_BYTES_PER_NANOSECOND > (int64_t)size ? pace->slow_frames + 1 : 0;
+    if (pace->slow_frames < SLOW_FRAMES)
+        return;
+    link->transport->stats[SHM_STAT_found_slow] += !pace->slow_transfers_left;
+    pace->slow_frames = 1;
+    pace->slow_transfers_left = TRANSFERS_UNTIL_RETRY;
+    link->base.rendezvous_min = SLOW_RENDEZVOUS_MIN;
+}
+
+void shm_pace_note_transfer(shm_link *link)
+{
+    if (link->pace.slow_transfers_left && --link->pace.slow_transfers_left == 0)
+        link->base.rendezvous_min = SHM_RENDEZVOUS_MIN;
+}
