@@ -40,13 +40,6 @@ static inline void prefetch_to_write(const void *line)
 #endif
 }
 
-static inline void relax(void)
-{
-#ifdef __x86_64__
-    __builtin_ia32_pause();
-#endif
-}
-
 static void find_ways_back(shm_transport *transport)
 {
     for (unsigned i = 0; i < transport->offered_lanes; i++) {
@@ -165,7 +158,7 @@ static inline __attribute__((always_inline)) void publish(shm_link *link, size_t
     if (size <= SMALL_FRAME && link->frames_since_seen > 2 && end + FETCH_AHEAD < link->lane_limit)
         prefetch_to_write(mark_at(lane, mask, end + FETCH_AHEAD));
     link->lane_cleared = cleared;
-    link->transport->awaits_answer = link->frames_since_seen == 1 && size <= SMALL_FRAME;
+    link->transport->look = link->frames_since_seen == 1 && size <= SMALL_FRAME ? SHM_LOOK_FIRST : SHM_LOOK_PLAIN;
     if (SHM_UNLIKELY(size >= SHM_PACED_FRAME))
         shm_pace_end_frame(link, size);
     shm_wake(link);
@@ -273,12 +266,9 @@ int shm_lanes_poll(shm_transport *transport)
 {
     if (SHM_UNLIKELY(transport->open_lanes != transport->offered_lanes))
         open_accepted_lanes(transport);
-    /* An answer cannot be here this soon, and a look for it now makes it come later. */
-    if (transport->awaits_answer) {
-        transport->awaits_answer = false;
-        relax();
-        relax();
-    }
+    const shm_look look = transport->look;
+    if (look != SHM_LOOK_PLAIN)
+        shm_pace_before_look(transport);
     int frames = 0;
     for (unsigned i = 0; i < transport->open_lanes; i++) {
         shm_inbound_lane *inbound = &transport->lanes[i];
@@ -287,5 +277,7 @@ int shm_lanes_poll(shm_transport *transport)
         if (mark)
             frames += drain(transport, inbound, mark);
     }
+    if (look == SHM_LOOK_FIRST)
+        shm_pace_after_first_look(transport, frames != 0);
     return frames;
 }

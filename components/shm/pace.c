@@ -53,3 +53,32 @@ void shm_pace_note_transfer(shm_link *link)
     if (link->pace.slow_transfers_left && --link->pace.slow_transfers_left == 0)
         link->base.rendezvous_min = SHM_RENDEZVOUS_MIN;
 }
+
+/* A look for an answer that comes too early takes the line from its writer, and so delays the answer. The first look
+ * therefore waits, for as long as lets about four in five succeed. A caller that does not poll again at once has better
+ * uses for that time. */
+enum { PARTS_OF_TURN = 4, TURNS_MAX = 1024, MISSES_BETWEEN_TIMINGS = 16, SPINNING_NANOSECONDS = 300 };
+
+void shm_pace_before_look(shm_transport *transport)
+{
+    if (transport->look == SHM_LOOK_FIRST) {
+        for (unsigned turns = transport->look_delay / PARTS_OF_TURN; turns; turns--)
+            __asm__ volatile("");
+    } else if (transport->context->services->now() - transport->missed_at > SPINNING_NANOSECONDS) {
+        transport->look_delay -= transport->look_delay / 8;
+    }
+    transport->look = SHM_LOOK_PLAIN;
+}
+
+void shm_pace_after_first_look(shm_transport *transport, bool found)
+{
+    if (found) {
+        transport->look_delay -= transport->look_delay != 0;
+        return;
+    }
+    transport->look_delay = (unsigned)shm_min(transport->look_delay + PARTS_OF_TURN, TURNS_MAX * PARTS_OF_TURN);
+    if (++transport->looks_missed % MISSES_BETWEEN_TIMINGS == 0) {
+        transport->missed_at = transport->context->services->now();
+        transport->look = SHM_LOOK_SECOND;
+    }
+}

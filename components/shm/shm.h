@@ -47,6 +47,9 @@ typedef struct shm_inbound_lane {
     struct shm_link *way_back; /* Or NULL. */
 } shm_inbound_lane;
 
+/* The first look for an answer to a small frame, the one after a first look that was timed, or any other. */
+typedef enum shm_look : uint8_t { SHM_LOOK_PLAIN, SHM_LOOK_FIRST, SHM_LOOK_SECOND } shm_look;
+
 typedef struct shm_transport {
     cp_transport base;
     const cp_context *context;
@@ -57,7 +60,10 @@ typedef struct shm_transport {
     size_t max_polls;
     unsigned open_lanes, offered_lanes; /* The open ones come first in `lanes`. */
     int polls_until_check;
-    bool awaits_answer; /* The last frame was small, and the first to its peer since one came from there. */
+    shm_look look;       /* What the next poll of the lanes is. */
+    unsigned look_delay; /* Before a first look, in parts of a turn of an empty loop. */
+    unsigned looks_missed;
+    int64_t missed_at;
     bool armed, takes_last_frames;
     struct shm_copy *copies; /* Transfers under way, in both directions. */
     int64_t next_health_check, last_clock;
@@ -226,6 +232,10 @@ void shm_pace_note_reading(shm_link *link, int64_t took);
 void shm_pace_begin_frame(shm_link *link);
 void shm_pace_end_frame(shm_link *link, size_t size);
 void shm_pace_note_transfer(shm_link *link);
+
+/* Around a poll of the lanes that is not a plain look. */
+void shm_pace_before_look(shm_transport *transport);
+void shm_pace_after_first_look(shm_transport *transport, bool found);
 
 /* trial.c: whether the next payload of that size from the peer is to be staged, and what came of it. */
 bool shm_trial_choose(shm_link *link, size_t size, int64_t now);
