@@ -118,7 +118,7 @@ function write_page(header,    page, introduction, summary) {
     while (++at <= line_count) {
         if (lines[at] ~ /^#ifdef __cplusplus/)
             at += 2
-        else if (lines[at] ~ /^#(include|ifndef|endif|define (COMMPARAMS_|CP_API ))/)
+        else if (lines[at] ~ /^#(include|if|else|endif|define (COMMPARAMS_|CP_API ))/)
             continue
         else if (lines[at] ~ /^\/\*/)
             take_top_comment()

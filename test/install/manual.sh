@@ -54,7 +54,7 @@ every_line_of_every_header_is_in_its_page() {
     for header in "$TEST_PREFIX"/include/commparams{.h,/*.h}; do
         name=${header#"$TEST_PREFIX/include/"}
         name=${name%.h}
-        sed -E '1s/commparams: .//; /^#(if|endif|include|define (COMMPARAMS_|CP_API))|^extern "C"/d; s/^CP_API//' "$header" |
+        sed -E '1s/commparams: .//; /^#(if|else|endif|include|define (COMMPARAMS_|CP_API))|^extern "C"/d; s/^CP_API//' "$header" |
             check_covers "man3/${name/\//-}.3"
     done
 }

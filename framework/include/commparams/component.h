@@ -286,8 +286,8 @@ typedef struct cp_component {
     size_t (*memory_estimate)(const cp_context *context);
 } cp_component;
 
-CP_API extern const cp_component cp_component_descriptor;
-CP_API extern const cp_component_ops cp_component_backend;
+__attribute__((visibility("default"))) extern const cp_component cp_component_descriptor;
+__attribute__((visibility("default"))) extern const cp_component_ops cp_component_backend;
 
 #ifdef __cplusplus
 }

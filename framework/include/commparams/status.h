@@ -6,7 +6,11 @@
 extern "C" {
 #endif
 
+#if __has_attribute(noplt)
+#define CP_API __attribute__((visibility("default"), noplt))
+#else
 #define CP_API __attribute__((visibility("default")))
+#endif
 
 /* Whatever did not happen is negative, so `if (status < 0)` is the whole check. */
 typedef enum cp_status {
