@@ -9,7 +9,9 @@ enum {
     /* Whatever is read ahead of a payload's head has to be copied to its place. */
     READ_SIZE_BEFORE_BULK = 4 << 10,
     /* A frame that starts within VMI_READ_SIZE is finished where it lies, together with the next head. */
-    BUFFER_SIZE = VMI_READ_SIZE + CP_FRAME_MAX + 2 * sizeof(vmi_segment)
+    BUFFER_SIZE = VMI_READ_SIZE + CP_FRAME_MAX + 2 * sizeof(vmi_segment),
+    /* The kernel's bytes often start a page. Some processors copy ten times slower to a place just after that. */
+    PAGE = 4096
 };
 
 static_assert(sizeof(vmi_incoming) <= sizeof((cp_operation *)nullptr)->scratch, "its state fits a transfer");
@@ -198,7 +200,7 @@ void vmi_read(vmi_peer *peer)
     if (peer->ended)
         return;
     if (!peer->buffer) {
-        peer->buffer = self->spare_buffer ? self->spare_buffer : malloc(BUFFER_SIZE);
+        peer->buffer = self->spare_buffer ? self->spare_buffer : aligned_alloc(PAGE, roundup(BUFFER_SIZE, PAGE));
         self->spare_buffer = nullptr;
     }
     if (!peer->buffer) {
