@@ -7,6 +7,7 @@ AC_REQUIRE_AUX_FILE([tap-driver.sh])
 AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall -Werror])
 AM_SILENT_RULES([yes])
 
+: "${CFLAGS=-g -O3}"
 AC_PROG_CC
 AC_CACHE_CHECK([whether $CC is GCC 16, Clang 22 or later], [cp_cv_compiler],
                [AC_COMPILE_IFELSE([AC_LANG_SOURCE([[#if __GNUC__ < 16 && __clang_major__ < 22
