@@ -1,7 +1,8 @@
 /* The least that a component does: frames between the ranks of one host, over Unix sockets that keep their boundaries.
  * Each link is a socket of its own, used in one direction. docs/writing-a-component.md explains it.
  *
- *     cc -shared -fPIC -D_GNU_SOURCE $(pkg-config --cflags commparams) component.c -o commparams_minimal.so */
+ *     cc -std=gnu23 -shared -fPIC -D_GNU_SOURCE $(pkg-config --cflags commparams) component.c -o commparams_minimal.so
+ */
 #include <commparams/component.h>
 
 #include <errno.h>

@@ -9,10 +9,20 @@ enum {
     SLOW_FRAMES = 4,
     SLOW_BYTES_PER_NANOSECOND = 11,
     SLOW_RENDEZVOUS_MIN = 24 << 10,
-    FRAMES_BETWEEN_TIMINGS = 32,
-    /* A slow lane carries no large frames, so it is tried again after this many transfers. */
-    TRANSFERS_UNTIL_RETRY = 256
+    FRAMES_BETWEEN_TIMINGS = 32
 };
+
+/* A slow lane carries few large frames, so it is tried again after this time. */
+#define SLOW_TIME (50 * SHM_MILLISECOND)
+
+bool shm_pace_is_slow(shm_link *link)
+{
+    if (link->pace.slow_until && link->transport->context->services->now() > link->pace.slow_until) {
+        link->pace.slow_until = 0;
+        link->base.rendezvous_min = SHM_RENDEZVOUS_MIN;
+    }
+    return link->pace.slow_until;
+}
 
 static bool is_far(const shm_link *link)
 {
@@ -28,7 +38,7 @@ void shm_pace_note_reading(shm_link *link, int64_t took)
 void shm_pace_begin_frame(shm_link *link)
 {
     shm_pace *pace = &link->pace;
-    const bool is_timed = is_far(link) && link->transport->staging != SHM_STAGING_ALWAYS &&
+    const bool is_timed = !shm_pace_is_slow(link) && is_far(link) && link->transport->staging != SHM_STAGING_ALWAYS &&
                           (pace->slow_frames || ++pace->frames % FRAMES_BETWEEN_TIMINGS == 0);
     pace->began = is_timed ? link->transport->context->services->now() : 0;
 }
@@ -38,20 +48,16 @@ void shm_pace_end_frame(shm_link *link, size_t size)
     shm_pace *pace = &link->pace;
     if (!pace->began)
         return;
-    const int64_t took = link->transport->context->services->now() - pace->began;
-    pace->slow_frames = took * SLOW_BYTES_PER_NANOSECOND > (int64_t)size ? pace->slow_frames + 1 : 0;
+    const int64_t now = link->transport->context->services->now();
+    pace->slow_frames = (now - pace->began) * SLOW_BYTES_PER_NANOSECOND > (int64_t)size ? pace->slow_frames + 1 : 0;
     if (pace->slow_frames < SLOW_FRAMES)
         return;
-    link->transport->stats[SHM_STAT_found_slow] += !pace->slow_transfers_left;
     pace->slow_frames = 1;
-    pace->slow_transfers_left = TRANSFERS_UNTIL_RETRY;
+    if (!shm_may_cross(link, false))
+        return;
+    link->transport->stats[SHM_STAT_found_slow]++;
+    pace->slow_until = now + SLOW_TIME;
     link->base.rendezvous_min = SLOW_RENDEZVOUS_MIN;
-}
-
-void shm_pace_note_transfer(shm_link *link)
-{
-    if (link->pace.slow_transfers_left && --link->pace.slow_transfers_left == 0)
-        link->base.rendezvous_min = SHM_RENDEZVOUS_MIN;
 }
 
 /* A look for an answer that comes too early takes the line from its writer, and so delays the answer. The first look

@@ -89,8 +89,8 @@ typedef struct shm_transport {
 typedef struct shm_pace {
     uint8_t far_readings; /* A bit for each of the last readings of the consumer's position: whether it was slow. */
     unsigned frames, slow_frames;
-    unsigned slow_transfers_left; /* Not 0 while the lane counts as slow. */
-    int64_t began;                /* 0 unless the large frame that was last lent is timed. */
+    int64_t slow_until; /* 0 unless the lane counts as slow. */
+    int64_t began;      /* 0 unless the large frame that was last lent is timed. */
 } shm_pace;
 
 typedef struct shm_link {
@@ -225,13 +225,14 @@ bool shm_cross(shm_link *link, bool reading, void *local, uint64_t remote, size_
 cp_status shm_put(cp_link *base, cp_access *access);
 cp_status shm_get(cp_link *base, cp_access *access);
 
-/* pace.c: told of each reading of a consumer's position, each frame from SHM_PACED_FRAME, and each transfer to the
- * peer. */
+/* pace.c: told of each reading of a consumer's position, and of each frame from SHM_PACED_FRAME. */
 enum { SHM_PACED_FRAME = 16 << 10 };
 void shm_pace_note_reading(shm_link *link, int64_t took);
 void shm_pace_begin_frame(shm_link *link);
 void shm_pace_end_frame(shm_link *link, size_t size);
-void shm_pace_note_transfer(shm_link *link);
+
+/* Whether the lane to the peer is slower than the kernel's copy. Asking also ends a verdict that is too old. */
+bool shm_pace_is_slow(shm_link *link);
 
 /* Around a poll of the lanes that is not a plain look. */
 void shm_pace_before_look(shm_transport *transport);

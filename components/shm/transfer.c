@@ -136,7 +136,7 @@ static bool may_stage(shm_copy *copy)
 static void choose_way(shm_copy *copy)
 {
     const shm_transport *transport = copy->link->transport;
-    if (transport->staging == SHM_STAGING_NEVER || copy->link->pace.slow_transfers_left || !may_stage(copy))
+    if (transport->staging == SHM_STAGING_NEVER || shm_pace_is_slow(copy->link) || !may_stage(copy))
         return;
     /* Timing one half of an exchange misleads: the direct way ends it sooner, and the other half later. */
     copy->staged = transport->staging == SHM_STAGING_ALWAYS || copy->link->exchanges;
@@ -173,7 +173,7 @@ cp_status shm_transfer_out(cp_link *base, cp_transfer *transfer)
 {
     shm_link *link = (shm_link *)base;
     const bool staged = transfer->ticket[TICKET_STAGED];
-    shm_pace_note_transfer(link);
+    (void)shm_pace_is_slow(link);
     char *view = staged ? nullptr : shm_view_of(link, transfer->remote_address, transfer->size);
     if (!staged && !view && !shm_may_cross(link, false))
         return CP_OK;

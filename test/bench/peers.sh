@@ -14,7 +14,7 @@ need_mpich() {
 
 the_twin_runs_every_curve_that_is_asked_of_it() {
     need_mpich
-    MPICH_CC=${TEST_CC%% -*} mpicc.mpich -pthread "$sources/mpi/twin.c" "$sources"/sweep/*.c -ljansson -o twin
+    MPICH_CC=${TEST_CC%% -*} mpicc.mpich -std=gnu23 -pthread "$sources/mpi/twin.c" "$sources"/sweep/*.c -ljansson -o twin
     run "${isolated[@]}" mpiexec.mpich -hosts 127.0.0.1 -n 2 ./twin --time 0 --samples 1 --sizes 200u --format json
     check_status 0
     check_equal "$(jq -c '[.curves[].name] | sort' <<<"$stdout")" \

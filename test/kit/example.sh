@@ -14,7 +14,7 @@ example_passes() {
     local -a command
     local part
     export PKG_CONFIG_PATH=$TEST_LIBDIR/pkgconfig PKG_CONFIG_SYSROOT_DIR=$TEST_BUILD_DIR/stage
-    read -ra command <<<"$TEST_CC -Wall -Wextra -Werror -shared -fPIC -D_GNU_SOURCE $(pkg-config --cflags commparams)"
+    read -ra command <<<"$TEST_CC -std=gnu23 -Wall -Wextra -Werror -shared -fPIC -D_GNU_SOURCE $(pkg-config --cflags commparams)"
     check "${command[@]}" "$example" -o commparams_minimal.so
     bash "$TEST_SOURCE_DIR/test/kit/install.sh" "$TEST_SOURCE_DIR" kit "$TEST_PREFIX/bin" "$TEST_LIBDIR" "$TEST_LIBEXECDIR"
     # The programs as they are already built. test/package/package.sh has them linked and installed for real.

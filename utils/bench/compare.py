@@ -88,7 +88,7 @@ def build_peer(spec: str, ranks: int, folder: Path) -> tuple[str, list[str]]:
     if not program.exists():
         sources = [SOURCES / "mpi/twin.c", *SOURCES.glob("sweep/*.c")]
         rpath = [f"-Wl,-rpath,{Path(where).resolve()}/lib"] if is_prefix else []
-        output_of([mpicc, "-O2", "-pthread", *map(str, sources), "-ljansson", *rpath, "-o", str(program)])
+        output_of([mpicc, "-std=gnu23", "-O2", "-pthread", *map(str, sources), "-ljansson", *rpath, "-o", str(program)])
     crowded = ranks > len(os.sched_getaffinity(0))
     if "HYDRA" in output_of([mpiexec, "--version"]):
         placement = ["-hosts", "127.0.0.1", *([] if crowded else ["-bind-to", "core"])]
