@@ -100,6 +100,7 @@ include test/param/Makefile.inc
 include test/info/Makefile.inc
 include test/conformance/Makefile.inc
 include test/faults/Makefile.inc
+include test/shm/Makefile.inc
 include test/ucx/Makefile.inc
 include test/hosts/Makefile.inc
 include test/ofi/Makefile.inc
