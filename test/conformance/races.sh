@@ -1,5 +1,5 @@
 #!/bin/bash
-# The part of the suite that `./dev test` runs under ThreadSanitizer, whose first report ends a rank.
+# The part of the suite that `./dev races` runs under ThreadSanitizer, whose first report ends a rank.
 . "$TEST_SOURCE_DIR/test/conformance/suite.sh"
 
 [[ $TEST_CC == *-fsanitize=thread* ]] || skip "this build has no ThreadSanitizer"
