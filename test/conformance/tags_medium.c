@@ -91,7 +91,7 @@ static void a_send_that_has_ended_needs_no_more_progress(void)
 void medium_cases(void)
 {
     TAP_CASE(a_send_that_has_ended_needs_no_more_progress);
-    open_connected_device(SETTINGS("eager_max=256", "fp_max=1500", "rendezvous_min=0", "held_max=500K",
+    open_connected_device(SETTINGS("eager_max=256", "fp_max=1500", "rendezvous_min=128K", "held_max=500K",
                                    "credit_initial=32K", "credit_max=0", "backlog_max=8M",
                                    "outstanding_reqs_limit=2000"));
     CHECK_OK(cp_counter_create(here.device, &ended));
