@@ -157,6 +157,7 @@ static void a_late_receive_holds_the_sender_and_stops_them_for_a_while(void)
     CHECK(post(FIRST, MEDIUM) && post(SECOND, KIB));
     post(LAST, 0);
     CHECK_OK(cp_tag_receive(here.endpoint, here.previous, LAST, nullptr, 0, nullptr, PATIENCE));
+    CHECK_OK(cp_barrier(here.device)); /* This rank's own LAST may still be queued. */
     await_standstill();
     CHECK_EQUAL(sends_ended, 0);
     CHECK_COMPARE(statistic("held_bytes"), <, KIB);

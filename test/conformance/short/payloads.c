@@ -197,6 +197,7 @@ static void a_lone_payload_is_cut_and_one_in_a_stream_is_not(void)
     check_cut((cp_am){.size = 24 * KIB}, false);
     check_cut((cp_am){.size = 24 * KIB + 1}, true);
     check_cut((cp_am){.size = 64 * KIB, .flags = CP_MORE}, false);
+    barrier();
     /* Nothing comes from the peer between these two. */
     await_standstill();
     const uint64_t before = statistic("sends_fragmented");
