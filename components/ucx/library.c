@@ -8,10 +8,10 @@
 enum { DEVICES_TEXT_MAX = 2048, SYN_RETRIES_MAX = 6 };
 
 /* Holds the largest frame and UCX's headers, so that a frame is one system call and is never reassembled.
- * Twice that halves the system calls of a large payload. */
-#define TCP_SEND_SEGMENT "132K"
+ * A large payload gains from more, and from a size that just fits four of the kernel's packets. */
+#define TCP_SEND_SEGMENT "255K"
 /* Holds several, so that a stream is read in few system calls. */
-#define TCP_RECEIVE_SEGMENT "264K"
+#define TCP_RECEIVE_SEGMENT "510K"
 
 typedef struct survey {
     int score;

@@ -8,7 +8,10 @@
 
 #define VMI_MAGIC UINT64_C(0x32696d765f7063) /* "cp_vmi2" */
 
-enum { VMI_ADDRESSES_MAX = 16, VMI_BULK_MAX = 256 << 10 };
+enum { VMI_ADDRESSES_MAX = 16 };
+
+/* With its head, a part fits four of the kernel's largest packets. */
+enum { VMI_BULK_MAX = 252 << 10 };
 
 /* A rank's address is an array of these. IPv4 is in its mapped form. */
 typedef struct vmi_address {

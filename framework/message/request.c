@@ -175,7 +175,7 @@ static void start(send_request *request, cp_record record, const cp_am *am)
     request->charge = sizeof *request + (request->copy || (am->flags & CP_POST_CHARGED) ? am->size : 0);
     request->record = cp_record_as(record, way);
     request->emitted = 0;
-    request->piece_max = cp_piece_max(peer, am->flags);
+    request->piece_max = way == CP_RECORD_MESSAGE ? am->size : cp_piece_size(peer, am->flags);
     cp_note_medium(peer);
     request->context = am->context;
     request->header_size = am->header_size;

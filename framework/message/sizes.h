@@ -28,6 +28,17 @@ static inline size_t cp_piece_max(const cp_peer *peer, unsigned flags)
     return cp_is_streaming(peer, flags) ? peer->record_max : peer->fragment_max;
 }
 
+/* Linux hands a network up to 64 KiB at a time, less headers. A frame just above that costs a second packet, which on
+ * TCP is a third more time. */
+enum { CP_PACKET_PAYLOAD = 63 << 10 };
+
+/* The size of the pieces of a payload that does not fit one. */
+static inline size_t cp_piece_size(const cp_peer *peer, unsigned flags)
+{
+    const size_t most = cp_piece_max(peer, flags);
+    return peer->port->transport->flags & CP_TRANSPORT_NETWORK ? cp_min(most, CP_PACKET_PAYLOAD) : most;
+}
+
 /* The largest payload that is not cut. Two fragments overlap too little to pay for the second. */
 static inline size_t cp_whole_max(const cp_peer *peer, unsigned flags)
 {
