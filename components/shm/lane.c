@@ -15,7 +15,8 @@ enum {
     /* In a stream of frames up to this size, the producer asks for the next frame's lines, but for those that the
      * consumer reads ahead. Stores would ask for them one after another. */
     FETCHED_FRAME = 1100,
-    CONSUMERS_LEAD = 192
+    CONSUMERS_LEAD = 192,
+    PUBLICATIONS_A_LAP = 8
 };
 
 /* A frame that needs most of a line ends on one, so that the next like it takes one line and not two. */
@@ -69,7 +70,10 @@ void shm_lane_offer(shm_transport *transport, unsigned member)
         return;
     transport->members[member].has_lane = true;
     transport->stats[SHM_STAT_lanes]++;
-    transport->lanes[index] = (shm_inbound_lane){.lane = lane, .rank = transport->context->neighbours[member]};
+    transport->lanes[index] = (shm_inbound_lane){.next_mark = mark_at(lane, 0, 0),
+                                                 .lane = lane,
+                                                 .publish_at = transport->geometry.lane_size / PUBLICATIONS_A_LAP,
+                                                 .rank = transport->context->neighbours[member]};
     transport->mailbox->lane_owner[index] = (uint16_t)member;
     atomic_store_explicit(&transport->mailbox->lanes_offered, ++transport->offered_lanes, memory_order_release);
     find_ways_back(transport);
@@ -204,12 +208,9 @@ static __attribute__((noinline)) void open_accepted_lanes(shm_transport *transpo
 bool shm_lanes_have_work(shm_transport *transport)
 {
     open_accepted_lanes(transport);
-    for (unsigned i = 0; i < transport->open_lanes; i++) {
-        const shm_inbound_lane *inbound = &transport->lanes[i];
-        if (atomic_load_explicit(mark_at(inbound->lane, transport->geometry.lane_size - 1, inbound->position),
-                                 memory_order_relaxed))
+    for (unsigned i = 0; i < transport->open_lanes; i++)
+        if (atomic_load_explicit(transport->lanes[i].next_mark, memory_order_relaxed))
             return true;
-    }
     return false;
 }
 
@@ -225,41 +226,63 @@ static inline void read_ahead(const char *frame, size_t size, const void *next_m
     __builtin_prefetch(later_mark);
 }
 
-static __attribute__((noinline)) int drain(shm_transport *transport, shm_inbound_lane *inbound, uint64_t mark)
+static __attribute__((noinline)) void publish_position(shm_transport *transport, shm_inbound_lane *inbound)
 {
-    shm_lane *lane = inbound->lane;
-    const size_t mask = transport->geometry.lane_size - 1;
-    int frames = 0;
-    transport->base.wait_is_over = false;
-    /* In an exchange of single small frames, the answer's line takes as long to come as this frame does to be handled.
-     * But the peer must not lose that line while it has yet to read our last frame there. */
-    shm_link *back = inbound->way_back;
-    if (back && back->frames_since_seen == 1 && (uint32_t)mark <= SMALL_FRAME &&
-        mark >> 32 == (uint32_t)back->lane_tail)
-        prefetch_to_write(mark_at(back->lane, mask, back->lane_tail));
-    do {
-        const size_t size = (uint32_t)mark & ~SHM_PIECE;
-        const char *frame = lane->bytes + (inbound->position & mask) + MARK_SIZE;
-        inbound->position = end_of(inbound->position, size);
-        if (back) {
-            back->seen_of_peer = (uint32_t)inbound->position;
-            back->frames_since_seen = 0;
-        }
-        read_ahead(frame, size, mark_at(lane, mask, inbound->position), mark_at(lane, mask, inbound->position + 128));
-        if (SHM_UNLIKELY(mark & SHM_PIECE))
-            shm_transfer_take_piece(transport, frame, size);
-        else
-            transport->deliver(transport->context, inbound->rank, frame, size);
-        if (inbound->position - inbound->published > mask / 8) {
-            inbound->published = inbound->position;
-            atomic_store_explicit(&lane->consumed, inbound->position, memory_order_release);
-            shm_made_room(transport);
-        }
-    } while ((size_t)++frames < transport->max_polls &&
-             (!transport->base.wait_is_over || transport->takes_last_frames) &&
-             (mark = atomic_load_explicit(mark_at(lane, mask, inbound->position), memory_order_acquire)));
-    transport->stats[SHM_STAT_lane_frames] += (uint64_t)frames;
+    inbound->publish_at = inbound->position + transport->geometry.lane_size / PUBLICATIONS_A_LAP;
+    atomic_store_explicit(&inbound->lane->consumed, inbound->position, memory_order_release);
+    shm_made_room(transport);
+}
+
+static inline __attribute__((always_inline)) void take_frame(shm_transport *transport, shm_inbound_lane *inbound,
+                                                             uint32_t kind_and_size)
+{
+    const size_t size = kind_and_size & ~SHM_PIECE, mask = transport->geometry.lane_size - 1;
+    const char *frame = (const char *)inbound->next_mark + MARK_SIZE;
+    const uint64_t position = inbound->position = end_of(inbound->position, size);
+    inbound->next_mark = mark_at(inbound->lane, mask, position);
+    if (SHM_LIKELY(inbound->way_back)) {
+        inbound->way_back->seen_of_peer = (uint32_t)position;
+        inbound->way_back->frames_since_seen = 0;
+    }
+    read_ahead(frame, size, inbound->next_mark, mark_at(inbound->lane, mask, position + 128));
+    if (SHM_UNLIKELY(kind_and_size & SHM_PIECE))
+        shm_transfer_take_piece(transport, frame, size);
+    else
+        transport->deliver(transport->context, inbound->rank, frame, size);
+    transport->stats[SHM_STAT_lane_frames]++;
+    if (SHM_UNLIKELY(inbound->position >= inbound->publish_at))
+        publish_position(transport, inbound);
+}
+
+/* Takes the frame with that mark and those after it, until `frames` reaches the limit, and returns that count. */
+static __attribute__((noinline)) int take_frames(shm_transport *transport, shm_inbound_lane *inbound, uint64_t mark,
+                                                 int frames)
+{
+    for (; mark && (size_t)frames < transport->max_polls &&
+           (!transport->base.wait_is_over || transport->takes_last_frames);
+         frames++) {
+        take_frame(transport, inbound, (uint32_t)mark);
+        mark = atomic_load_explicit(inbound->next_mark, memory_order_acquire);
+    }
     return frames;
+}
+
+/* A lone small frame, as in an exchange, takes no loop. */
+static inline int drain(shm_transport *transport, shm_inbound_lane *inbound, uint64_t mark)
+{
+    transport->base.wait_is_over = false;
+    if ((uint32_t)mark > SMALL_FRAME)
+        return take_frames(transport, inbound, mark, 0);
+    /* The answer's line takes as long to come as this frame does to be handled. But the peer must not lose that line
+     * while it has yet to read our last frame there. */
+    const shm_link *back = inbound->way_back;
+    if (SHM_LIKELY(back && back->frames_since_seen == 1 && mark >> 32 == (uint32_t)back->lane_tail))
+        prefetch_to_write(mark_at(back->lane, back->lane_mask, back->lane_tail));
+    take_frame(transport, inbound, (uint32_t)mark);
+    mark = transport->base.wait_is_over && !transport->takes_last_frames
+               ? 0
+               : atomic_load_explicit(inbound->next_mark, memory_order_acquire);
+    return mark ? take_frames(transport, inbound, mark, 1) : 1;
 }
 
 int shm_lanes_poll(shm_transport *transport)
@@ -270,14 +293,12 @@ int shm_lanes_poll(shm_transport *transport)
     if (look != SHM_LOOK_PLAIN)
         shm_pace_before_look(transport);
     int frames = 0;
-    for (unsigned i = 0; i < transport->open_lanes; i++) {
-        shm_inbound_lane *inbound = &transport->lanes[i];
-        const uint64_t mark = atomic_load_explicit(
-            mark_at(inbound->lane, transport->geometry.lane_size - 1, inbound->position), memory_order_acquire);
+    for (shm_inbound_lane *inbound = transport->lanes; inbound < transport->lanes + transport->open_lanes; inbound++) {
+        const uint64_t mark = atomic_load_explicit(inbound->next_mark, memory_order_acquire);
         if (mark)
             frames += drain(transport, inbound, mark);
     }
-    if (look == SHM_LOOK_FIRST)
-        shm_pace_after_first_look(transport, frames != 0);
+    if (!frames && look == SHM_LOOK_FIRST)
+        shm_pace_note_miss(transport);
     return frames;
 }

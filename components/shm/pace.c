@@ -70,19 +70,17 @@ void shm_pace_before_look(shm_transport *transport)
     if (transport->look == SHM_LOOK_FIRST) {
         for (unsigned turns = transport->look_delay / PARTS_OF_TURN; turns; turns--)
             __asm__ volatile("");
+        /* Counted as a success beforehand, so that an answer is handled the sooner. */
+        transport->look_delay -= transport->look_delay != 0;
     } else if (transport->context->services->now() - transport->missed_at > SPINNING_NANOSECONDS) {
         transport->look_delay -= transport->look_delay / 8;
     }
     transport->look = SHM_LOOK_PLAIN;
 }
 
-void shm_pace_after_first_look(shm_transport *transport, bool found)
+void shm_pace_note_miss(shm_transport *transport)
 {
-    if (found) {
-        transport->look_delay -= transport->look_delay != 0;
-        return;
-    }
-    transport->look_delay = (unsigned)shm_min(transport->look_delay + PARTS_OF_TURN, TURNS_MAX * PARTS_OF_TURN);
+    transport->look_delay = (unsigned)shm_min(transport->look_delay + 1 + PARTS_OF_TURN, TURNS_MAX * PARTS_OF_TURN);
     if (++transport->looks_missed % MISSES_BETWEEN_TIMINGS == 0) {
         transport->missed_at = transport->context->services->now();
         transport->look = SHM_LOOK_SECOND;

@@ -41,8 +41,10 @@ typedef struct shm_member {
 } shm_member;
 
 typedef struct shm_inbound_lane {
+    const _Atomic uint64_t *next_mark; /* At `position`. */
     shm_lane *lane;
-    uint64_t position, published;
+    uint64_t position;
+    uint64_t publish_at; /* The position from which the producer is to be told again. */
     int rank;
     struct shm_link *way_back; /* Or NULL. */
 } shm_inbound_lane;
@@ -234,9 +236,9 @@ void shm_pace_end_frame(shm_link *link, size_t size);
 /* Whether the lane to the peer is slower than the kernel's copy. Asking also ends a verdict that is too old. */
 bool shm_pace_is_slow(shm_link *link);
 
-/* Around a poll of the lanes that is not a plain look. */
+/* Before a poll of the lanes that is not a plain look, and after a first look that found nothing. */
 void shm_pace_before_look(shm_transport *transport);
-void shm_pace_after_first_look(shm_transport *transport, bool found);
+void shm_pace_note_miss(shm_transport *transport);
 
 /* trial.c: whether the next payload of that size from the peer is to be staged, and what came of it. */
 bool shm_trial_choose(shm_link *link, size_t size, int64_t now);

@@ -106,6 +106,7 @@ cp_status cp_peer_connect(cp_peer *peer)
         return cp_peer_error(peer);
     }
     peer->link = link;
+    peer->lends_bare_frames = peer->ops->reserve && !peer->port->envelope_size;
     const size_t fitting = (link->frame_max - CP_RECORD_OVERHEAD) & ~(size_t)63;
     peer->fragment_max = link->fragment_max ? cp_min(fitting, link->fragment_max & ~(size_t)63) : fitting;
     peer->record_max = peer->port->transport->flags & CP_TRANSPORT_ADDRESSED ? fitting : peer->fragment_max;

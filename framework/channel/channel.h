@@ -62,6 +62,7 @@ struct cp_peer {
     struct cp_frame *refused; /* A sealed frame that the link has not taken yet. */
     cp_link *link;
     const cp_endpoint_ops *ops;
+    bool lends_bare_frames; /* The link has `reserve`, and its frames have no envelope. */
     cp_port *port;
     cp_device *device;
     int rank;
@@ -264,6 +265,30 @@ CP_HOT_INLINE bool cp_peer_takes_bulk(const cp_peer *peer, size_t size)
 /* Copies a record straight into a frame that the component lends, or returns false. */
 bool cp_channel_put_bulk(cp_peer *peer, cp_record record, const void *header, const void *payload, bool hold);
 
+CP_HOT_INLINE void cp_peer_count_frame(cp_peer *peer)
+{
+    peer->stats.frames_sent++;
+    peer->device->frames_moved++;
+}
+
+/* Sends a record now, as a frame of its own in the component's memory, or returns false. This is the way of a lone
+ * small message, so the frame is never opened and what can wait is done after it has left. */
+CP_HOT_INLINE bool cp_channel_put_alone(cp_peer *peer, unsigned lane, cp_record record, const void *header,
+                                        size_t header_size, const void *payload, size_t size)
+{
+    if (!peer->lends_bare_frames || peer->cursor || peer->obstacles || peer->credit[lane] <= 0)
+        return false;
+    const size_t span = sizeof record + cp_align8(header_size) + cp_align8(size);
+    char *room = peer->ops->reserve(peer->link, span);
+    if (CP_UNLIKELY(!room))
+        return false;
+    cp_record_write(room, cp_record_sized(record, header_size, size), header, header_size, payload, size);
+    peer->ops->commit(peer->link, span);
+    peer->credit[lane] -= (int64_t)(span + CP_RECORD_CHARGE);
+    cp_peer_count_frame(peer);
+    return true;
+}
+
 /* Puts a record into a frame if room and credit allow. `record` has no sizes yet. */
 CP_HOT_INLINE bool cp_channel_put(cp_peer *peer, unsigned lane, cp_record record, const void *header,
                                   size_t header_size, const void *payload, size_t size, unsigned flags)
@@ -271,6 +296,8 @@ CP_HOT_INLINE bool cp_channel_put(cp_peer *peer, unsigned lane, cp_record record
     const bool hold = cp_peer_holds(peer, flags);
     if (CP_UNLIKELY(cp_peer_takes_bulk(peer, size)) &&
         cp_channel_put_bulk(peer, cp_record_sized(record, header_size, size), header, payload, hold))
+        return true;
+    if (!hold && cp_channel_put_alone(peer, lane, record, header, header_size, payload, size))
         return true;
     char *room = cp_channel_claim(peer, lane, sizeof record + cp_align8(header_size) + cp_align8(size), hold);
     if (CP_UNLIKELY(!room))

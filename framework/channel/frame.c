@@ -358,12 +358,6 @@ static bool has_slot(const cp_peer *peer, bool urgent)
     return urgent ? free_slots > 0 : free_slots > 2 * peer->in_flight;
 }
 
-static void count_frame(cp_peer *peer)
-{
-    peer->stats.frames_sent++;
-    peer->device->frames_moved++;
-}
-
 static bool offer(cp_peer *peer, cp_frame *frame)
 {
     cp_port *port = peer->port;
@@ -377,7 +371,7 @@ static bool offer(cp_peer *peer, cp_frame *frame)
     const cp_status status = peer->ops->send(peer->link, frame->pieces, frame->piece_count, &frame->operation);
     if (status == CP_RETRY)
         return false;
-    count_frame(peer);
+    cp_peer_count_frame(peer);
     if (status == CP_POSTED) {
         frame->awaited = port->channel->in_collective && holds_lane(peer, frame, CP_LANE_COLLECTIVE);
         if (frame->awaited)
@@ -424,7 +418,7 @@ void cp_channel_send_frame(cp_peer *peer)
     }
     if (CP_UNLIKELY(peer->port->envelope_size))
         seal(peer, &(struct iovec){peer->frame_start, size}, 1);
-    count_frame(peer);
+    cp_peer_count_frame(peer);
     peer->ops->commit(peer->link, size);
 }
 

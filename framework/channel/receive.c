@@ -25,13 +25,22 @@ static CP_NOINLINE size_t read_run(cp_peer *peer, cp_record record, const char *
     return count * span;
 }
 
-void cp_channel_read_records(cp_peer *peer, const char *records, size_t size)
+/* Returns false if the record is malformed. */
+CP_HOT_INLINE bool read_record(const cp_channel *channel, cp_peer *peer, cp_record record, const char *at)
 {
-    if (CP_UNLIKELY(peer->failed))
-        return;
-    cp_receiver_fn *const *receivers = peer->port->channel->receivers;
-    peer->stats.frames_received++;
-    peer->device->frames_moved++;
+    const cp_receipt receipt = channel->receivers[cp_record_kind_of(record)](peer, record, at + sizeof record);
+    if (CP_LIKELY(receipt == CP_CONSUMED))
+        cp_channel_consumed(peer, record, 1);
+    return receipt != CP_MALFORMED;
+}
+
+static CP_NOINLINE void fail_for_malformed(cp_peer *peer)
+{
+    cp_peer_fail(peer, "it sent a malformed frame");
+}
+
+static CP_NOINLINE void read_several(const cp_channel *channel, cp_peer *peer, const char *records, size_t size)
+{
     /* Asking again for each record of a run would count the rest of it each time. */
     cp_record declined = cp_filler(sizeof(cp_record));
     while (size >= sizeof(cp_record)) {
@@ -47,16 +56,30 @@ void cp_channel_read_records(cp_peer *peer, const char *records, size_t size)
                 continue;
             declined = record;
         }
-        const cp_receipt receipt = receivers[cp_record_kind_of(record)](peer, record, records + sizeof record);
-        if (CP_LIKELY(receipt == CP_CONSUMED))
-            cp_channel_consumed(peer, record, 1);
-        else if (receipt == CP_MALFORMED)
+        if (CP_UNLIKELY(!read_record(channel, peer, record, records)))
             break;
         records += span;
         size -= span;
     }
     if (CP_UNLIKELY(size))
-        cp_peer_fail(peer, "it sent a malformed frame");
+        fail_for_malformed(peer);
+}
+
+CP_HOT_INLINE void read_records(const cp_channel *channel, cp_peer *peer, const char *records, size_t size)
+{
+    if (CP_UNLIKELY(peer->failed))
+        return;
+    peer->stats.frames_received++;
+    peer->device->frames_moved++;
+    if (size < sizeof(cp_record) || cp_record_span(cp_record_read(records)) != size)
+        read_several(channel, peer, records, size);
+    else if (CP_UNLIKELY(!read_record(channel, peer, cp_record_read(records), records)))
+        fail_for_malformed(peer);
+}
+
+void cp_channel_read_records(cp_peer *peer, const char *records, size_t size)
+{
+    read_records(peer->port->channel, peer, records, size);
 }
 
 static void keep_early(cp_peer *peer, uint32_t sequence, const char *records, size_t size)
@@ -169,7 +192,7 @@ void cp_channel_deliver(const cp_context *context, int source, const void *frame
 {
     const cp_port *port = ((const cp_opened *)context)->channel;
     if (CP_LIKELY(!port->envelope_size && (uintptr_t)frame % 8 == 0))
-        cp_channel_read_records(cp_channel_peer(port->channel, source), frame, size);
+        read_records(port->channel, cp_channel_peer(port->channel, source), frame, size);
     else
         deliver_checked(port, source, frame, size);
 }

@@ -208,7 +208,8 @@ static int64_t check_stall(const cp_device *device, stall_watch *watch, int64_t 
     return INT64_MAX;
 }
 
-bool cp_device_wait(cp_device *device, cp_ready_fn *ready, void *arg, int64_t deadline, const cp_awaited *awaited)
+/* Inlined where `ready` is known, since the time from an arrival to the return counts towards every latency. */
+CP_HOT_INLINE bool wait_for(cp_device *device, cp_ready_fn *ready, void *arg, int64_t deadline, const cp_awaited *awaited)
 {
     stall_watch watch = {.awaited = awaited};
     int64_t idle_since = 0;
@@ -246,21 +247,38 @@ bool cp_device_wait(cp_device *device, cp_ready_fn *ready, void *arg, int64_t de
     return in_time;
 }
 
-static bool ready_or_failed(void *arg)
+bool cp_device_wait(cp_device *device, cp_ready_fn *ready, void *arg, int64_t deadline, const cp_awaited *awaited)
+{
+    return wait_for(device, ready, arg, deadline, awaited);
+}
+
+static inline bool ready_or_failed(void *arg)
 {
     user_wait *wait = arg;
     wait->satisfied = wait->satisfied || wait->ready(wait->arg);
     return wait->satisfied || wait->device->failures > wait->failures_known;
 }
 
-cp_status cp_device_wait_for_user(cp_device *device, cp_ready_fn *ready, void *arg, int64_t timeout,
-                                  const cp_awaited *awaited)
+/* For a condition that is the user's code, and so is run as a callback is. */
+static inline bool callback_ready_or_failed(void *arg)
+{
+    const user_wait *wait = arg;
+    cp_device *device = wait->device;
+    cp_device_begin_dispatch(device);
+    const bool is_over = ready_or_failed(arg);
+    cp_device_end_dispatch(device);
+    cp_device_flush(device);
+    return is_over;
+}
+
+CP_HOT_INLINE cp_status wait_for_user(cp_device *device, cp_ready_fn *is_over, cp_ready_fn *ready, void *arg,
+                                      int64_t timeout, const cp_awaited *awaited)
 {
     if (cp_check_timeout(timeout) != CP_OK)
         return CP_ERR_ARGUMENT;
     /* Every thread that is waiting when a rank fails is told, and so is the next to wait if none was. */
     user_wait wait = {.device = device, .ready = ready, .arg = arg, .failures_known = device->failures_reported};
-    if (!cp_device_wait(device, ready_or_failed, &wait,
+    if (!wait_for(device, is_over, &wait,
                         timeout == CP_FOREVER ? INT64_MAX : cp_deadline(cp_now(), timeout), awaited))
         return cp_fail(CP_ERR_TIMEOUT, "the wait timed out after %g s", (double)timeout / CP_SECOND);
     if (wait.satisfied)
@@ -270,14 +288,10 @@ cp_status cp_device_wait_for_user(cp_device *device, cp_ready_fn *ready, void *a
     return cp_fail(CP_ERR_PEER, "%s", device->last_failure);
 }
 
-static bool ask_user(void *arg)
+cp_status cp_device_wait_for_user(cp_device *device, cp_ready_fn *ready, void *arg, int64_t timeout,
+                                  const cp_awaited *awaited)
 {
-    const user_wait *wait = arg;
-    cp_device_begin_dispatch(wait->device);
-    const bool ready = wait->ready(wait->arg);
-    cp_device_end_dispatch(wait->device);
-    cp_device_flush(wait->device);
-    return ready;
+    return wait_for_user(device, ready_or_failed, ready, arg, timeout, awaited);
 }
 
 cp_status cp_wait_until(cp_device *device, bool (*ready)(void *arg), void *arg, int64_t timeout)
@@ -287,8 +301,7 @@ cp_status cp_wait_until(cp_device *device, bool (*ready)(void *arg), void *arg, 
     cp_status status = cp_device_enter_to_block(device, "cp_wait_until");
     if (status != CP_OK)
         return status;
-    user_wait wait = {.device = device, .ready = ready, .arg = arg};
-    status = cp_device_wait_for_user(device, ask_user, &wait, timeout, CP_AWAIT("the condition of cp_wait_until"));
+    status = wait_for_user(device, callback_ready_or_failed, ready, arg, timeout, CP_AWAIT("the condition of cp_wait_until"));
     cp_device_leave(device);
     return status;
 }

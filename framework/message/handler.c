@@ -1,7 +1,7 @@
 /* Running the handler of a message that came whole. */
 #include "message/internal.h"
 
-CP_HOT_INLINE bool deliver(cp_peer *peer, cp_record record, const char *body)
+bool cp_message_deliver(cp_peer *peer, cp_record record, const char *body)
 {
     cp_messages *messages = peer->device->messages;
     const cp_handler *registered = cp_handler_of(messages, record);
@@ -32,18 +32,6 @@ CP_HOT_INLINE bool deliver(cp_peer *peer, cp_record record, const char *body)
     cp_handler_run(messages, handler.function, handler.arg, &message, record);
     messages->delivery.message = nullptr;
     return true;
-}
-
-bool cp_message_deliver(cp_peer *peer, cp_record record, const char *body)
-{
-    return deliver(peer, record, body);
-}
-
-cp_receipt cp_message_receive(cp_peer *peer, cp_record record, const char *body)
-{
-    if (CP_LIKELY(!peer->streams.first && deliver(peer, record, body)))
-        return CP_CONSUMED;
-    return cp_stream_receive(peer, record, body);
 }
 
 /* These two stop at a handler of the other kind, since a handler may change its own registration. */
@@ -82,6 +70,27 @@ CP_HOT_INLINE size_t run_placed(cp_messages *messages, const cp_handler *registe
         messages->delivery.message = nullptr;
     }
     return done;
+}
+
+static CP_NOINLINE cp_receipt receive_in_general(cp_peer *peer, cp_record record, const char *body)
+{
+    if (CP_LIKELY(!peer->streams.first && cp_message_deliver(peer, record, body)))
+        return CP_CONSUMED;
+    return cp_stream_receive(peer, record, body);
+}
+
+cp_receipt cp_message_receive(cp_peer *peer, cp_record record, const char *body)
+{
+    cp_messages *messages = peer->device->messages;
+    const cp_handler *handler = cp_handler_of(messages, record);
+    if (peer->streams.first || !handler || handler->place || !cp_is_counted(record))
+        return receive_in_general(peer, record, body);
+    cp_message message = cp_message_of(messages, peer, record);
+    message.header_size = cp_record_header_size(record);
+    message.size = cp_record_size(record);
+    cp_count_handled(peer, message.size);
+    run_in_frame(messages, handler, &message, record, body, 1);
+    return CP_CONSUMED;
 }
 
 size_t cp_message_receive_run(cp_peer *peer, cp_record record, const char *body, size_t count)

@@ -119,6 +119,19 @@ static CP_NOINLINE cp_receipt serve_blocks(cp_peer *peer, cp_record record, cons
     return CP_CONSUMED;
 }
 
+/* The origin waits for this answer, so it is not held for others. */
+static cp_receipt serve_flush(cp_peer *peer, uint64_t count)
+{
+    const unsigned id = CP_ANSWER_FLUSHED | (peer->write_refused ? CP_ANSWER_REFUSED : 0);
+    peer->write_refused = false;
+    /* The origin may tell a third rank, which may read the memory through a mapping. */
+    atomic_thread_fence(memory_order_release);
+    if (!cp_channel_put_alone(peer, CP_LANE_EXPRESS, cp_record_make(CP_RECORD_ANSWER, CP_LANE_EXPRESS, id), &count,
+                              sizeof count, nullptr, 0))
+        answer(peer, id, count, nullptr, 0);
+    return CP_CONSUMED;
+}
+
 static cp_receipt serve_large_get(cp_peer *peer, const cp_access_header *header)
 {
     if (!header->extra)
@@ -159,11 +172,7 @@ static CP_NOINLINE cp_receipt serve(cp_peer *peer, cp_record record, const char 
     case CP_ACCESS_LARGE_GET:
         return serve_large_get(peer, &header);
     case CP_ACCESS_FLUSH:
-        /* The origin may tell a third rank, which may read the memory through a mapping. */
-        atomic_thread_fence(memory_order_release);
-        answer(peer, CP_ANSWER_FLUSHED | (peer->write_refused ? CP_ANSWER_REFUSED : 0), header.region, nullptr, 0);
-        peer->write_refused = false;
-        return CP_CONSUMED;
+        return serve_flush(peer, header.region);
     }
     return CP_MALFORMED;
 }
@@ -222,6 +231,8 @@ cp_receipt cp_access_receive(cp_peer *peer, cp_record record, const char *body)
 {
     if (is_plain_put(record) && CP_LIKELY(cp_access_receive_run(peer, record, body, 1)))
         return CP_CONSUMED;
+    if (has_head(record, CP_ACCESS_FLUSH, sizeof(uint64_t), 0))
+        return serve_flush(peer, word_at(body, 0));
     const bool adds = has_head(record, CP_ACCESS_FETCH_ADD, CP_ACCESS_MEDIUM, sizeof(uint64_t));
     if (adds || (has_head(record, CP_ACCESS_GET | CP_ACCESS_FETCH, CP_ACCESS_MEDIUM, 0) &&
                  word_at(body, offsetof(cp_access_header, extra)) == sizeof(uint64_t)))

@@ -91,8 +91,10 @@ static unsigned settled_delay(unsigned needed, int64_t gap)
 {
     for (int exchange = 0; exchange < 10000; exchange++) {
         transport.look = SHM_LOOK_FIRST;
+        const bool misses = transport.look_delay < needed;
         shm_pace_before_look(&transport);
-        shm_pace_after_first_look(&transport, transport.look_delay >= needed);
+        if (misses)
+            shm_pace_note_miss(&transport);
         clock_reading += gap;
         if (transport.look != SHM_LOOK_PLAIN)
             shm_pace_before_look(&transport);
