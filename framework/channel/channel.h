@@ -245,7 +245,9 @@ CP_HOT_INLINE char *cp_channel_claim(cp_peer *peer, unsigned lane, size_t span, 
     if (!cp_channel_has_room(peer, span) && !cp_channel_open_frame(peer, span, hold))
         return nullptr;
     char *room = peer->cursor;
-    peer->cursor = room + span; /* NOLINT(clang-analyzer-core.NullPointerArithm): a frame with room is open. */
+    if (!room)
+        unreachable(); /* A frame with room is open. */
+    peer->cursor = room + span;
     peer->credit[lane] -= (int64_t)(span + CP_RECORD_CHARGE);
     return room;
 }

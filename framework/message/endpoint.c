@@ -18,6 +18,8 @@ static cp_status open_endpoint(cp_messages *messages, unsigned index)
     endpoint->index = index;
     endpoint->plain_record = cp_message_record(endpoint, endpoint->index, 0, CP_LANE_USER);
     endpoint->short_limit = messages->has_progress_lane ? 0 : messages->unrequested_max + 1;
+    if (!messages->device->shared && endpoint->short_limit > 2 * sizeof(uint64_t))
+        endpoint->word_ranks = (unsigned)messages->device->size;
     endpoint->eager_max = messages->eager_max;
     messages->endpoints[index] = endpoint;
     return CP_OK;

@@ -34,18 +34,22 @@ bool cp_message_deliver(cp_peer *peer, cp_record record, const char *body)
     return true;
 }
 
-/* These two stop at a handler of the other kind, since a handler may change its own registration. */
+/* These two begin with a handler of their kind, and stop at any other, since a handler may change its own registration. */
 CP_HOT_INLINE size_t run_in_frame(cp_messages *messages, const cp_handler *handler, cp_message *message,
                                   cp_record record, const char *body, size_t count)
 {
+    const cp_message *const answerable = cp_answerable(message, record);
+    const size_t span = cp_record_span(record), payload_offset = cp_record_payload_offset(record);
     size_t done = 0;
     messages->delivery = (cp_delivery){message, record, true, nullptr};
-    for (; done < count && handler->function && !handler->place; done++, body += cp_record_span(record)) {
+    do {
         message->header = body;
-        message->payload = body + cp_record_payload_offset(record);
-        cp_handler_run(messages, handler->function, handler->arg, message, record);
-    }
-    messages->delivery.message = nullptr;
+        message->payload = body + payload_offset;
+        messages->answerable = answerable;
+        handler->function(message, handler->arg);
+        body += span;
+    } while (++done < count && CP_LIKELY(handler->function && !handler->place));
+    messages->answerable = messages->delivery.message = nullptr;
     return done;
 }
 

@@ -84,11 +84,17 @@ static inline bool cp_is_counted(cp_record record)
     return cp_record_target(record) != CP_INTERNAL_ENDPOINT;
 }
 
+/* A reply cannot be answered. */
+static inline const cp_message *cp_answerable(const cp_message *message, cp_record record)
+{
+    return cp_record_lane(record) == CP_LANE_EXPRESS ? nullptr : message;
+}
+
 /* The caller has set messages->delivery, and clears its `message` afterwards. */
 CP_HOT_INLINE void cp_handler_run(cp_messages *messages, cp_handler_fn *function, void *arg, const cp_message *message,
                                   cp_record record)
 {
-    messages->answerable = cp_record_lane(record) == CP_LANE_EXPRESS ? nullptr : message;
+    messages->answerable = cp_answerable(message, record);
     function(message, arg);
     messages->answerable = nullptr;
 }

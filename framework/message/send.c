@@ -141,10 +141,16 @@ CP_HOT_INLINE bool put_at_once(cp_endpoint *endpoint, cp_peer *peer, unsigned ha
     return true;
 }
 
+CP_HOT_INLINE bool is_words(size_t size)
+{
+    return CP_LIKELY(size == 8) || size == 16;
+}
+
 CP_HOT_INLINE bool add_to_batch(cp_endpoint *endpoint, int rank, unsigned handler, const void *payload, size_t size)
 {
-    cp_peer *peer = endpoint->peers[rank];
-    return peer && cp_channel_can_append(peer, 0, size) && put_at_once(endpoint, peer, handler, payload, size, CP_MORE);
+    cp_peer *peer = endpoint->peers[(unsigned)rank];
+    return CP_LIKELY(peer && cp_channel_can_append(peer, 0, size)) &&
+           put_at_once(endpoint, peer, handler, payload, size, CP_MORE);
 }
 
 CP_HOT_INLINE bool add_words(cp_endpoint *endpoint, int rank, unsigned handler, const void *payload, size_t size)
@@ -180,21 +186,44 @@ static CP_NOINLINE cp_status add_under_lock(cp_endpoint *endpoint, int rank, uns
     return send_small(endpoint, rank, handler, payload, size, CP_MORE);
 }
 
-cp_status cp_am_send(cp_endpoint *endpoint, int rank, unsigned handler, const void *payload, size_t size,
-                     unsigned flags)
+static CP_NOINLINE cp_status check_and_send(cp_endpoint *endpoint, int rank, unsigned handler, const void *payload,
+                                            size_t size, unsigned flags)
 {
     const cp_device *device = endpoint ? endpoint->device : nullptr;
     if (CP_UNLIKELY(!device || (unsigned)rank >= (unsigned)device->size || handler >= CP_HANDLERS ||
                     flags > (CP_MORE | CP_TRY) || size >= endpoint->short_limit || (size && !payload)))
         return send_in_general(endpoint, rank, handler, payload, size, flags);
-    /* Adding a word or two to an open batch needs no call, and so saves no registers. */
-    if (flags == CP_MORE && (size == 8 || size == 16)) {
-        if (device->shared)
-            return add_under_lock(endpoint, rank, handler, payload, size);
-        if (CP_LIKELY(add_words(endpoint, rank, handler, payload, size)))
-            return CP_OK;
-    }
+    if (flags == CP_MORE && is_words(size) && device->shared)
+        return add_under_lock(endpoint, rank, handler, payload, size);
     return send_small(endpoint, rank, handler, payload, size, flags);
+}
+
+/* The arguments are good, and the device has no lock. */
+static CP_NOINLINE cp_status send_words(cp_endpoint *endpoint, int rank, unsigned handler, const void *payload,
+                                        size_t size)
+{
+    cp_peer *peer = endpoint->peers[(unsigned)rank];
+    if (!is_words(size))
+        unreachable();
+    if (CP_UNLIKELY(!peer || cp_peer_holds(peer, endpoint->implied_flags) ||
+                    !cp_channel_put_alone(peer, CP_LANE_USER, endpoint->plain_record | cp_record_with_id(0, handler),
+                                          nullptr, 0, payload, size)))
+        return send_small(endpoint, rank, handler, payload, size, 0);
+    cp_count_sent(peer, size);
+    return CP_OK;
+}
+
+cp_status cp_am_send(cp_endpoint *endpoint, int rank, unsigned handler, const void *payload, size_t size,
+                     unsigned flags)
+{
+    /* Adding a word or two to an open batch needs no call, and so saves no registers. */
+    if (CP_LIKELY(endpoint && (unsigned)rank < endpoint->word_ranks && handler < CP_HANDLERS && payload)) {
+        if (CP_LIKELY(flags == CP_MORE && is_words(size) && add_words(endpoint, rank, handler, payload, size)))
+            return CP_OK;
+        if (!flags && is_words(size))
+            return send_words(endpoint, rank, handler, payload, size);
+    }
+    return check_and_send(endpoint, rank, handler, payload, size, flags);
 }
 
 cp_status cp_am_reply(const cp_message *request, unsigned handler, const void *header, size_t header_size,
