@@ -122,8 +122,15 @@ typedef enum cp_receipt {
 /* `body` is the header, then the payload; it is borrowed for the call. */
 typedef cp_receipt cp_receiver_fn(cp_peer *peer, cp_record record, const char *body);
 
-/* A short cut for `count` records in a row that have the same head. Returns how many it consumed, which may be none. */
-typedef size_t cp_run_receiver_fn(cp_peer *peer, cp_record record, const char *first_body, size_t count);
+/* A short cut for records in a row that have the same head. Returns how many it consumed, which may be none. A body
+ * that starts after `last_body` would not fit the frame. */
+typedef size_t cp_run_receiver_fn(cp_peer *peer, cp_record record, const char *first_body, const char *last_body);
+
+/* Whether the run has a record with its body there. */
+CP_HOT_INLINE bool cp_run_reaches(cp_record record, const char *body, const char *last_body)
+{
+    return body <= last_body && cp_record_read(body - sizeof record) == record;
+}
 
 /* Ends a layer's operations with a peer that has failed, after its link and backlog are gone. */
 typedef struct cp_peer_watcher {

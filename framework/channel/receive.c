@@ -17,10 +17,7 @@ static CP_NOINLINE size_t read_run(cp_peer *peer, cp_record record, const char *
     if (!receiver)
         return 0;
     const size_t span = cp_record_span(record);
-    size_t count = 2;
-    while ((count + 1) * span <= size && cp_record_read(records + count * span) == record)
-        count++;
-    count = receiver(peer, record, records + sizeof record, count);
+    const size_t count = receiver(peer, record, records + sizeof record, records + size - span + sizeof record);
     cp_channel_consumed(peer, record, count);
     return count * span;
 }
@@ -41,20 +38,17 @@ static CP_NOINLINE void fail_for_malformed(cp_peer *peer)
 
 static CP_NOINLINE void read_several(const cp_channel *channel, cp_peer *peer, const char *records, size_t size)
 {
-    /* Asking again for each record of a run would count the rest of it each time. */
-    cp_record declined = cp_filler(sizeof(cp_record));
     while (size >= sizeof(cp_record)) {
         const cp_record record = cp_record_read(records);
         const size_t span = cp_record_span(record);
         if (CP_UNLIKELY(span > size))
             break;
-        if (2 * span <= size && cp_record_read(records + span) == record && record != declined) {
+        if (2 * span <= size && cp_record_read(records + span) == record) {
             const size_t used = read_run(peer, record, records, size);
             records += used;
             size -= used;
             if (used)
                 continue;
-            declined = record;
         }
         if (CP_UNLIKELY(!read_record(channel, peer, record, records)))
             break;

@@ -36,7 +36,7 @@ bool cp_message_deliver(cp_peer *peer, cp_record record, const char *body)
 
 /* These two begin with a handler of their kind, and stop at any other, since a handler may change its own registration. */
 CP_HOT_INLINE size_t run_in_frame(cp_messages *messages, const cp_handler *handler, cp_message *message,
-                                  cp_record record, const char *body, size_t count)
+                                  cp_record record, const char *body, const char *last_body)
 {
     const cp_message *const answerable = cp_answerable(message, record);
     const size_t span = cp_record_span(record), payload_offset = cp_record_payload_offset(record);
@@ -48,18 +48,19 @@ CP_HOT_INLINE size_t run_in_frame(cp_messages *messages, const cp_handler *handl
         messages->answerable = answerable;
         handler->function(message, handler->arg);
         body += span;
-    } while (++done < count && CP_LIKELY(handler->function && !handler->place));
+        done++;
+    } while (CP_LIKELY(cp_run_reaches(record, body, last_body) && handler->function && !handler->place));
     messages->answerable = messages->delivery.message = nullptr;
     return done;
 }
 
 CP_HOT_INLINE size_t run_placed(cp_messages *messages, const cp_handler *registered, cp_message *message,
-                                cp_record record, const char *body, size_t count)
+                                cp_record record, const char *body, const char *last_body)
 {
     const size_t size = cp_record_size(record);
     size_t done = 0;
     messages->delivery = (cp_delivery){nullptr, record, true, nullptr};
-    for (; done < count && registered->function && registered->place; done++, body += cp_record_span(record)) {
+    for (; cp_run_reaches(record, body, last_body) && registered->function && registered->place; done++, body += cp_record_span(record)) {
         const cp_handler handler = *registered;
         const char *payload = body + cp_record_payload_offset(record);
         message->header = body;
@@ -93,11 +94,15 @@ cp_receipt cp_message_receive(cp_peer *peer, cp_record record, const char *body)
     message.header_size = cp_record_header_size(record);
     message.size = cp_record_size(record);
     cp_count_handled(peer, message.size);
-    run_in_frame(messages, handler, &message, record, body, 1);
+    message.header = body;
+    message.payload = body + cp_record_payload_offset(record);
+    messages->delivery = (cp_delivery){&message, record, true, nullptr};
+    cp_handler_run(messages, handler->function, handler->arg, &message, record);
+    messages->delivery.message = nullptr;
     return CP_CONSUMED;
 }
 
-size_t cp_message_receive_run(cp_peer *peer, cp_record record, const char *body, size_t count)
+size_t cp_message_receive_run(cp_peer *peer, cp_record record, const char *body, const char *last_body)
 {
     cp_messages *messages = peer->device->messages;
     const cp_handler *handler = cp_handler_of(messages, record);
@@ -106,8 +111,8 @@ size_t cp_message_receive_run(cp_peer *peer, cp_record record, const char *body,
     cp_message message = cp_message_of(messages, peer, record);
     message.header_size = cp_record_header_size(record);
     message.size = cp_record_size(record);
-    const size_t done = handler->place ? run_placed(messages, handler, &message, record, body, count)
-                                       : run_in_frame(messages, handler, &message, record, body, count);
+    const size_t done = handler->place ? run_placed(messages, handler, &message, record, body, last_body)
+                                       : run_in_frame(messages, handler, &message, record, body, last_body);
     peer->stats.messages_handled += done;
     peer->stats.bytes_handled += done * cp_record_size(record);
     return done;

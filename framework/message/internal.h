@@ -54,7 +54,7 @@ void cp_streams_abandon(cp_peer *peer);
 
 /* handler.c */
 cp_receipt cp_message_receive(cp_peer *peer, cp_record record, const char *body);
-size_t cp_message_receive_run(cp_peer *peer, cp_record record, const char *body, size_t count);
+size_t cp_message_receive_run(cp_peer *peer, cp_record record, const char *body, const char *last_body);
 
 /* Runs the handler of a whole MESSAGE record. Returns false, having done nothing, if it cannot run yet. */
 bool cp_message_deliver(cp_peer *peer, cp_record record, const char *body);

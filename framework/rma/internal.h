@@ -90,7 +90,7 @@ void cp_native_await_delivery(cp_rma_operation *operation);
 
 /* serve.c */
 cp_receipt cp_access_receive(cp_peer *peer, cp_record record, const char *body);
-size_t cp_access_receive_run(cp_peer *peer, cp_record record, const char *body, size_t count);
+size_t cp_access_receive_run(cp_peer *peer, cp_record record, const char *body, const char *last_body);
 
 /* atomic.c: `target` is aligned, and the type and operation are checked. cp_atomic_apply takes NULL for `old`. */
 void cp_atomic_apply(char *target, const char *operand, char *old, size_t size, cp_type type, cp_op op);

@@ -195,12 +195,12 @@ static bool is_plain_put(cp_record record)
     return cp_record_size(record) && has_head(record, CP_ACCESS_PUT, CP_ACCESS_SHORT, cp_record_size(record));
 }
 
-size_t cp_access_receive_run(cp_peer *peer, cp_record record, const char *body, size_t count)
+size_t cp_access_receive_run(cp_peer *peer, cp_record record, const char *body, const char *last_body)
 {
     const uint64_t name = is_plain_put(record) ? word_at(body, offsetof(cp_access_header, region)) : 0;
     const cp_region *region = cp_region_named(peer->device->memory, name);
     size_t done = 0;
-    for (; region && done < count && word_at(body, offsetof(cp_access_header, region)) == name; done++) {
+    for (; region && cp_run_reaches(record, body, last_body) && word_at(body, offsetof(cp_access_header, region)) == name; done++) {
         char *there = cp_region_at(region, word_at(body, offsetof(cp_access_header, offset)), cp_record_size(record));
         if (CP_UNLIKELY(!there))
             break;
@@ -229,7 +229,7 @@ static CP_NOINLINE cp_receipt serve_word_fetch(cp_peer *peer, cp_record record, 
 
 cp_receipt cp_access_receive(cp_peer *peer, cp_record record, const char *body)
 {
-    if (is_plain_put(record) && CP_LIKELY(cp_access_receive_run(peer, record, body, 1)))
+    if (is_plain_put(record) && CP_LIKELY(cp_access_receive_run(peer, record, body, body)))
         return CP_CONSUMED;
     if (has_head(record, CP_ACCESS_FLUSH, sizeof(uint64_t), 0))
         return serve_flush(peer, word_at(body, 0));

@@ -101,7 +101,7 @@ static inline unsigned cp_pattern_of(int source, uint64_t tag)
 
 /* match.c */
 cp_receipt cp_tag_record_receive(cp_peer *peer, cp_record record, const char *body);
-size_t cp_tag_run_receive(cp_peer *peer, cp_record record, const char *body, size_t count);
+size_t cp_tag_run_receive(cp_peer *peer, cp_record record, const char *body, const char *last_body);
 cp_unexpected *cp_unexpected_find(const cp_mailbox *mailbox, int source, uint64_t tag);
 cp_event cp_unexpected_event(const cp_unexpected *message);
 /* Matches the two, and frees the message. Runs no user code. */

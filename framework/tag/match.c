@@ -214,20 +214,19 @@ static inline bool is_whole(cp_record record)
            cp_record_target(record) < CP_ENDPOINTS_MAX;
 }
 
-size_t cp_tag_run_receive(cp_peer *peer, cp_record record, const char *body, size_t count)
+size_t cp_tag_run_receive(cp_peer *peer, cp_record record, const char *body, const char *last_body)
 {
     if (!is_whole(record))
         return 0;
     cp_mailbox *mailbox = &peer->device->tags->mailboxes[cp_record_target(record)];
-    for (size_t done = 0; done < count; done++)
-        receive_whole(peer, mailbox, record, body + done * cp_record_span(record));
-    return count;
+    size_t done = 0;
+    for (; cp_run_reaches(record, body, last_body); done++, body += cp_record_span(record))
+        receive_whole(peer, mailbox, record, body);
+    return done;
 }
 
-cp_receipt cp_tag_record_receive(cp_peer *peer, cp_record record, const char *body)
+static CP_NOINLINE cp_receipt receive_offer_or_answer(cp_peer *peer, cp_record record, const char *body)
 {
-    if (CP_LIKELY(cp_tag_run_receive(peer, record, body, 1)))
-        return CP_CONSUMED;
     cp_tag_header header;
     if (cp_record_header_size(record) != sizeof header || cp_record_size(record) ||
         cp_record_target(record) >= CP_ENDPOINTS_MAX)
@@ -248,6 +247,14 @@ cp_receipt cp_tag_record_receive(cp_peer *peer, cp_record record, const char *bo
         cp_channel_widen_for(peer, cp_record_lane(record), header.size);
     ask_for_payload(peer, receive, (int)cp_record_source(record), header,
                     is_announced && header.size <= receive->capacity ? CP_TAG_TAKEN : CP_TAG_ASK);
+    return CP_CONSUMED;
+}
+
+cp_receipt cp_tag_record_receive(cp_peer *peer, cp_record record, const char *body)
+{
+    if (!is_whole(record))
+        return receive_offer_or_answer(peer, record, body);
+    receive_whole(peer, &peer->device->tags->mailboxes[cp_record_target(record)], record, body);
     return CP_CONSUMED;
 }
 
