@@ -4,6 +4,8 @@
  * next size before it publishes a frame, so the consumer never mistakes old data for one. */
 #include "shm.h"
 
+#include <sys/mman.h>
+
 enum {
     MARK_SIZE = sizeof(uint64_t),
     LINE = 64,
@@ -16,7 +18,8 @@ enum {
      * consumer reads ahead. Stores would ask for them one after another. */
     FETCHED_FRAME = 1100,
     CONSUMERS_LEAD = 192,
-    PUBLICATIONS_A_LAP = 8
+    PUBLICATIONS_A_LAP = 8,
+    MAPPED_AHEAD_MAX = 1 << 20
 };
 
 /* A frame that needs most of a line ends on one, so that the next like it takes one line and not two. */
@@ -62,12 +65,20 @@ void shm_lane_forget(shm_link *link)
     find_ways_back(link->transport);
 }
 
+/* Page faults would make the first lap several times slower. The consumer's call clears the pages, after which reading
+ * maps many at once, and for writing too. A kernel that refuses leaves them to be faulted in. */
+static void map_pages(shm_lane *lane, const shm_geometry *geometry, int advice)
+{
+    madvise(lane, shm_min(geometry->lane_size, MAPPED_AHEAD_MAX), advice);
+}
+
 void shm_lane_offer(shm_transport *transport, unsigned member)
 {
     const unsigned index = transport->offered_lanes;
     shm_lane *lane = shm_lane_of(&transport->geometry, transport->mailbox, index);
     if (!shm_domain_reserve(transport, lane, transport->geometry.lane_stride))
         return;
+    map_pages(lane, &transport->geometry, MADV_POPULATE_WRITE);
     transport->members[member].has_lane = true;
     transport->stats[SHM_STAT_lanes]++;
     transport->lanes[index] = (shm_inbound_lane){.next_mark = mark_at(lane, 0, 0),
@@ -88,6 +99,7 @@ static __attribute__((noinline)) bool accept_offer(shm_link *link)
         if (link->mailbox->lane_owner[link->lanes_seen] != link->transport->me)
             continue;
         link->lane = shm_lane_of(geometry, link->mailbox, link->lanes_seen);
+        map_pages(link->lane, geometry, MADV_POPULATE_READ);
         link->lane_mask = geometry->lane_size - 1;
         link->lane_limit = geometry->lane_size;
         link->lane_cleared = ALIGNMENT;
