@@ -87,17 +87,36 @@ static size_t bytes_in(shm_copy *copy, unsigned first, unsigned count)
     return shm_min(count * copy->unit_size, transfer_of(copy)->size - first * copy->unit_size);
 }
 
+static bool copy_range(shm_link *link, const cp_transfer *transfer, char *view, bool receiving, size_t at, size_t size)
+{
+    char *local = (char *)transfer->buffer + at;
+    if (!view)
+        return shm_cross(link, receiving, local, transfer->remote_address + at, size);
+    memcpy(receiving ? local : view + at, receiving ? view + at : local, size);
+    link->transport->stats[SHM_STAT_bytes_mapped] += size;
+    return true;
+}
+
 static bool copy_directly(shm_copy *copy, unsigned first, unsigned count)
 {
-    const cp_transfer *transfer = transfer_of(copy);
-    const size_t at = first * copy->unit_size;
-    const size_t size = bytes_in(copy, first, count);
-    char *local = (char *)transfer->buffer + at;
-    if (!copy->view)
-        return shm_cross(copy->link, copy->receiving, local, transfer->remote_address + at, size);
-    memcpy(copy->receiving ? local : copy->view + at, copy->receiving ? copy->view + at : local, size);
-    copy->link->transport->stats[SHM_STAT_bytes_mapped] += size;
-    return true;
+    return copy_range(copy->link, transfer_of(copy), copy->view, copy->receiving, first * copy->unit_size,
+                      bytes_in(copy, first, count));
+}
+
+/* One that has dropped its link may have freed or changed its buffer while this side was reading it. */
+static bool sender_has_let_go(const shm_transport *transport, unsigned member)
+{
+    atomic_thread_fence(memory_order_acquire);
+    return shm_member_has_cut(transport, member);
+}
+
+static cp_status receive_alone(shm_link *link, const cp_transfer *transfer, char *view)
+{
+    const shm_transport *transport = link->transport;
+    return copy_range(link, transfer, view, true, 0, transfer->size) && !transport->members[link->member].dead &&
+                   !sender_has_let_go(transport, link->member)
+               ? CP_OK
+               : CP_ERR_UNSUPPORTED;
 }
 
 static shm_copy *start(shm_link *link, cp_transfer *transfer, shm_mailbox *receiver, char *view)
@@ -133,10 +152,17 @@ static bool may_stage(shm_copy *copy)
            !shm_directory_holds(transport->mailbox, (uintptr_t)transfer->buffer, transfer->size);
 }
 
+/* Staging needs both sides to be running, and costs a second copy. */
+static bool never_stages(const shm_transport *transport)
+{
+    return transport->staging == SHM_STAGING_NEVER ||
+           (transport->staging == SHM_STAGING_AUTO && transport->context->thronged);
+}
+
 static void choose_way(shm_copy *copy)
 {
     const shm_transport *transport = copy->link->transport;
-    if (transport->staging == SHM_STAGING_NEVER || shm_pace_is_slow(copy->link) || !may_stage(copy))
+    if (never_stages(transport) || shm_pace_is_slow(copy->link) || !may_stage(copy))
         return;
     /* Timing one half of an exchange misleads: the direct way ends it sooner, and the other half later. */
     copy->staged = transport->staging == SHM_STAGING_ALWAYS || copy->link->exchanges;
@@ -152,8 +178,11 @@ cp_status shm_transfer_in(cp_link *base, cp_transfer *transfer)
     shm_transport *transport = link->transport;
     const unsigned index = (unsigned)__builtin_ctz(~transport->busy_transfer_slots);
     char *view = shm_view_of(link, transfer->remote_address, transfer->size);
-    if (index == SHM_TRANSFERS_MAX || (!view && !shm_may_cross(link, true)))
+    if (!view && !shm_may_cross(link, true))
         return CP_ERR_UNSUPPORTED;
+    /* In a throng, the sender's turn comes too late for it to help with a modest payload. */
+    if (index == SHM_TRANSFERS_MAX || (transport->context->thronged && transfer->size < SHM_RENDEZVOUS_MIN))
+        return transfer->size <= CROSSING_MAX ? receive_alone(link, transfer, view) : CP_ERR_UNSUPPORTED;
     transport->busy_transfer_slots |= 1U << index;
     shm_transfer_slot *slot = &transport->mailbox->transfers[index];
     const uint64_t generation = ++transport->last_generation;
@@ -257,13 +286,6 @@ static bool sender_is_done(const shm_transport *transport, const shm_copy *copy)
            transport->members[copy->member].dead;
 }
 
-/* One that has dropped its link may have freed or changed its buffer while this side was reading it. */
-static bool sender_has_let_go(const shm_transport *transport, const shm_copy *copy)
-{
-    atomic_thread_fence(memory_order_acquire);
-    return shm_member_has_cut(transport, copy->member);
-}
-
 static bool awaits_piece(const shm_transport *transport, shm_copy *copy)
 {
     if (!copy->staged)
@@ -296,7 +318,7 @@ static bool receive(shm_transport *transport, shm_copy *copy, int *work)
     if (transport->members[copy->member].dead ||
         (given_up && !copy->failed &&
          !copy_directly(copy, front_of(given_up), back_of(given_up) - front_of(given_up))) ||
-        sender_has_let_go(transport, copy))
+        sender_has_let_go(transport, copy->member))
         stop_receiving(copy);
     if (!copy->failed)
         copy->link->exchanges = copy->in_exchange;

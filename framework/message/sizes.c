@@ -5,8 +5,8 @@
 /* A stream's rendezvous do not overlap, so they pay only from this size. */
 enum { STREAMED_MAPPED_MIN = 24 << 10 };
 
-/* When this many neighbours take turns on the cores, each that finds a shared queue full has wasted a turn. */
-enum { THRONG = 16, THRONGED_MIN = 48 << 10 };
+/* When many neighbours take turns on the cores, each that finds a shared queue full has wasted a turn. */
+enum { THRONGED_MIN = 48 << 10 };
 
 size_t cp_large_min(const cp_peer *peer)
 {
@@ -18,8 +18,9 @@ size_t cp_large_min(const cp_peer *peer)
 static bool streams_into_a_throng(const cp_peer *peer, size_t size, unsigned flags)
 {
     const cp_device *device = peer->device;
-    return device->crowded && size >= THRONGED_MIN && ((flags & CP_MORE) || peer->obstacles || peer->announced.first) &&
-           cp_selection_neighbour_count(device->selection) >= THRONG;
+    return size >= THRONGED_MIN &&
+           ((flags & CP_MORE) || peer->obstacles || peer->announced.first || device->outstanding) &&
+           cp_selection_is_thronged(device->selection);
 }
 
 bool cp_is_large(const cp_peer *peer, const void *payload, size_t size, unsigned flags)

@@ -53,6 +53,9 @@ cp_opened *cp_selection_at(cp_selection *selection, int index);
 /* The ranks under this kernel and in this network namespace, self included. */
 int cp_selection_neighbour_count(const cp_selection *selection);
 
+/* What cp_context has as `thronged`. */
+bool cp_selection_is_thronged(const cp_selection *selection);
+
 /* The same on all ranks, and different for each device. */
 uint64_t cp_selection_id(const cp_selection *selection);
 

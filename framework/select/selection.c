@@ -29,7 +29,8 @@ static cp_status add_candidate(cp_selection *selection, cp_plugin *plugin, void 
         .opened = {.context = {.services = &selection->services,
                                .rank = offers->exchange->rank,
                                .size = offers->exchange->size,
-                               .loopback_only = offers->neighbour_count == offers->exchange->size},
+                               .loopback_only = offers->neighbour_count == offers->exchange->size,
+                               .thronged = cp_selection_is_thronged(selection)},
                    .device = device,
                    .name = plugin->name,
                    .params = selection->params,
@@ -113,6 +114,12 @@ cp_status cp_selection_open(cp_offers *offers, cp_params *params, cp_status loca
     cp_addresses_enlist(made->addresses);
     *selection = made;
     return CP_OK;
+}
+
+bool cp_selection_is_thronged(const cp_selection *selection)
+{
+    enum { THRONG = 16 };
+    return selection->offers->crowded && selection->offers->neighbour_count >= THRONG;
 }
 
 int cp_selection_neighbour_count(const cp_selection *selection)

@@ -30,7 +30,7 @@ extern "C" {
 #endif
 
 /* Rises in each release that adds a service. A library loads components of its own ABI and of earlier ones. */
-#define CP_COMPONENT_ABI 2
+#define CP_COMPONENT_ABI 3
 
 #define CP_FRAME_MIN 512        /* Every link carries frames of this size. */
 #define CP_FRAME_MAX (65 << 10) /* No frame is larger: 64 KiB of data and its headers. */
@@ -107,6 +107,7 @@ struct cp_context {
     /* The same on all ranks and different for each device: a name that may be shown, and a secret that may not. */
     uint64_t public_id;
     unsigned char key[CP_JOB_KEY_SIZE];
+    bool thronged; /* Many ranks take turns on this host's cores, so that waiting for a neighbour takes long. */
 };
 
 /* ---- What a component gives the core ---- */
