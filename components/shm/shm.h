@@ -213,6 +213,9 @@ bool shm_transfers_have_work(const shm_transport *transport);
 void shm_transfers_cut(shm_link *link);
 void shm_transfers_finish(shm_transport *transport);
 
+/* copy.c */
+void shm_copy_part(char *to, const char *from, size_t size, size_t whole_size);
+
 /* reach.c: a peer's own memory. */
 /* Lists an allocation of this member's, if there is room, so that peers can copy payloads through a mapping. */
 void shm_directory_add(shm_transport *transport, const void *base, size_t size, uint64_t offset);

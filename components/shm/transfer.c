@@ -92,7 +92,7 @@ static bool copy_range(shm_link *link, const cp_transfer *transfer, char *view, 
     char *local = (char *)transfer->buffer + at;
     if (!view)
         return shm_cross(link, receiving, local, transfer->remote_address + at, size);
-    memcpy(receiving ? local : view + at, receiving ? view + at : local, size);
+    shm_copy_part(receiving ? local : view + at, receiving ? view + at : local, size, transfer->size);
     link->transport->stats[SHM_STAT_bytes_mapped] += size;
     return true;
 }

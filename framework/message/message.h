@@ -25,6 +25,7 @@ enum {
     CP_POST_CHARGED = 1 << 19,    /* The payload is the library's memory, and so counts against backlog_max. */
     CP_POST_NEVER_KEPT = 1 << 20, /* Its receiver takes it as it comes, so only its first record waits for credit. */
     CP_POST_HELD = 1 << 21,       /* Its frame is left open, though no batch follows. */
+    CP_POST_UNCUT = 1 << 22,      /* For cp_put_medium: it may be as large as a record of a stream. */
     CP_POST_LARGE = CP_POST_RENDEZVOUS | CP_POST_ADMITTED
 };
 

@@ -25,7 +25,7 @@ static inline void cp_note_medium(cp_peer *peer)
  * records cost less. */
 static inline size_t cp_piece_max(const cp_peer *peer, unsigned flags)
 {
-    return cp_is_streaming(peer, flags) ? peer->record_max : peer->fragment_max;
+    return (flags & CP_POST_UNCUT) || cp_is_streaming(peer, flags) ? peer->record_max : peer->fragment_max;
 }
 
 /* Linux hands a network up to 64 KiB at a time, less headers. A frame just above that costs a second packet, which on
