@@ -38,7 +38,7 @@ libcommparams_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/framework $(HWLOC_CFLAGS)
 # A jump through the PLT, or where a function falls in its cache line, is a measurable part of a small message.
 libcommparams_la_CFLAGS = $(AM_CFLAGS) -fno-plt -fno-semantic-interposition -falign-functions=64
 libcommparams_la_LIBADD = $(LTDL_LIBS) $(HWLOC_LIBS) $(ISAL_LIBS)
-libcommparams_la_LDFLAGS = -version-info 1:0:1 -Wl,--version-script=$(srcdir)/commparams.map
+libcommparams_la_LDFLAGS = -version-info 1:1:1 -Wl,--version-script=$(srcdir)/commparams.map
 EXTRA_libcommparams_la_DEPENDENCIES = commparams.map
 EXTRA_DIST += commparams.map
 

@@ -209,7 +209,8 @@ static int64_t check_stall(const cp_device *device, stall_watch *watch, int64_t 
 }
 
 /* Inlined where `ready` is known, since the time from an arrival to the return counts towards every latency. */
-CP_HOT_INLINE bool wait_for(cp_device *device, cp_ready_fn *ready, void *arg, int64_t deadline, const cp_awaited *awaited)
+CP_HOT_INLINE bool wait_for(cp_device *device, cp_ready_fn *ready, void *arg, int64_t deadline,
+                            const cp_awaited *awaited)
 {
     stall_watch watch = {.awaited = awaited};
     int64_t idle_since = 0;
@@ -278,8 +279,7 @@ CP_HOT_INLINE cp_status wait_for_user(cp_device *device, cp_ready_fn *is_over, c
         return CP_ERR_ARGUMENT;
     /* Every thread that is waiting when a rank fails is told, and so is the next to wait if none was. */
     user_wait wait = {.device = device, .ready = ready, .arg = arg, .failures_known = device->failures_reported};
-    if (!wait_for(device, is_over, &wait,
-                        timeout == CP_FOREVER ? INT64_MAX : cp_deadline(cp_now(), timeout), awaited))
+    if (!wait_for(device, is_over, &wait, timeout == CP_FOREVER ? INT64_MAX : cp_deadline(cp_now(), timeout), awaited))
         return cp_fail(CP_ERR_TIMEOUT, "the wait timed out after %g s", (double)timeout / CP_SECOND);
     if (wait.satisfied)
         return CP_OK;
@@ -301,7 +301,8 @@ cp_status cp_wait_until(cp_device *device, bool (*ready)(void *arg), void *arg, 
     cp_status status = cp_device_enter_to_block(device, "cp_wait_until");
     if (status != CP_OK)
         return status;
-    status = wait_for_user(device, callback_ready_or_failed, ready, arg, timeout, CP_AWAIT("the condition of cp_wait_until"));
+    status = wait_for_user(device, callback_ready_or_failed, ready, arg, timeout,
+                           CP_AWAIT("the condition of cp_wait_until"));
     cp_device_leave(device);
     return status;
 }

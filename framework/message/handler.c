@@ -34,7 +34,8 @@ bool cp_message_deliver(cp_peer *peer, cp_record record, const char *body)
     return true;
 }
 
-/* These two begin with a handler of their kind, and stop at any other, since a handler may change its own registration. */
+/* These two begin with a handler of their kind, and stop at any other, since a handler may change its own registration.
+ */
 CP_HOT_INLINE size_t run_in_frame(cp_messages *messages, const cp_handler *handler, cp_message *message,
                                   cp_record record, const char *body, const char *last_body)
 {
@@ -60,7 +61,8 @@ CP_HOT_INLINE size_t run_placed(cp_messages *messages, const cp_handler *registe
     const size_t size = cp_record_size(record);
     size_t done = 0;
     messages->delivery = (cp_delivery){nullptr, record, true, nullptr};
-    for (; cp_run_reaches(record, body, last_body) && registered->function && registered->place; done++, body += cp_record_span(record)) {
+    for (; cp_run_reaches(record, body, last_body) && registered->function && registered->place;
+         done++, body += cp_record_span(record)) {
         const cp_handler handler = *registered;
         const char *payload = body + cp_record_payload_offset(record);
         message->header = body;

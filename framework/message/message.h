@@ -51,7 +51,7 @@ struct cp_endpoint {
     unsigned index;
     unsigned implied_flags;
     unsigned word_ranks; /* The device's size if one or two words may take the shortest way, and otherwise 0. */
-    size_t short_limit; /* Payloads under this size may take cp_am_send's short way. */
+    size_t short_limit;  /* Payloads under this size may take cp_am_send's short way. */
     size_t eager_max;
     cp_record plain_record;           /* cp_am_send's, for handler 0. */
     cp_handler handlers[CP_HANDLERS]; /* Pages that hold no handler are never touched. */

@@ -200,7 +200,9 @@ size_t cp_access_receive_run(cp_peer *peer, cp_record record, const char *body, 
     const uint64_t name = is_plain_put(record) ? word_at(body, offsetof(cp_access_header, region)) : 0;
     const cp_region *region = cp_region_named(peer->device->memory, name);
     size_t done = 0;
-    for (; region && cp_run_reaches(record, body, last_body) && word_at(body, offsetof(cp_access_header, region)) == name; done++) {
+    for (;
+         region && cp_run_reaches(record, body, last_body) && word_at(body, offsetof(cp_access_header, region)) == name;
+         done++) {
         char *there = cp_region_at(region, word_at(body, offsetof(cp_access_header, offset)), cp_record_size(record));
         if (CP_UNLIKELY(!there))
             break;

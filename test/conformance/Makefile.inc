@@ -71,11 +71,14 @@ check_PROGRAMS += %D%/shm_absence
 check_PROGRAMS += %D%/shm_payloads
 %C%_shm_payloads_SOURCES = %D%/shm_payloads.c %D%/cross_memory.c
 %C%_shm_payloads_LDADD = $(CONFORMANCE_LIBS)
+check_PROGRAMS += %D%/shm_unhelped
+%C%_shm_unhelped_SOURCES = %D%/shm_unhelped.c %D%/cross_memory.c
+%C%_shm_unhelped_LDADD = $(CONFORMANCE_LIBS)
 check_PROGRAMS += %D%/shm_tuning
 %C%_shm_tuning_LDADD = $(CONFORMANCE_LIBS)
 check_PROGRAMS += %D%/short_ways
 %C%_short_ways_SOURCES = %D%/short/cases.h %D%/short/fetches.c %D%/short/main.c %D%/short/payloads.c %D%/short/tags.c \
-	%D%/short/windows.c %D%/window/common.c
+	%D%/short/windows.c %D%/short/words.c %D%/window/common.c
 %C%_short_ways_LDADD = $(CONFORMANCE_LIBS)
 check_PROGRAMS += %D%/sizes
 %C%_sizes_LDADD = $(CONFORMANCE_LIBS)

@@ -27,6 +27,13 @@ static void start(const char *const *settings)
 }
 
 static atomic_bool damage_is_due;
+static atomic_size_t longest_write;
+
+static void note_write(size_t size)
+{
+    if (size > longest_write)
+        longest_write = size;
+}
 
 /* Flips one bit in the middle of the payload, if that is among these bytes. */
 static void damage(const void *bytes, size_t size)
@@ -41,13 +48,16 @@ static void damage(const void *bytes, size_t size)
 __attribute__((visibility("default"))) ssize_t send(int socket, const void *bytes, size_t size, int flags)
 {
     damage(bytes, size);
+    note_write(size);
     return ((typeof(send) *)dlsym(RTLD_NEXT, "send"))(socket, bytes, size, flags);
 }
 
 __attribute__((visibility("default"))) ssize_t sendmsg(int socket, const struct msghdr *message, int flags)
 {
-    for (size_t i = 0; i < message->msg_iovlen; i++)
+    size_t size = 0;
+    for (size_t i = 0; i < message->msg_iovlen; size += message->msg_iov[i++].iov_len)
         damage(message->msg_iov[i].iov_base, message->msg_iov[i].iov_len);
+    note_write(size);
     return ((typeof(sendmsg) *)dlsym(RTLD_NEXT, "sendmsg"))(socket, message, flags);
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
@@ -144,6 +154,20 @@ static void early_frames_wait_for_their_turn(void)
     CHECK_EQUAL(damaged, 0);
 }
 
+static void pieces_of_a_payload_fit_a_packet(void)
+{
+    enum { ETHERNET_SEGMENT = 1448, PACKET = 45 * ETHERNET_SEGMENT };
+    start(SETTINGS("rendezvous_min=1M"));
+    longest_write = 0;
+    if (here.rank == 0) {
+        CHECK_OK(cp_am_send(here.endpoint, 1, DATA, sample_bytes(0), 300 * KIB, 0));
+        CHECK_THAT(longest_write > 60 * KIB && longest_write <= PACKET, "%zu bytes", (size_t)longest_write);
+    }
+    await_count(&handled, here.rank == 1);
+    close_device();
+    CHECK_EQUAL(damaged, 0);
+}
+
 int main(void)
 {
     fixture_join(2);
@@ -151,6 +175,7 @@ int main(void)
     if (here.ranks > 2)
         TAP_CASE(stalled_ranks_take_only_the_unreserved_slots);
     TAP_CASE(early_frames_wait_for_their_turn);
+    TAP_CASE(pieces_of_a_payload_fit_a_packet);
     TAP_CASE(without_crc_check_damage_gets_through);
     TAP_CASE(with_crc_check_damage_fails_the_peer);
     return fixture_leave();

@@ -16,6 +16,8 @@ for way in staged direct mapped; do
     tap_case passes_but_for_one shm shm_payloads 2 $way
 done
 tap_case passes_but_for_one shm shm_payloads 3 abandoned
+tap_case passes shm shm_unhelped 2
+tap_case passes_on_two_cores shm shm_unhelped 16
 for ranks in 2 3 5 9; do
     tap_case passes shm collectives $ranks board
 done
@@ -58,6 +60,7 @@ for network in vmi_compat ucx ofi; do
     tap_case passes_in_part $network network 2 crc_check
     # The core does the work in these, and a sanitizer has seen it above.
     [[ $TEST_CC != *-fsanitize* ]] || continue
+    tap_case passes_in_part $network network 2 fit_a_packet
     tap_case passes $network message_tuning 2
     tap_case passes $network pools 2
 done

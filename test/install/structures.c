@@ -45,7 +45,7 @@ FIXED(cp_route, 392);
 FIXED(cp_totals, 24);
 
 /* While these hold, components of plugin ABI 1 can be loaded. */
-LENT(cp_context, key, 40);
+LENT(cp_context, thronged, 40 + CP_JOB_KEY_SIZE);
 LENT(cp_services, lend_credit, 96);
 FIXED(cp_access, 176);
 FIXED(cp_census, 16);

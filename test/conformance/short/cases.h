@@ -12,6 +12,7 @@ void short_case(const char *name, void (*body)(void));
 /* For a new device with default bounds. */
 void lane_cases(void);
 void fetch_cases(void);
+void word_cases(void);
 void tag_cases(void);
 void window_word_cases(void);
 void payload_cases(void);

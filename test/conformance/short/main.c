@@ -19,6 +19,7 @@ static void with_default_bounds(const char *name, unsigned flags)
     open_connected_device(SETTINGS("shm_lane_threshold=1", "shm_staging=always"));
     lane_cases();
     fetch_cases();
+    word_cases();
     tag_cases();
     window_word_cases();
     payload_cases();

@@ -190,9 +190,25 @@ static void check_cut(cp_am am, bool is_cut)
     CHECK_EQUAL(statistic("sends_fragmented") - before, is_cut);
 }
 
+static void *place_apart(const cp_message *, void *)
+{
+    static uint64_t target[64 * KIB / WORD];
+    return target;
+}
+
+static void a_lone_payload_for_a_handler_that_does_not_place_is_cut_late(void)
+{
+    start_numbering();
+    await_standstill();
+    check_cut((cp_am){.size = 24 * KIB + 1}, false);
+    check_cut((cp_am){.size = 64 * KIB}, false);
+    check_cut((cp_am){.size = 65 * KIB}, true);
+}
+
 static void a_lone_payload_is_cut_and_one_in_a_stream_is_not(void)
 {
     start_numbering();
+    CHECK_OK(cp_am_register_placed(here.endpoint, NUMBERED, place_apart, check_numbered, nullptr));
     await_standstill();
     check_cut((cp_am){.size = 24 * KIB}, false);
     check_cut((cp_am){.size = 24 * KIB + 1}, true);
@@ -265,6 +281,7 @@ void payload_cases(void)
     if (!reaches_by(here.next, "shm"))
         return;
     SHORT_CASE(allocated_payloads_ask_early);
+    SHORT_CASE(a_lone_payload_for_a_handler_that_does_not_place_is_cut_late);
     SHORT_CASE(a_lone_payload_is_cut_and_one_in_a_stream_is_not);
 }
 

@@ -1,0 +1,41 @@
+/* A part of a payload is copied exactly, whichever way its whole size chooses. */
+#include "../../components/shm/shm.h"
+#include "../harness/tap.h"
+
+#include <string.h>
+
+enum { LINE = 64, PART_MAX = 5 * LINE, ROOM = PART_MAX + 3 * LINE };
+
+static void check_every_part_of(size_t whole_size)
+{
+    alignas(LINE) char source[ROOM], target[ROOM], expected[ROOM];
+    tap_generator generator = tap_generator_for(whole_size);
+    for (size_t size = 0; size <= PART_MAX; size++) {
+        for (size_t to = LINE; to < (size_t)2 * LINE; to++) {
+            const size_t from = tap_random_below(&generator, LINE);
+            tap_random_fill(&generator, source, sizeof source);
+            tap_random_fill(&generator, target, sizeof target);
+            memcpy(expected, target, sizeof target);
+            memcpy(expected + to, source + from, size);
+            shm_copy_part(target + to, source + from, size, whole_size);
+            CHECK_BYTES(target, expected, sizeof target);
+        }
+    }
+}
+
+static void parts_of_a_payload_that_fits_the_caches(void)
+{
+    check_every_part_of(PART_MAX);
+}
+
+static void parts_of_one_that_does_not(void)
+{
+    check_every_part_of(SIZE_MAX);
+}
+
+int main(void)
+{
+    TAP_CASE(parts_of_a_payload_that_fits_the_caches);
+    TAP_CASE(parts_of_one_that_does_not);
+    return tap_done();
+}
