@@ -384,14 +384,26 @@ static CP_NOINLINE cp_status send_any(cp_endpoint *endpoint, int rank, uint64_t 
     return post(endpoint, &copy);
 }
 
+/* The arguments are good, and the device has no lock. */
+static CP_NOINLINE cp_status send_word(cp_endpoint *endpoint, int rank, uint64_t tag, const void *payload)
+{
+    cp_peer *peer = endpoint->peers[rank];
+    if (CP_UNLIKELY(!peer || cp_peer_holds(peer, endpoint->implied_flags) ||
+                    !cp_channel_put_alone(peer, CP_LANE_USER, tag_record(endpoint, endpoint->index, CP_TAG_WHOLE, 0),
+                                          &tag, sizeof tag, payload, sizeof(uint64_t))))
+        return send_any(endpoint, rank, tag, payload, sizeof(uint64_t), 0);
+    cp_count_sent(peer, sizeof(uint64_t));
+    return CP_OK;
+}
+
 cp_status cp_tag_send(cp_endpoint *endpoint, int rank, uint64_t tag, const void *payload, size_t size, unsigned flags)
 {
     /* Adding a word to an open batch needs no call, and so saves no registers. */
-    if (flags == CP_MORE && size == sizeof(uint64_t) && endpoint && cp_device_is_unguarded(endpoint->device) &&
-        (unsigned)rank < (unsigned)endpoint->device->size && tag != CP_ANY_TAG && payload &&
-        size <= endpoint->eager_max) {
+    if (size == sizeof(uint64_t) && endpoint && (unsigned)rank < endpoint->word_ranks && tag != CP_ANY_TAG && payload) {
+        if (!flags)
+            return send_word(endpoint, rank, tag, payload);
         cp_peer *peer = endpoint->peers[rank];
-        if (CP_LIKELY(peer && cp_channel_can_append(peer, sizeof tag, size) &&
+        if (CP_LIKELY(flags == CP_MORE && peer && cp_channel_can_append(peer, sizeof tag, size) &&
                       put_whole(endpoint, peer, endpoint->index, 0, tag, payload, sizeof(uint64_t), CP_MORE)))
             return CP_OK;
     }
