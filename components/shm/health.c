@@ -42,6 +42,9 @@ int shm_check_health(shm_transport *transport)
     if (SHM_LIKELY(now < transport->next_health_check))
         return 0;
     transport->next_health_check = now + CHECK_INTERVAL;
+    /* A sender whose payloads are all copied by their receiver would never ask otherwise. */
+    for (shm_link *link = transport->laned; link; link = link->next_laned)
+        (void)shm_pace_is_slow(link);
     int work = 0;
     for (unsigned index = 0; index < (unsigned)context->neighbour_count; index++) {
         shm_member *member = &transport->members[index];

@@ -38,7 +38,8 @@ void shm_pace_note_reading(shm_link *link, int64_t took)
 void shm_pace_begin_frame(shm_link *link)
 {
     shm_pace *pace = &link->pace;
-    const bool is_timed = !shm_pace_is_slow(link) && is_far(link) && link->transport->staging != SHM_STAGING_ALWAYS &&
+    const bool is_timed = !shm_pace_is_slow(link) && is_far(link) && !link->transport->context->thronged &&
+                          link->transport->staging != SHM_STAGING_ALWAYS &&
                           (pace->slow_frames || ++pace->frames % FRAMES_BETWEEN_TIMINGS == 0);
     pace->began = is_timed ? link->transport->context->services->now() : 0;
 }

@@ -6,7 +6,7 @@
 #include <netinet/in.h>
 #include <stdint.h>
 
-#define VMI_MAGIC UINT64_C(0x32696d765f7063) /* "cp_vmi2" */
+#define VMI_MAGIC UINT64_C(0x33696d765f7063) /* "cp_vmi3" */
 
 enum { VMI_ADDRESSES_MAX = 16 };
 

@@ -15,11 +15,12 @@ size_t cp_large_min(const cp_peer *peer)
                   messages->eager_max + 1);
 }
 
+/* The payload itself may count as outstanding already. */
 static bool streams_into_a_throng(const cp_peer *peer, size_t size, unsigned flags)
 {
     const cp_device *device = peer->device;
     return size >= THRONGED_MIN &&
-           ((flags & CP_MORE) || peer->obstacles || peer->announced.first || device->outstanding) &&
+           ((flags & CP_MORE) || peer->obstacles || peer->announced.first || device->outstanding > 1) &&
            cp_selection_is_thronged(device->selection);
 }
 

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-enum { PAYLOAD = 1000, SENDER = 0, RECEIVER = 1, HELPED_MAX = 16, ORDERS = HELPED_MAX + 4, THRONG = 16 };
+enum { PAYLOAD = 1000, SENDER = 0, RECEIVER = 1, BYSTANDER = 2, HELPED_MAX = 16, ORDERS = HELPED_MAX + 4, THRONG = 16 };
 
 /* Each endpoint has an order of its own, and so a payload under way. */
 static cp_endpoint *endpoints[ORDERS];
@@ -39,17 +39,22 @@ static void start(const char *staging)
     meet_aside();
 }
 
-static void post(int order, size_t size)
+static void post_to(int rank, int order, size_t size)
 {
-    expected += here.rank == RECEIVER;
+    expected += here.rank == rank;
     if (here.rank != SENDER)
         return;
-    const cp_am am = {CP_STRUCT(cp_am),   .rank = RECEIVER,
+    const cp_am am = {CP_STRUCT(cp_am),   .rank = rank,
                       .handler = PAYLOAD, .payload = sample_bytes((uint64_t)order),
                       .size = size,       .completion = ended};
     const cp_status status = cp_am_post(endpoints[order], &am);
     CHECK_OK(status);
     posted += status == CP_POSTED;
+}
+
+static void post(int order, size_t size)
+{
+    post_to(RECEIVER, order, size);
 }
 
 static void let_the_receiver_poll_once(void)
@@ -92,13 +97,14 @@ static void a_payload_asks_early_if_others_are_under_way_and_is_copied_at_once(v
     post(0, 48 * KIB);
     finish();
     CHECK_EQUAL(sum_aside(statistic("sends_rendezvous")), 0);
-    post(0, 224 * KIB);
-    post(1, 48 * KIB);
-    post(2, 224 * KIB - 1);
+    post_to(BYSTANDER, 0, 224 * KIB);
+    post_to(BYSTANDER, 1, 224 * KIB);
+    post(0, 48 * KIB);
+    post(1, 224 * KIB - 1);
     let_the_receiver_poll_once();
-    CHECK_EQUAL(sum_aside(landed), 3);
+    CHECK_EQUAL(sum_aside(landed), 1 + 2);
     finish();
-    CHECK_EQUAL(sum_aside(statistic("sends_rendezvous")), 3);
+    CHECK_EQUAL(sum_aside(statistic("sends_rendezvous")), 4);
     close_device();
 }
 

@@ -84,6 +84,12 @@ static void a_lane_is_kept_where_there_is_no_better_way(void)
     transport.staging = SHM_STAGING_ALWAYS;
     write_frames(PLENTY, SLOW);
     check_verdict(false);
+    start(FAR);
+    cp_context thronged = *transport.context;
+    thronged.thronged = true;
+    transport.context = &thronged;
+    write_frames(PLENTY, SLOW);
+    check_verdict(false);
 }
 
 /* The delay after many answers that each come after `needed`, for a caller that takes `gap` between polls. */

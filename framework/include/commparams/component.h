@@ -29,7 +29,8 @@
 extern "C" {
 #endif
 
-/* Rises in each release that adds a service. A library loads components of its own ABI and of earlier ones. */
+/* Rises in each release that adds a service, or a field to cp_context. A library loads components of its own ABI and of
+ * earlier ones. */
 #define CP_COMPONENT_ABI 3
 
 #define CP_FRAME_MIN 512        /* Every link carries frames of this size. */
@@ -107,7 +108,7 @@ struct cp_context {
     /* The same on all ranks and different for each device: a name that may be shown, and a secret that may not. */
     uint64_t public_id;
     unsigned char key[CP_JOB_KEY_SIZE];
-    bool thronged; /* Many ranks take turns on this host's cores, so that waiting for a neighbour takes long. */
+    bool thronged; /* Many ranks take turns on this host's cores, so a neighbour is slow to answer. Since ABI 3. */
 };
 
 /* ---- What a component gives the core ---- */
