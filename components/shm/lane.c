@@ -65,11 +65,13 @@ void shm_lane_forget(shm_link *link)
     find_ways_back(link->transport);
 }
 
-/* Page faults would make the first lap several times slower. The consumer's call clears the pages, after which reading
- * maps many at once, and for writing too. A kernel that refuses leaves them to be faulted in. */
-static void map_pages(shm_lane *lane, const shm_geometry *geometry, int advice)
+/* Page faults make the first lap several times slower. The consumer's call clears the pages, after which reading maps
+ * many at once, and for writing too. A kernel that refuses leaves them to be faulted in, as are those of later lanes: a
+ * rank with many senders may use little of each. */
+static void map_first_lane(shm_lane *lane, unsigned index, const shm_geometry *geometry, int advice)
 {
-    madvise(lane, shm_min(geometry->lane_size, MAPPED_AHEAD_MAX), advice);
+    if (index == 0)
+        madvise(lane, shm_min(geometry->lane_size, MAPPED_AHEAD_MAX), advice);
 }
 
 void shm_lane_offer(shm_transport *transport, unsigned member)
@@ -78,7 +80,7 @@ void shm_lane_offer(shm_transport *transport, unsigned member)
     shm_lane *lane = shm_lane_of(&transport->geometry, transport->mailbox, index);
     if (!shm_domain_reserve(transport, lane, transport->geometry.lane_stride))
         return;
-    map_pages(lane, &transport->geometry, MADV_POPULATE_WRITE);
+    map_first_lane(lane, index, &transport->geometry, MADV_POPULATE_WRITE);
     transport->members[member].has_lane = true;
     transport->stats[SHM_STAT_lanes]++;
     transport->lanes[index] = (shm_inbound_lane){.next_mark = mark_at(lane, 0, 0),
@@ -99,7 +101,7 @@ static __attribute__((noinline)) bool accept_offer(shm_link *link)
         if (link->mailbox->lane_owner[link->lanes_seen] != link->transport->me)
             continue;
         link->lane = shm_lane_of(geometry, link->mailbox, link->lanes_seen);
-        map_pages(link->lane, geometry, MADV_POPULATE_READ);
+        map_first_lane(link->lane, link->lanes_seen, geometry, MADV_POPULATE_READ);
         link->lane_mask = geometry->lane_size - 1;
         link->lane_limit = geometry->lane_size;
         link->lane_cleared = ALIGNMENT;

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { DATA, LATE, LONG = 300 << 10 };
+enum { DATA, LATE, LONG = 400 << 10 };
 
 /* The payload that takes so much, with the head of its record and the charge for keeping it. */
 #define KIB_OF_CREDIT (KIB - 8 - 128)
@@ -312,7 +312,7 @@ static void long_buffers_are_for_priority_zero(void)
 static void long_buffers_spare_the_handshake(void)
 {
     enum { BUFFERS = 5 };
-    start(SETTINGS("vmi_eager_long_buffers=5", "vmi_eager_long_buffer_size=300K"));
+    start(SETTINGS("vmi_eager_long_buffers=5", "vmi_eager_long_buffer_size=400K"));
     send_from(1, LONG, 1);
     promote(1, "long_out_count", BUFFERS);
     send_from(1, LONG + 1, 1);
