@@ -42,21 +42,26 @@ static void reach(flush_goal *goal)
                        CP_AWAIT_RANK(goal->target->peer->rank, "to make progress and complete one-sided operations"));
 }
 
-static void ask_for_confirmation(cp_target *target, unsigned flags)
+CP_HOT_INLINE void ask_for_confirmation(cp_target *target, unsigned flags)
 {
     cp_peer *peer = target->peer;
     const uint64_t written = target->emulated.written;
     if (written <= target->emulated.asked || peer->failed)
         return;
+    const cp_record record = cp_access_record(CP_ACCESS_FLUSH);
+    /* Mostly it ends the frame that holds the writes. */
     const cp_status status =
-        cp_channel_post(peer, cp_access_record(CP_ACCESS_FLUSH), &written, sizeof written, nullptr, 0, flags);
+        cp_channel_can_append(peer, sizeof written, 0) &&
+                cp_channel_put(peer, CP_LANE_ONE_SIDED, record, &written, sizeof written, nullptr, 0, flags)
+            ? CP_OK
+            : cp_channel_post(peer, record, &written, sizeof written, nullptr, 0, flags);
     if (status == CP_OK && written > target->emulated.asked)
         target->emulated.asked = written;
     else if (status != CP_OK && status != CP_RETRY)
         cp_peer_fail(peer, cp_last_error());
 }
 
-static void start(cp_target *target, cp_flush_depth depth)
+static inline void start(cp_target *target, cp_flush_depth depth)
 {
     if (depth == CP_FLUSH_LOCAL)
         return;

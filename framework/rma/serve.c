@@ -190,12 +190,14 @@ CP_HOT_INLINE uint64_t word_at(const char *body, size_t offset)
     return word;
 }
 
+#define WORD_PUT cp_record_sized(cp_access_record(CP_ACCESS_PUT), CP_ACCESS_SHORT, sizeof(uint64_t))
+
 static bool is_plain_put(cp_record record)
 {
     return cp_record_size(record) && has_head(record, CP_ACCESS_PUT, CP_ACCESS_SHORT, cp_record_size(record));
 }
 
-size_t cp_access_receive_run(cp_peer *peer, cp_record record, const char *body, const char *last_body)
+CP_HOT_INLINE size_t serve_plain_puts(cp_peer *peer, cp_record record, const char *body, const char *last_body)
 {
     const uint64_t name = is_plain_put(record) ? word_at(body, offsetof(cp_access_header, region)) : 0;
     const cp_region *region = cp_region_named(peer->device->memory, name);
@@ -211,6 +213,12 @@ size_t cp_access_receive_run(cp_peer *peer, cp_record record, const char *body, 
     }
     peer->device->stats.rma_served += done;
     return done;
+}
+
+size_t cp_access_receive_run(cp_peer *peer, cp_record record, const char *body, const char *last_body)
+{
+    return record == WORD_PUT ? serve_plain_puts(peer, WORD_PUT, body, last_body)
+                              : serve_plain_puts(peer, record, body, last_body);
 }
 
 static CP_NOINLINE cp_receipt serve_word_fetch(cp_peer *peer, cp_record record, const char *body, bool adds)

@@ -128,13 +128,22 @@ static CP_NOINLINE cp_status put(cp_window *window, int member, uint64_t displac
     return put_in_general(window, member, displacement, source, size);
 }
 
+static CP_NOINLINE cp_status put_first_word(cp_window *window, cp_window_target *target, uint64_t displacement,
+                                            const void *source, uint64_t offset)
+{
+    if (CP_LIKELY(takes_record(window, target) &&
+                  cp_put_at_once(target->data, offset, source, sizeof(uint64_t), CP_MORE)))
+        return CP_OK;
+    return put_in_general(window, target->member, displacement, source, sizeof(uint64_t));
+}
+
 static CP_NOINLINE cp_status put_word(cp_window *window, cp_window_target *target, uint64_t displacement,
                                       const void *source, uint64_t offset)
 {
     if (CP_LIKELY(target->entry.listed && !target->entry.target->is_away &&
                   cp_put_word_in_batch(target->data, offset, source)))
         return CP_OK;
-    return put(window, target->member, displacement, source, sizeof(uint64_t));
+    return put_first_word(window, target, displacement, source, offset);
 }
 
 cp_status cp_window_put(cp_window *window, int member, uint64_t displacement, const void *source, size_t size)

@@ -19,15 +19,11 @@ static cp_status check_asserts(unsigned asserts, unsigned allowed)
     return CP_OK;
 }
 
-cp_status cp_window_begin_epoch(cp_window *window, unsigned asserts, unsigned allowed)
+cp_status cp_window_refuse_epoch(unsigned asserts, unsigned allowed)
 {
     if (check_asserts(asserts, allowed) != CP_OK)
         return CP_ERR_ARGUMENT;
-    if (window->fence_used)
-        return cp_fail(CP_ERR_STATE, "operations since the last fence need another fence first");
-    window->fenced = false;
-    window->asserts = asserts;
-    return CP_OK;
+    return cp_fail(CP_ERR_STATE, "operations since the last fence need another fence first");
 }
 
 static bool has_count(const count_wait *wait)

@@ -78,7 +78,8 @@ static CP_NOINLINE bool clear_if_failed(cp_claims *claims, cp_seat *seat, cp_cla
     return atomic_compare_exchange_strong(&seat->claim, &claim, 0) || !claim;
 }
 
-bool cp_claims_grant(cp_claims *claims, cp_claim claim, cp_device *device)
+/* Without a device it clears nothing, and so makes no call. */
+CP_HOT_INLINE bool is_first(cp_claims *claims, cp_claim claim, cp_device *device)
 {
     uint64_t joins;
     do {
@@ -87,12 +88,22 @@ bool cp_claims_grant(cp_claims *claims, cp_claim claim, cp_device *device)
         for (unsigned i = 0; i < count; i++) {
             const cp_claim other = atomic_load(&claims->seats[i].claim);
             if (other && ticket_of(other) < ticket_of(claim) && ((other | claim) & CP_CLAIM_EXCLUSIVE) &&
-                !clear_if_failed(claims, &claims->seats[i], other, device))
+                (!device || !clear_if_failed(claims, &claims->seats[i], other, device)))
                 return false;
         }
         /* A reader may have joined from a seat already passed, just before the one that it joined let go. */
     } while (atomic_load(&claims->joins) != joins);
     return true;
+}
+
+static CP_NOINLINE bool is_first_among_the_living(cp_claims *claims, cp_claim claim, cp_device *device)
+{
+    return is_first(claims, claim, device);
+}
+
+bool cp_claims_grant(cp_claims *claims, cp_claim claim, cp_device *device)
+{
+    return is_first(claims, claim, nullptr) || is_first_among_the_living(claims, claim, device);
 }
 
 cp_claim cp_claims_join(cp_claims *claims, cp_seat *seat, cp_claim claim, uint64_t attempt)
@@ -122,16 +133,27 @@ cp_claim cp_claims_join(cp_claims *claims, cp_seat *seat, cp_claim claim, uint64
     return outlasted ? joined : claim;
 }
 
+static bool is_waiting(cp_seat *seat)
+{
+    const cp_claim claim = atomic_load(&seat->claim);
+    return claim && !(claim & CP_CLAIM_HELD);
+}
+
+static CP_NOINLINE void wake_from(cp_seat *seat, const cp_seat *end, const cp_seat *own, cp_device *device)
+{
+    for (; seat < end; seat++)
+        if (is_waiting(seat) && seat != own && rank_in(seat) >= 0 && rank_in(seat) < device->size)
+            cp_peer_notify(cp_channel_peer(device->channel, rank_in(seat)));
+}
+
 void cp_claims_wake(cp_claims *claims, const cp_seat *own, cp_device *device)
 {
-    const unsigned count = seats_in_use(claims);
-    for (unsigned i = 0; i < count; i++) {
-        cp_seat *seat = &claims->seats[i];
-        const cp_claim claim = atomic_load(&seat->claim);
-        if (CP_UNLIKELY(claim && !(claim & CP_CLAIM_HELD) && seat != own) && rank_in(seat) >= 0 &&
-            rank_in(seat) < device->size)
-            cp_peer_notify(cp_channel_peer(device->channel, rank_in(seat)));
-    }
+    cp_seat *seat = claims->seats;
+    const cp_seat *end = seat + seats_in_use(claims);
+    while (seat < end && CP_LIKELY(!is_waiting(seat)))
+        seat++;
+    if (seat < end)
+        wake_from(seat, end, own, device);
 }
 
 cp_claim cp_claims_held_by(cp_claims *claims, int rank)

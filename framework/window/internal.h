@@ -145,8 +145,18 @@ static inline cp_status cp_window_target_of(cp_window *window, int member, cp_wi
     return CP_LIKELY(*target) ? CP_OK : cp_window_touch(window, member, target);
 }
 
-/* active.c: CP_OK if the asserts are among `allowed` and no fence's epoch has operations, which then ends. */
-cp_status cp_window_begin_epoch(cp_window *window, unsigned asserts, unsigned allowed);
+/* active.c */
+cp_status cp_window_refuse_epoch(unsigned asserts, unsigned allowed);
+
+/* CP_OK if the asserts are among `allowed` and no fence's epoch has operations, which then ends. */
+static inline cp_status cp_window_begin_epoch(cp_window *window, unsigned asserts, unsigned allowed)
+{
+    if (CP_UNLIKELY((asserts & ~allowed) || window->fence_used))
+        return cp_window_refuse_epoch(asserts, allowed);
+    window->fenced = false;
+    window->asserts = asserts;
+    return CP_OK;
+}
 
 /* passive.c */
 void cp_window_poll(cp_window *window);

@@ -89,7 +89,7 @@ static CP_NOINLINE void take_seat(const cp_window *window, cp_window_target *tar
         cp_claims_settle(target->lock, window->device->rank, window->device);
 }
 
-static cp_status acquire(cp_window *window, cp_window_target *target, cp_lock_mode mode, bool may_join)
+CP_HOT_INLINE cp_status acquire(cp_window *window, cp_window_target *target, cp_lock_mode mode, bool may_join)
 {
     cp_device *device = window->device;
     if (CP_UNLIKELY(target->lock && !target->seat))
@@ -183,7 +183,7 @@ CP_NOINLINE void cp_window_poll(cp_window *window)
     cp_device_rouse(window->device);
 }
 
-static cp_status begin_locking(cp_window *window, unsigned asserts)
+static inline cp_status begin_locking(cp_window *window, unsigned asserts)
 {
     if (window->no_locks)
         return cp_fail(CP_ERR_STATE, "the window has the hint no_locks");
