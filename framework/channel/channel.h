@@ -62,11 +62,11 @@ struct cp_peer {
     struct cp_frame *refused; /* A sealed frame that the link has not taken yet. */
     cp_link *link;
     const cp_endpoint_ops *ops;
-    bool lends_bare_frames; /* The link has `reserve`, and its frames have no envelope. */
     cp_port *port;
     cp_device *device;
     int rank;
-    bool is_unsent; /* In the device's list. */
+    bool lends_bare_frames; /* The link has `reserve`, and its frames have no envelope. */
+    bool is_unsent;         /* In the device's list. */
     uint8_t large_batches_expected;
     bool failed;
     bool said_farewell, heard_farewell;
