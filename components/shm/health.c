@@ -38,13 +38,12 @@ int shm_check_health(shm_transport *transport)
     const cp_context *context = transport->context;
     const int64_t now = shm_coarse_now();
     transport->polls_until_check = now == transport->last_clock ? UNCLOCKED_POLLS : 0;
+    if (SHM_UNLIKELY(now != transport->last_clock))
+        shm_pace_end_old_verdicts(transport);
     transport->last_clock = now;
     if (SHM_LIKELY(now < transport->next_health_check))
         return 0;
     transport->next_health_check = now + CHECK_INTERVAL;
-    /* A sender whose payloads are all copied by their receiver would never ask otherwise. */
-    for (shm_link *link = transport->laned; link; link = link->next_laned)
-        (void)shm_pace_is_slow(link);
     int work = 0;
     for (unsigned index = 0; index < (unsigned)context->neighbour_count; index++) {
         shm_member *member = &transport->members[index];

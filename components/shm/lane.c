@@ -6,6 +6,12 @@
 
 #include <sys/mman.h>
 
+/* glibc names these only from 2.35. */
+#ifndef MADV_POPULATE_READ
+#define MADV_POPULATE_READ 22
+#define MADV_POPULATE_WRITE 23
+#endif
+
 enum {
     MARK_SIZE = sizeof(uint64_t),
     LINE = 64,
@@ -268,16 +274,20 @@ static inline __attribute__((always_inline)) void take_frame(shm_transport *tran
         publish_position(transport, inbound);
 }
 
+/* The mark of the lane's next frame, or 0 if it has none or the poll is to end. */
+static inline uint64_t next_to_take(const shm_transport *transport, const shm_inbound_lane *inbound)
+{
+    return transport->base.wait_is_over && !transport->takes_last_frames
+               ? 0
+               : atomic_load_explicit(inbound->next_mark, memory_order_acquire);
+}
+
 /* Takes the frame with that mark and those after it, until `frames` reaches the limit, and returns that count. */
 static __attribute__((noinline)) int take_frames(shm_transport *transport, shm_inbound_lane *inbound, uint64_t mark,
                                                  int frames)
 {
-    for (; mark && (size_t)frames < transport->max_polls &&
-           (!transport->base.wait_is_over || transport->takes_last_frames);
-         frames++) {
+    for (; mark && (size_t)frames < transport->max_polls; frames++, mark = next_to_take(transport, inbound))
         take_frame(transport, inbound, (uint32_t)mark);
-        mark = atomic_load_explicit(inbound->next_mark, memory_order_acquire);
-    }
     return frames;
 }
 
@@ -293,9 +303,7 @@ static inline int drain(shm_transport *transport, shm_inbound_lane *inbound, uin
     if (SHM_LIKELY(back && back->frames_since_seen == 1 && mark >> 32 == (uint32_t)back->lane_tail))
         prefetch_to_write(mark_at(back->lane, back->lane_mask, back->lane_tail));
     take_frame(transport, inbound, (uint32_t)mark);
-    mark = transport->base.wait_is_over && !transport->takes_last_frames
-               ? 0
-               : atomic_load_explicit(inbound->next_mark, memory_order_acquire);
+    mark = next_to_take(transport, inbound);
     return mark ? take_frames(transport, inbound, mark, 1) : 1;
 }
 

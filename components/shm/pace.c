@@ -15,13 +15,13 @@ enum {
 /* A slow lane carries few large frames, so it is tried again after this time. */
 #define SLOW_TIME (50 * SHM_MILLISECOND)
 
-bool shm_pace_is_slow(shm_link *link)
+void shm_pace_end_old_verdicts(shm_transport *transport)
 {
-    if (link->pace.slow_until && link->transport->context->services->now() > link->pace.slow_until) {
-        link->pace.slow_until = 0;
-        link->base.rendezvous_min = SHM_RENDEZVOUS_MIN;
-    }
-    return link->pace.slow_until;
+    for (shm_link *link = transport->laned; link; link = link->next_laned)
+        if (shm_pace_is_slow(link) && transport->context->services->now() > link->pace.slow_until) {
+            link->pace.slow_until = 0;
+            link->base.rendezvous_min = SHM_RENDEZVOUS_MIN;
+        }
 }
 
 static bool is_far(const shm_link *link)

@@ -236,8 +236,14 @@ void shm_pace_note_reading(shm_link *link, int64_t took);
 void shm_pace_begin_frame(shm_link *link);
 void shm_pace_end_frame(shm_link *link, size_t size);
 
-/* Whether the lane to the peer is slower than the kernel's copy. Asking also ends a verdict that is too old. */
-bool shm_pace_is_slow(shm_link *link);
+/* Whether the lane to the peer is slower than the kernel's copy. */
+static inline bool shm_pace_is_slow(const shm_link *link)
+{
+    return link->pace.slow_until;
+}
+
+/* For each tick of the coarse clock. */
+void shm_pace_end_old_verdicts(shm_transport *transport);
 
 /* Before a poll of the lanes that is not a plain look, and after a first look that found nothing. */
 void shm_pace_before_look(shm_transport *transport);

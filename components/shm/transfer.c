@@ -202,7 +202,6 @@ cp_status shm_transfer_out(cp_link *base, cp_transfer *transfer)
 {
     shm_link *link = (shm_link *)base;
     const bool staged = transfer->ticket[TICKET_STAGED];
-    (void)shm_pace_is_slow(link);
     char *view = staged ? nullptr : shm_view_of(link, transfer->remote_address, transfer->size);
     if (!staged && !view && !shm_may_cross(link, false))
         return CP_OK;

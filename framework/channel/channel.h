@@ -238,6 +238,18 @@ cp_status cp_peer_error(const cp_peer *peer);
 bool cp_channel_open_frame(cp_peer *peer, size_t span, bool hold);
 void cp_channel_send_frame(cp_peer *peer);
 
+/* Opens a frame of that size in the component's own memory, or returns false. No other is open. */
+CP_HOT_INLINE bool cp_channel_borrow_frame(cp_peer *peer, size_t size)
+{
+    char *lent = peer->ops->reserve ? peer->ops->reserve(peer->link, size) : nullptr;
+    if (!lent)
+        return false;
+    peer->frame_start = lent;
+    peer->cursor = lent + peer->port->envelope_size;
+    peer->limit = lent + size;
+    return true;
+}
+
 CP_HOT_INLINE bool cp_channel_has_room(const cp_peer *peer, size_t span)
 {
     return span <= (uintptr_t)peer->limit - (uintptr_t)peer->cursor;

@@ -201,17 +201,6 @@ static CP_NOINLINE void send_oldest_held(cp_device *device)
     }
 }
 
-CP_HOT_INLINE bool borrow_frame(cp_peer *peer, size_t size)
-{
-    char *lent = peer->ops->reserve ? peer->ops->reserve(peer->link, size) : nullptr;
-    if (!lent)
-        return false;
-    peer->frame_start = lent;
-    peer->cursor = lent + peer->port->envelope_size;
-    peer->limit = lent + size;
-    return true;
-}
-
 static void hold_frame(cp_peer *peer)
 {
     peer->stats.batches++;
@@ -248,10 +237,10 @@ bool cp_channel_open_frame(cp_peer *peer, size_t span, bool hold)
          */
         may_borrow = peer->device->dispatching && span <= SMALL_RECORD;
         if (!may_borrow && expects_brief_batch(peer, span, overflowed) &&
-            borrow_frame(peer, envelope_size + BRIEF_BATCH))
+            cp_channel_borrow_frame(peer, envelope_size + BRIEF_BATCH))
             return true;
     }
-    if (may_borrow && borrow_frame(peer, size))
+    if (may_borrow && cp_channel_borrow_frame(peer, size))
         return true;
     if (CP_UNLIKELY(peer->port->channel->staged_frames >= STAGED_FRAMES_MAX))
         send_oldest_held(peer->device);
@@ -268,7 +257,7 @@ bool cp_channel_put_bulk(cp_peer *peer, cp_record record, const void *header, co
     if (peer->staged || !cp_channel_has_room(peer, filled_span)) {
         cp_channel_send_frame(peer);
         const size_t wanted = hold && size < BULK_FRAME ? (BULK_FRAME + size - 1) / size * filled_span : filled_span;
-        if (peer->refused || peer->failed || !borrow_frame(peer, envelope_size + cp_min(wanted, frame_room)))
+        if (peer->refused || peer->failed || !cp_channel_borrow_frame(peer, envelope_size + cp_min(wanted, frame_room)))
             return false;
         if (hold)
             hold_frame(peer);

@@ -21,15 +21,9 @@ CP_HOT_INLINE char *claim_lent(cp_peer *peer, unsigned lane, size_t span)
 {
     if (CP_UNLIKELY(peer->cursor))
         cp_channel_send_frame(peer);
-    if (CP_UNLIKELY(peer->obstacles || peer->credit[lane] <= 0))
+    if (CP_UNLIKELY(peer->obstacles || peer->credit[lane] <= 0 ||
+                    !cp_channel_borrow_frame(peer, peer->port->envelope_size + span)))
         return nullptr;
-    const size_t size = peer->port->envelope_size + span;
-    char *lent = peer->ops->reserve(peer->link, size);
-    if (CP_UNLIKELY(!lent))
-        return nullptr;
-    peer->frame_start = lent;
-    peer->cursor = lent + peer->port->envelope_size;
-    peer->limit = lent + size;
     return cp_channel_claim(peer, lane, span, false);
 }
 

@@ -1,37 +1,40 @@
 /* Running the handler of a message that came whole. */
 #include "message/internal.h"
 
-bool cp_message_deliver(cp_peer *peer, cp_record record, const char *body)
+CP_HOT_INLINE cp_message sized_message(const cp_messages *messages, const cp_peer *peer, cp_record record)
 {
-    cp_messages *messages = peer->device->messages;
-    const cp_handler *registered = cp_handler_of(messages, record);
-    if (CP_UNLIKELY(!registered))
-        return false;
-    /* A copy, because `place` may register another. */
-    const cp_handler handler = *registered;
-    const char *payload = body + cp_record_payload_offset(record);
     cp_message message = cp_message_of(messages, peer, record);
-    message.header = body;
     message.header_size = cp_record_header_size(record);
     message.size = cp_record_size(record);
-    if (handler.place && (message.size || !cp_is_counted(record))) {
-        void *buffer = handler.place(&message, handler.arg);
-        if (buffer == &cp_place_later)
-            return false;
-        if (buffer == &cp_place_nowhere)
-            return true;
-        if (buffer) {
-            cp_copy(buffer, payload, message.size);
-            payload = buffer;
-        }
-    }
-    message.payload = payload;
+    return message;
+}
+
+/* The handler is a copy, because `place` may register another. */
+CP_HOT_INLINE bool deliver(cp_messages *messages, cp_peer *peer, cp_handler handler, cp_record record, const char *body)
+{
+    const char *const in_frame = body + cp_record_payload_offset(record);
+    cp_message message = sized_message(messages, peer, record);
+    message.header = body;
+    void *buffer =
+        handler.place && (message.size || !cp_is_counted(record)) ? handler.place(&message, handler.arg) : nullptr;
+    if (buffer == &cp_place_later || buffer == &cp_place_nowhere)
+        return buffer == &cp_place_nowhere;
+    if (buffer)
+        cp_copy(buffer, in_frame, message.size);
+    message.payload = buffer ? buffer : in_frame;
     if (cp_is_counted(record))
         cp_count_handled(peer, message.size);
-    messages->delivery = (cp_delivery){&message, record, payload == body + cp_record_payload_offset(record), nullptr};
+    messages->delivery = (cp_delivery){&message, record, !buffer, nullptr};
     cp_handler_run(messages, handler.function, handler.arg, &message, record);
     messages->delivery.message = nullptr;
     return true;
+}
+
+bool cp_message_deliver(cp_peer *peer, cp_record record, const char *body)
+{
+    cp_messages *messages = peer->device->messages;
+    const cp_handler *handler = cp_handler_of(messages, record);
+    return CP_LIKELY(handler) && deliver(messages, peer, *handler, record, body);
 }
 
 /* These two begin with a handler of their kind, and stop at any other, since a handler may change its own registration.
@@ -92,15 +95,7 @@ cp_receipt cp_message_receive(cp_peer *peer, cp_record record, const char *body)
     const cp_handler *handler = cp_handler_of(messages, record);
     if (peer->streams.first || !handler || handler->place || !cp_is_counted(record))
         return receive_in_general(peer, record, body);
-    cp_message message = cp_message_of(messages, peer, record);
-    message.header_size = cp_record_header_size(record);
-    message.size = cp_record_size(record);
-    cp_count_handled(peer, message.size);
-    message.header = body;
-    message.payload = body + cp_record_payload_offset(record);
-    messages->delivery = (cp_delivery){&message, record, true, nullptr};
-    cp_handler_run(messages, handler->function, handler->arg, &message, record);
-    messages->delivery.message = nullptr;
+    deliver(messages, peer, *handler, record, body);
     return CP_CONSUMED;
 }
 
@@ -110,9 +105,7 @@ size_t cp_message_receive_run(cp_peer *peer, cp_record record, const char *body,
     const cp_handler *handler = cp_handler_of(messages, record);
     if (peer->streams.first || !handler || !cp_is_counted(record))
         return 0;
-    cp_message message = cp_message_of(messages, peer, record);
-    message.header_size = cp_record_header_size(record);
-    message.size = cp_record_size(record);
+    cp_message message = sized_message(messages, peer, record);
     const size_t done = handler->place ? run_placed(messages, handler, &message, record, body, last_body)
                                        : run_in_frame(messages, handler, &message, record, body, last_body);
     peer->stats.messages_handled += done;

@@ -143,7 +143,7 @@ static cp_record_kind choose_way(const cp_peer *peer, const void *payload, size_
 {
     if ((flags & CP_POST_RENDEZVOUS) || (!(flags & CP_POST_AT_ONCE) && cp_is_large(peer, payload, size, flags)))
         return CP_RECORD_ANNOUNCE;
-    return size > cp_piece_max(peer, flags) ? CP_RECORD_FIRST : CP_RECORD_MESSAGE;
+    return size > cp_uncut_max(peer, flags) ? CP_RECORD_FIRST : CP_RECORD_MESSAGE;
 }
 
 /* Spares a rendezvous its handshake, if the receiver has granted a buffer ahead. Only one lane has credit for it. */
@@ -175,7 +175,7 @@ static void start(send_request *request, cp_record record, const cp_am *am)
     request->charge = sizeof *request + (request->copy || (am->flags & CP_POST_CHARGED) ? am->size : 0);
     request->record = cp_record_as(record, way);
     request->emitted = 0;
-    request->piece_max = way == CP_RECORD_MESSAGE ? am->size : cp_piece_size(peer, am->flags);
+    request->piece_max = way == CP_RECORD_MESSAGE ? am->size : cp_cut_size(peer, am->flags);
     cp_note_medium(peer);
     request->context = am->context;
     request->header_size = am->header_size;

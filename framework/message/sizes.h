@@ -23,7 +23,7 @@ static inline void cp_note_medium(cp_peer *peer)
 
 /* Small fragments let the two copies of one payload overlap. In a stream those of successive payloads do, and fewer
  * records cost less. */
-static inline size_t cp_piece_max(const cp_peer *peer, unsigned flags)
+static inline size_t cp_uncut_max(const cp_peer *peer, unsigned flags)
 {
     return (flags & CP_POST_UNCUT) || cp_is_streaming(peer, flags) ? peer->record_max : peer->fragment_max;
 }
@@ -33,16 +33,16 @@ static inline size_t cp_piece_max(const cp_peer *peer, unsigned flags)
 enum { CP_PACKET_PAYLOAD = 63 << 10 };
 
 /* The size of the pieces of a payload that does not fit one. */
-static inline size_t cp_piece_size(const cp_peer *peer, unsigned flags)
+static inline size_t cp_cut_size(const cp_peer *peer, unsigned flags)
 {
-    const size_t most = cp_piece_max(peer, flags);
+    const size_t most = cp_uncut_max(peer, flags);
     return peer->port->transport->flags & CP_TRANSPORT_NETWORK ? cp_min(most, CP_PACKET_PAYLOAD) : most;
 }
 
 /* The largest payload that is not cut. Two fragments overlap too little to pay for the second. */
 static inline size_t cp_whole_max(const cp_peer *peer, unsigned flags)
 {
-    return cp_min(cp_max(cp_piece_max(peer, flags), peer->fragment_max / 2 * 3), peer->record_max);
+    return cp_min(cp_max(cp_uncut_max(peer, flags), peer->fragment_max / 2 * 3), peer->record_max);
 }
 
 #endif

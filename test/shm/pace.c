@@ -25,7 +25,7 @@ static void start(int64_t distance)
     static const cp_context context = {.services = &services};
     clock_reading = 1;
     can_cross = true;
-    transport = (shm_transport){.context = &context};
+    transport = (shm_transport){.context = &context, .laned = &lane};
     lane = (shm_link){.base.rendezvous_min = SHM_RENDEZVOUS_MIN, .transport = &transport};
     for (int reading = 0; reading < 8; reading++)
         shm_pace_note_reading(&lane, distance);
@@ -42,6 +42,7 @@ static void write_frames(int count, int64_t each)
 
 static void check_verdict(bool is_slow)
 {
+    shm_pace_end_old_verdicts(&transport);
     CHECK_EQUAL(shm_pace_is_slow(&lane), is_slow);
     CHECK_EQUAL(lane.base.rendezvous_min, is_slow ? 24 << 10 : SHM_RENDEZVOUS_MIN);
 }
@@ -56,7 +57,10 @@ static void a_slow_lane_is_avoided_for_a_time(void)
     write_frames(3, SLOW);
     check_verdict(true);
     CHECK_EQUAL(transport.stats[SHM_STAT_found_slow], 2);
-    clock_reading += 51 * SHM_MILLISECOND;
+    clock_reading += 49 * SHM_MILLISECOND;
+    check_verdict(true);
+    clock_reading += 2 * SHM_MILLISECOND;
+    check_verdict(false);
     write_frames(PLENTY, FAST);
     check_verdict(false);
 }
