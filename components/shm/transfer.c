@@ -263,7 +263,8 @@ void shm_transfer_take_piece(shm_transport *transport, const char *frame, size_t
     if (!copy || copy->failed)
         return;
     const size_t bytes = bytes_in(copy, head.first, head.count);
-    memcpy((char *)transfer_of(copy)->buffer + head.first * copy->unit_size, frame + size - bytes, bytes);
+    transport->context->services->copy((char *)transfer_of(copy)->buffer + head.first * copy->unit_size,
+                                       frame + size - bytes, bytes);
     transport->stats[SHM_STAT_bytes_staged] += bytes;
     copy->mine += head.count;
     copy->quiet_since = 0;

@@ -270,7 +270,7 @@ bool cp_channel_put_bulk(cp_peer *peer, cp_record record, const void *header, co
     if (gap)
         cp_record_write(peer->cursor, cp_filler(gap), nullptr, 0, nullptr, 0);
     cp_record_write(peer->cursor + gap, record, header, cp_record_header_size(record), nullptr, 0);
-    memcpy(peer->cursor + gap + sizeof record + cp_record_payload_offset(record), payload, size);
+    cp_copy(peer->cursor + gap + sizeof record + cp_record_payload_offset(record), payload, size);
     peer->cursor += gap + span;
     peer->credit[lane] -= (int64_t)(span + CP_RECORD_CHARGE);
     if (!hold || !cp_channel_has_room(peer, filled_span))

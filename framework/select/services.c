@@ -93,6 +93,7 @@ cp_services cp_services_for(const cp_selection_owner *owner)
         .lend_credit = owner->lend_credit,
         .take_memory = take_memory,
         .has_left = cp_presence_is_gone,
+        .copy = cp_copy_long,
         .open_patience = open_patience,
     };
 }

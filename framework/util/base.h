@@ -30,6 +30,10 @@ static inline size_t cp_align8(size_t size)
 /* `count` blocks of `size` bytes, whose starts are a stride apart on each side. */
 void cp_copy_blocks(void *to, size_t to_stride, const void *from, size_t from_stride, size_t size, size_t count);
 
+/* memcpy for bytes that another core may have written. */
+enum { CP_COPY_PART = 2048 };
+void cp_copy_long(void *to, const void *from, size_t size);
+
 /* memcpy that takes NULL with size 0, and copies up to 16 bytes without a call. */
 CP_HOT_INLINE void cp_copy(void *to, const void *from, size_t size)
 {
@@ -38,6 +42,8 @@ CP_HOT_INLINE void cp_copy(void *to, const void *from, size_t size)
     } else if (CP_LIKELY(size - 8 <= 8)) {
         memcpy(to, from, 8);
         memcpy((char *)to + size - 8, (const char *)from + size - 8, 8);
+    } else if (size > CP_COPY_PART) {
+        cp_copy_long(to, from, size);
     } else if (size > 16) {
         memcpy(to, from, size);
     } else if (size >= 4) {

@@ -1,7 +1,26 @@
-/* Strided copies. For a small block, a call of memcpy costs more than the copy. */
+/* Copies for which a plain call of memcpy is slow. */
 #include "util/base.h"
 
-/* Each block is two pieces of a constant size, which may overlap. */
+/* Above this, glibc does not use `rep movsb` on AMD's processors. */
+enum { STRING_COPY_MAX = 512 << 10 };
+
+/* On them that instruction at times reads what another core wrote at a third of the speed of vector loads. glibc uses
+ * it only above CP_COPY_PART bytes. */
+void cp_copy_long(void *to, const void *from, size_t size)
+{
+    size_t part = size;
+#ifdef __x86_64__
+    if (__builtin_cpu_is("amd") && size <= STRING_COPY_MAX)
+        part = CP_COPY_PART;
+    /* A compiler that knows the size may choose that instruction itself. */
+    __asm__("" : "+r"(part));
+#endif
+    for (size_t at = 0; at < size; at += part)
+        memcpy((char *)to + at, (const char *)from + at, cp_min(part, size - at));
+}
+
+/* For a small block, a call of memcpy costs more than the copy. Each is two pieces of a constant size, which may
+ * overlap. */
 CP_HOT_INLINE void copy_in_pairs(char *to, size_t to_stride, const char *from, size_t from_stride, size_t size,
                                  size_t count, size_t piece)
 {

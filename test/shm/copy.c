@@ -1,6 +1,7 @@
-/* A part of a payload is copied exactly, whichever way its whole size chooses. */
+/* Payloads and their parts are copied exactly, whichever way their size chooses. */
 #include "../../components/shm/shm.h"
 #include "../harness/tap.h"
+#include "util/base.h"
 
 #include <string.h>
 
@@ -33,9 +34,27 @@ static void parts_of_one_that_does_not(void)
     check_every_part_of(SIZE_MAX);
 }
 
+static void long_copies_around_every_threshold(void)
+{
+    enum { LARGEST = 512 << 10 };
+    static const size_t thresholds[] = {CP_COPY_PART, (size_t)2 * CP_COPY_PART, (size_t)31 * CP_COPY_PART, LARGEST};
+    static char source[LARGEST + ROOM], target[LARGEST + ROOM], expected[LARGEST + ROOM];
+    tap_generator generator = tap_generator_for(0);
+    for (size_t i = 0; i < CP_COUNT(thresholds); i++) {
+        for (size_t size = thresholds[i] - 2; size <= thresholds[i] + 2; size++) {
+            const size_t from = tap_random_below(&generator, LINE), to = tap_random_below(&generator, LINE);
+            tap_random_fill(&generator, source, from + size + LINE);
+            memcpy(expected + to, source + from, size);
+            cp_copy(target + to, source + from, size);
+            CHECK_BYTES(target, expected, sizeof target);
+        }
+    }
+}
+
 int main(void)
 {
     TAP_CASE(parts_of_a_payload_that_fits_the_caches);
     TAP_CASE(parts_of_one_that_does_not);
+    TAP_CASE(long_copies_around_every_threshold);
     return tap_done();
 }

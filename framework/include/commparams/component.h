@@ -95,6 +95,9 @@ typedef struct cp_services {
     bool (*has_left)(const cp_context *context, int neighbour);
     /* For how many nanoseconds open waits for a neighbour that has not left: peer_timeout, and 5 s at the least. */
     int64_t (*open_patience)(const cp_context *context);
+
+    /* memcpy, in the way that is fastest for memory that another core uses. Since ABI 3. */
+    void (*copy)(void *to, const void *from, size_t size);
 } cp_services;
 
 /* Valid from open until close. */
@@ -108,7 +111,7 @@ struct cp_context {
     /* The same on all ranks and different for each device: a name that may be shown, and a secret that may not. */
     uint64_t public_id;
     unsigned char key[CP_JOB_KEY_SIZE];
-    bool thronged; /* Many ranks take turns on this host's cores, so a neighbour is slow to answer. Since ABI 3. */
+    bool thronged; /* Several ranks take turns on this host's cores, so a neighbour is slow to answer. Since ABI 3. */
 };
 
 /* ---- What a component gives the core ---- */
