@@ -15,10 +15,19 @@
 
 enum { FIELD_NETWORK, FIELD_HOST, FIELD_CPUS, FIELD_COUNT };
 
-/* The value of FIELD_NETWORK and of FIELD_HOST. */
+/* The value of FIELD_NETWORK. */
 typedef struct identity {
     uint64_t kernel, within;
 } identity;
+
+/* Changes whenever a rank would misread another's records. */
+#define PROTOCOL "protocol 1"
+
+/* The value of FIELD_HOST. Every release can exchange one of any size, so the protocol travels there. */
+typedef struct host_record {
+    identity host;
+    char protocol[16];
+} host_record;
 
 /* Guessing where a rank is for a passing lack of resources would take it out of its neighbours' reach. */
 static cp_status fail_unless_absent(const char *path)
@@ -62,6 +71,18 @@ static uint32_t shared_index(const cp_column *column, int rank)
 {
     const uint32_t index = cp_column_index(column, rank);
     return column->distinct[index].ranks > 1 ? index : CP_ALONE;
+}
+
+static cp_status check_protocols(const cp_column *hosts, const host_record *own)
+{
+    for (uint32_t i = 0; i < hosts->count; i++) {
+        const cp_bytes other = cp_column_value(hosts, i);
+        if (other.size != sizeof *own || memcmp((const char *)other.data + offsetof(host_record, protocol),
+                                                own->protocol, sizeof own->protocol) != 0)
+            return cp_fail(CP_ERR_BOOTSTRAP, "rank %d has a version of commparams that cannot talk to this one, %s",
+                           hosts->distinct[i].first_rank, PACKAGE_VERSION);
+    }
+    return CP_OK;
 }
 
 static cp_status find_places(cp_offers *offers, const cp_column *columns)
@@ -118,10 +139,10 @@ static cp_status judge_crowding(cp_offers *offers, const cp_column *columns, uin
 static cp_status meet(cp_offers *offers, cp_status local)
 {
     identity network = {};
-    identity host = {};
+    host_record host = {.protocol = PROTOCOL};
     cp_cpus cpus = {};
     if (local == CP_OK)
-        local = identify(&network, &host);
+        local = identify(&network, &host.host);
     if (local == CP_OK)
         local = cp_cpus_allowed(&cpus);
     const cp_bytes fields[FIELD_COUNT] = {
@@ -134,7 +155,9 @@ static cp_status meet(cp_offers *offers, cp_status local)
     cp_status status = cp_agree(offers, params, local, fields, FIELD_COUNT, columns);
     if (status < 0)
         return status;
-    status = find_places(offers, columns);
+    status = check_protocols(&columns[FIELD_HOST], &host);
+    if (status == CP_OK)
+        status = find_places(offers, columns);
     if (status == CP_OK)
         status = judge_crowding(offers, columns, network.kernel);
     cp_columns_free(columns, FIELD_COUNT);

@@ -170,6 +170,16 @@ static int allgather_of_nonsense(const void *, void *all, size_t bytes, void *)
     return 0;
 }
 
+static int allgather_with_another_version(const void *mine, void *all, size_t bytes, void *)
+{
+    static const char word[] = "protocol ";
+    char *second = memcpy(mempcpy(all, mine, bytes), mine, bytes);
+    char *found = memmem(second, bytes, word, strlen(word));
+    if (found)
+        found[strlen(word)]++;
+    return 0;
+}
+
 static void bad_bootstraps_are_refused(void)
 {
     const struct {
@@ -182,6 +192,9 @@ static void bad_bootstraps_are_refused(void)
         {{sizeof(cp_bootstrap), 0, 2, nullptr, nullptr}, CP_ERR_ARGUMENT, "no allgather"},
         {{sizeof(cp_bootstrap), 0, 2, allgather_that_fails, nullptr}, CP_ERR_BOOTSTRAP, "returned 17"},
         {{sizeof(cp_bootstrap), 0, 2, allgather_of_nonsense, nullptr}, CP_ERR_BOOTSTRAP, "makes no sense"},
+        {{sizeof(cp_bootstrap), 0, 2, allgather_with_another_version, nullptr},
+         CP_ERR_BOOTSTRAP,
+         "rank 1 has a version"},
     };
     for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
         cp_session session;
