@@ -4,14 +4,6 @@
  * next size before it publishes a frame, so the consumer never mistakes old data for one. */
 #include "shm.h"
 
-#include <sys/mman.h>
-
-/* glibc names these only from 2.35. */
-#ifndef MADV_POPULATE_READ
-#define MADV_POPULATE_READ 22
-#define MADV_POPULATE_WRITE 23
-#endif
-
 enum {
     MARK_SIZE = sizeof(uint64_t),
     LINE = 64,
@@ -24,8 +16,7 @@ enum {
      * consumer reads ahead. Stores would ask for them one after another. */
     FETCHED_FRAME = 1100,
     CONSUMERS_LEAD = 192,
-    PUBLICATIONS_A_LAP = 8,
-    MAPPED_AHEAD_MAX = 1 << 20
+    PUBLICATIONS_A_LAP = 8
 };
 
 /* A frame that needs most of a line ends on one, so that the next like it takes one line and not two. */
@@ -77,7 +68,7 @@ void shm_lane_forget(shm_link *link)
 static void map_first_lane(shm_lane *lane, unsigned index, const shm_geometry *geometry, int advice)
 {
     if (index == 0)
-        madvise(lane, shm_min(geometry->lane_size, MAPPED_AHEAD_MAX), advice);
+        madvise(lane, shm_min(geometry->lane_size, SHM_MAPPED_AHEAD_MAX), advice);
 }
 
 void shm_lane_offer(shm_transport *transport, unsigned member)
@@ -102,6 +93,7 @@ void shm_lane_offer(shm_transport *transport, unsigned member)
 static __attribute__((noinline)) bool accept_offer(shm_link *link)
 {
     const shm_geometry *geometry = &link->transport->geometry;
+    shm_ring_prefetch(link);
     const unsigned offered = atomic_load_explicit(&link->mailbox->lanes_offered, memory_order_acquire);
     for (; link->lanes_seen < offered; link->lanes_seen++) {
         if (link->mailbox->lane_owner[link->lanes_seen] != link->transport->me)

@@ -6,6 +6,9 @@
  * its claim, and so does the consumer once the death is certain. */
 #include "shm.h"
 
+/* A ring that gets no further, as in a job that only starts and ends, keeps its other pages untouched. */
+enum { MAPPED_FROM_SLOT = 64 };
+
 typedef enum claim_state { UNUSED, CLAIMED, FILLED } claim_state;
 
 /* Bits, lowest first: state 2, size in units of 8 bytes 15, member 15, lap 32. Laps count from 1. */
@@ -80,6 +83,15 @@ static bool has_room_up_to(shm_link *link, uint64_t end)
     return end <= link->ring_limit;
 }
 
+/* A sender to many finds none of these in its caches or its TLB. The tail is mostly on the same pages as last time. */
+void shm_ring_prefetch(const shm_link *link)
+{
+    const shm_geometry *geometry = &link->transport->geometry;
+    __builtin_prefetch(&link->mailbox->ring_tail);
+    __builtin_prefetch(claim_at(geometry, link->mailbox, link->ring_end));
+    __builtin_prefetch(bytes_at(geometry, link->mailbox, link->ring_end));
+}
+
 bool shm_ring_has_room(shm_link *link, size_t size)
 {
     uint64_t old;
@@ -104,6 +116,9 @@ cp_status shm_ring_send(shm_link *link, const struct iovec *pieces, int count, s
             transport->stats[SHM_STAT_claims_lost]++;
             continue;
         }
+        /* Every sender would fault on every page. A read maps the cleared ones around it too. */
+        if (link->ring_end < geometry->slot_count && position > MAPPED_FROM_SLOT)
+            (void)*(const volatile char *)bytes_at(geometry, link->mailbox, position);
         link->ring_end = position + slots;
         atomic_store_explicit(&link->mailbox->ring_tail, link->ring_end, memory_order_release);
         /* No word may grow so old that its lap seems new again. */
@@ -164,6 +179,8 @@ static __attribute__((noinline)) int drain(shm_transport *transport)
         } else {
             transport->stats[SHM_STAT_slots_reclaimed] += slots;
         }
+        if (transport->ring_head < MAPPED_FROM_SLOT && transport->ring_head + slots >= MAPPED_FROM_SLOT)
+            madvise(transport->mailbox, shm_min(geometry->lanes_offset, SHM_MAPPED_AHEAD_MAX), MADV_POPULATE_WRITE);
         transport->ring_head += slots;
         atomic_store_explicit(&transport->mailbox->ring_head, transport->ring_head, memory_order_release);
     }

@@ -6,7 +6,14 @@
 
 #include <commparams/component.h>
 
+#include <sys/mman.h>
 #include <sys/types.h>
+
+/* glibc names these only from 2.35. */
+#ifndef MADV_POPULATE_READ
+#define MADV_POPULATE_READ 22
+#define MADV_POPULATE_WRITE 23
+#endif
 
 #define SHM_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define SHM_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
@@ -14,8 +21,11 @@
 
 enum { SHM_SCORE = 100 };
 
+/* Of a ring or a lane, before its pages are used. */
+enum { SHM_MAPPED_AHEAD_MAX = 1 << 20 };
+
 /* Each copy into a lane waits once for the consumer's core. Below these sizes, building a batch apart costs less. */
-enum { SHM_GATHER_MIN_NEAR = 3 << 10, SHM_GATHER_MIN_FAR = 8 << 10 };
+enum { SHM_GATHER_MIN_NEAR = 1536, SHM_GATHER_MIN_FAR = 8 << 10 };
 
 /* Between the sizes from which it pays for a lone payload and for a stream. Smaller ones fit a lane or the ring. */
 enum { SHM_RENDEZVOUS_MIN = 224 << 10 };
@@ -186,6 +196,8 @@ bool shm_socket_send(const shm_transport *transport, unsigned member, const shm_
 bool shm_socket_receive(const shm_transport *transport, shm_datagram *datagram);
 
 /* ring.c */
+/* Starts to fetch what a send will need. */
+void shm_ring_prefetch(const shm_link *link);
 cp_status shm_ring_send(shm_link *link, const struct iovec *pieces, int count, size_t size);
 bool shm_ring_has_room(shm_link *link, size_t size);
 bool shm_ring_has_work(const shm_transport *transport);
