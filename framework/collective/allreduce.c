@@ -4,9 +4,8 @@
  * halves are put together again by the same steps in reverse, so a rank moves and reduces it once in all. */
 #include "collective/internal.h"
 
+#include "memory/pool.h"
 #include "util/reduce.h"
-
-#include <stdlib.h>
 
 enum { HALVING_MIN = 32 << 10, ROUNDS_MAX = 31 };
 
@@ -35,7 +34,7 @@ static char *landing_for(reduction *work, part kept)
     if (size <= sizeof work->small)
         return work->small;
     if (!work->scratch)
-        work->scratch = malloc(size);
+        work->scratch = cp_heap_take(work->collectives->device, size);
     if (!work->scratch)
         cp_collective_trouble(work->collectives, CP_ERR_MEMORY, work->collectives->device->rank);
     return work->scratch;
@@ -130,6 +129,7 @@ cp_status cp_collective_allreduce(cp_group *group, const void *in, void *out, si
     }
     if (stands_in)
         send_part(&work, rank + core, work.out, whole);
-    free(work.scratch);
+    if (work.scratch)
+        cp_heap_give(group->device, work.scratch);
     return cp_step_end(collectives);
 }

@@ -8,8 +8,9 @@
 
 enum { SMALL_CHUNK = 64 << 10, LINE = 64 };
 
-/* malloc gives large blocks back to the kernel, and faulting them in again costs three times the copy into them. */
-enum { SPARE_MIN = 64 << 10, SPARE_BYTES_MAX = 17 << 20 };
+/* malloc gives large blocks back to the kernel, and faulting them in again costs three times the copy into them.
+ * Aligning a smaller one costs about as much as that copy. */
+enum { SPARE_MIN = CP_COPY_PART + 1, SPARE_BYTES_MAX = 17 << 20 };
 
 typedef struct chunk {
     cp_node node;
@@ -77,7 +78,7 @@ void cp_pools_destroy(cp_device *device)
     for (size_t i = 0; i < CP_SMALL_CLASSES; i++)
         cp_pool_free(&pools->small[i]);
     for (size_t i = 0; i < CP_SPARE_BUFFERS; i++)
-        free(pools->spares[i]);
+        free(pools->spares[i].bytes);
     free(pools);
 }
 
@@ -121,17 +122,20 @@ cp_status cp_pool_carve(cp_device *device, cp_pool *pool, cp_buffer *buffer)
     return CP_OK;
 }
 
+static char *remove_spare(cp_pools *pools, size_t index)
+{
+    const cp_spare spare = pools->spares[index];
+    pools->spares[index] = (cp_spare){};
+    pools->spare_bytes -= spare.capacity;
+    return spare.bytes;
+}
+
 /* A spare that is much too large would be held up for the messages that need it. */
 static char *take_spare(cp_pools *pools, size_t size)
 {
-    for (size_t i = 0; size >= SPARE_MIN && i < CP_SPARE_BUFFERS; i++) {
-        char *bytes = pools->spares[i];
-        const size_t capacity = malloc_usable_size(bytes);
-        if (capacity >= size && capacity / 2 < size) {
-            pools->spares[i] = nullptr;
-            return bytes;
-        }
-    }
+    for (size_t i = 0; i < CP_SPARE_BUFFERS; i++)
+        if (pools->spares[i].capacity >= size && pools->spares[i].capacity / 2 < size)
+            return remove_spare(pools, i);
     return nullptr;
 }
 
@@ -141,40 +145,59 @@ static void shed_spares(cp_device *device)
     const size_t page = device->memory->page_size;
     device->shed[CP_SPARE_PAYLOADS] = nullptr;
     for (size_t i = 0; i < CP_SPARE_BUFFERS; i++) {
-        char *bytes = device->pools->spares[i];
-        const size_t lead = -(uintptr_t)bytes % page;
-        if (malloc_usable_size(bytes) > lead)
-            madvise(bytes + lead, (malloc_usable_size(bytes) - lead) / page * page, MADV_DONTNEED);
-        free(bytes);
-        device->pools->spares[i] = nullptr;
+        const cp_spare spare = device->pools->spares[i];
+        const size_t lead = -(uintptr_t)spare.bytes % page;
+        if (spare.capacity > lead)
+            madvise(spare.bytes + lead, (spare.capacity - lead) / page * page, MADV_DONTNEED);
+        free(remove_spare(device->pools, i));
     }
 }
 
 /* The newest come first, and the oldest make way. */
-static void keep_spare(cp_device *device, char *bytes)
+static void keep_spare(cp_device *device, cp_spare spare)
 {
     cp_pools *pools = device->pools;
     device->shed[CP_SPARE_PAYLOADS] = shed_spares;
-    size_t room = SPARE_BYTES_MAX;
-    for (size_t i = 0; i < CP_SPARE_BUFFERS; i++) {
-        char *older = pools->spares[i];
-        const size_t capacity = malloc_usable_size(bytes);
-        pools->spares[i] = capacity <= room ? bytes : nullptr;
-        if (capacity <= room)
-            room -= capacity;
-        else
-            free(bytes);
-        bytes = older;
-    }
-    free(bytes);
+    pools->spare_bytes += spare.capacity;
+    for (size_t i = CP_SPARE_BUFFERS; pools->spare_bytes > SPARE_BYTES_MAX;)
+        free(remove_spare(pools, --i));
+    size_t gap = 0;
+    while (gap < CP_SPARE_BUFFERS && pools->spares[gap].bytes)
+        gap++;
+    if (gap == CP_SPARE_BUFFERS)
+        free(remove_spare(pools, --gap));
+    for (; gap; gap--)
+        pools->spares[gap] = pools->spares[gap - 1];
+    pools->spares[0] = spare;
+}
+
+/* malloc puts a large block 16 bytes into a page. On AMD's processors memcpy fills that from the start of a page at a
+ * tenth of its speed. */
+char *cp_heap_take(cp_device *device, size_t size)
+{
+    if (size < SPARE_MIN)
+        return malloc(size);
+    char *spare = take_spare(device->pools, size);
+    return spare ? spare : aligned_alloc(LINE, whole_lines(size));
+}
+
+void cp_heap_give(cp_device *device, char *bytes)
+{
+    const size_t capacity = malloc_usable_size(bytes);
+    /* A block just under SPARE_MIN may have that capacity, but not the alignment. */
+    if (!device->pools->uses_malloc && capacity >= SPARE_MIN + LINE && capacity <= SPARE_BYTES_MAX)
+        keep_spare(device, (cp_spare){bytes, capacity});
+    else
+        free(bytes);
 }
 
 cp_status cp_payload_take_from_heap(cp_device *device, size_t size, cp_buffer *buffer)
 {
-    *buffer = (cp_buffer){.bytes = take_spare(device->pools, size)};
-    const cp_status status = buffer->bytes ? CP_OK : cp_pool_take(device, nullptr, size, buffer);
-    device->stats.borrowed_heap += status == CP_OK;
-    return status;
+    *buffer = (cp_buffer){.bytes = cp_heap_take(device, size)};
+    if (!buffer->bytes)
+        return cp_fail_memory("a message");
+    device->stats.borrowed_heap++;
+    return CP_OK;
 }
 
 cp_status cp_payload_take(cp_device *device, size_t size, cp_buffer *buffer)
@@ -199,10 +222,10 @@ void cp_payload_give(cp_device *device, const cp_buffer *buffer)
     if (!buffer->bytes)
         return;
     --*(buffer->pool ? &device->stats.borrowed_data : &device->stats.borrowed_heap);
-    if (!buffer->pool && !device->pools->uses_malloc && malloc_usable_size(buffer->bytes) >= SPARE_MIN)
-        keep_spare(device, buffer->bytes);
-    else
+    if (buffer->pool)
         cp_pool_give(buffer);
+    else
+        cp_heap_give(device, buffer->bytes);
     /* Another thread may be asleep, waiting for it. */
     if (buffer->pool && buffer->pool->registered)
         cp_device_rouse(device);

@@ -28,11 +28,17 @@ typedef struct cp_buffer {
 
 enum { CP_SMALL_OBJECT_MIN = 64, CP_SMALL_CLASSES = 11, CP_SPARE_BUFFERS = 16 };
 
+typedef struct cp_spare {
+    char *bytes;
+    size_t capacity;
+} cp_spare;
+
 typedef struct cp_pools {
     cp_pool payloads, small[CP_SMALL_CLASSES];
     size_t payload_max, small_limit;
     bool uses_malloc;
-    char *spares[CP_SPARE_BUFFERS]; /* Large buffers of the heap, or NULL. */
+    cp_spare spares[CP_SPARE_BUFFERS]; /* Large buffers of the heap, or zeros. */
+    size_t spare_bytes;
 } cp_pools;
 
 /* Of device->pools. */
@@ -46,6 +52,10 @@ static inline bool cp_pools_serve(const cp_pools *pools, size_t size)
 
 cp_pool cp_pool_of_small_objects(size_t object_size);
 void cp_pool_free(cp_pool *pool);
+
+/* malloc and free for payloads, which keep large blocks for the next. `free` takes such a block too. */
+char *cp_heap_take(cp_device *device, size_t size);
+void cp_heap_give(cp_device *device, char *bytes);
 
 cp_status cp_pool_carve(cp_device *device, cp_pool *pool, cp_buffer *buffer);
 

@@ -1,7 +1,7 @@
 /* One message of a stream, from its first record to its handler: where its payload lands, and how it gets there. */
 #include "message/stream.h"
 
-#include <stdlib.h>
+#include "memory/pool.h"
 
 static bool is_rendezvous(const cp_stream *in)
 {
@@ -72,7 +72,7 @@ void cp_arrival_end(cp_stream *in, cp_status status)
     cp_arrival_conclude_mark(in, handled ? CP_OK : CP_ERR_UNDELIVERED);
     if (!in->owns_buffer)
         return;
-    free(in->buffer);
+    cp_heap_give(messages->device, in->buffer);
     if (is_rendezvous(in)) {
         messages->buffered -= in->message.size;
         cp_messages_resume(messages);
@@ -81,7 +81,7 @@ void cp_arrival_end(cp_stream *in, cp_status status)
 
 static void allocate_buffer(cp_stream *in)
 {
-    in->buffer = malloc(in->message.size);
+    in->buffer = cp_heap_take(in->peer->device, in->message.size);
     in->owns_buffer = in->buffer != nullptr;
     if (!in->buffer)
         cp_log(&in->peer->device->logger, CP_LOG_ERROR, "out of memory: a message of %zu bytes from rank %d is dropped",
@@ -205,7 +205,7 @@ cp_receipt cp_arrival_take(cp_stream *in, cp_record record, const char *body)
     if (size > in->message.size - in->received)
         return CP_MALFORMED;
     if (in->buffer)
-        memcpy(in->buffer + in->received, body + cp_record_payload_offset(record), size);
+        cp_copy(in->buffer + in->received, body + cp_record_payload_offset(record), size);
     in->received += size;
     in->messages->bytes_in_parts += size;
     if (in->received == in->message.size)
