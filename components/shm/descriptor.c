@@ -84,7 +84,7 @@ static const cp_param_spec params[] = {
      .default_value = "auto",
      .choices = "auto,never,always",
      .help = "Whether a sender that has a lane passes large payloads through it, instead of both sides copying "
-             "directly. auto times both ways and takes the faster, but does not stage while 16 or more ranks outnumber "
+             "directly. auto times both ways and takes the faster, but does not stage while 4 or more ranks outnumber "
              "their cores. always also keeps a slow lane in use."},
     {.name = nullptr},
 };

@@ -110,6 +110,7 @@ cp_status cp_peer_connect(cp_peer *peer)
     const size_t fitting = (link->frame_max - CP_RECORD_OVERHEAD) & ~(size_t)63;
     peer->fragment_max = link->fragment_max ? cp_min(fitting, link->fragment_max & ~(size_t)63) : fitting;
     peer->record_max = peer->port->transport->flags & CP_TRANSPORT_ADDRESSED ? fitting : peer->fragment_max;
+    peer->first_rendezvous_min = peer->link->rendezvous_min;
     peer->obstacles--;
     return peer->failed ? cp_peer_error(peer) : CP_OK;
 }

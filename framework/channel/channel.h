@@ -88,17 +88,17 @@ struct cp_peer {
     cp_list streams, announced, receipts;
     cp_chain *tagged_sends;
     size_t tagged_copies; /* The bytes of those that are copies. */
-    cp_list tagged_receives, tagged_ahead;
-    bool receives_late;           /* Its last offer had to wait for a receive. */
-    struct cp_receive *receiving; /* The tagged receive whose buffer has been handed out. */
+    cp_list tagged_receives, tagged_landing;
+    bool receives_late; /* Its last offer had to wait for a receive. */
     uint64_t last_token;
     uint64_t next_frame_after_medium;   /* The number of its first frame since a medium payload left for it. */
     size_t medium_kept;                 /* Bytes of its unmatched tagged payloads that came whole in place of offers. */
     bool must_offer, was_told_to_offer; /* For such payloads: this rank to the peer, and the peer to this rank. */
 
-    cp_list flows;       /* Highest lane first. */
-    size_t fragment_max; /* The largest payload of one record, unless it is part of a stream. */
-    size_t record_max;   /* The same in a stream. */
+    cp_list flows;               /* Highest lane first. */
+    size_t fragment_max;         /* The largest payload of one record, unless it is part of a stream. */
+    size_t record_max;           /* The same in a stream. */
+    size_t first_rendezvous_min; /* The link's, before any advice since. */
     size_t in_flight;
     uint32_t next_sequence_out, next_sequence_in;
     cp_list early_frames;
@@ -310,12 +310,15 @@ CP_HOT_INLINE bool cp_channel_put_alone(cp_peer *peer, unsigned lane, cp_record 
     return true;
 }
 
+/* A smaller payload that is alone in its frame gains less from being aligned than that costs. */
+enum { CP_LONE_BULK_MIN = 8 << 10 };
+
 /* Puts a record into a frame if room and credit allow. `record` has no sizes yet. */
 CP_HOT_INLINE bool cp_channel_put(cp_peer *peer, unsigned lane, cp_record record, const void *header,
                                   size_t header_size, const void *payload, size_t size, unsigned flags)
 {
     const bool hold = cp_peer_holds(peer, flags);
-    if (CP_UNLIKELY(cp_peer_takes_bulk(peer, size)) &&
+    if (CP_UNLIKELY(cp_peer_takes_bulk(peer, size)) && (hold || peer->cursor || size >= CP_LONE_BULK_MIN) &&
         cp_channel_put_bulk(peer, cp_record_sized(record, header_size, size), header, payload, hold))
         return true;
     if (!hold && cp_channel_put_alone(peer, lane, record, header, header_size, payload, size))

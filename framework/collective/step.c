@@ -1,5 +1,6 @@
 #include "collective/internal.h"
 
+#include "message/sizes.h"
 #include "param/registry.h"
 #include "util/clock.h"
 
@@ -7,6 +8,10 @@
 
 /* For news of a loss to leave, over links that may be new and to ranks that may be computing. */
 #define TELLING_TIME (250 * CP_MILLISECOND)
+
+enum { EARLY_BROADCAST_MAX = 3 * CP_EARLY_MAX };
+
+enum { KIND_BITS = 2, KIND_MASK = (1 << KIND_BITS) - 1 };
 
 /* Two whole words, which are copied without waiting for the stores that made them. */
 typedef struct step_header {
@@ -156,8 +161,19 @@ cp_collectives *cp_step_begin(cp_group *group, cp_collective_kind kind, unsigned
 {
     cp_collectives *collectives = group->device->collectives;
     cp_collective_begin(collectives, group);
-    collectives->signature = (uint64_t)group->signature << 32 | (detail << 2 | kind);
+    collectives->signature = (uint64_t)group->signature << 32 | (detail << KIND_BITS | kind);
     return collectives;
+}
+
+/* Partners in an exchange are both busy, so fragments would not overlap. A broadcast's root gains by running ahead. */
+static unsigned way_of_medium(const cp_collectives *collectives, int rank, size_t size)
+{
+    const bool is_broadcast = (collectives->signature & KIND_MASK) == CP_BROADCAST;
+    cp_peer *peer = cp_channel_peer(collectives->device->channel, rank);
+    if (size > (is_broadcast ? EARLY_BROADCAST_MAX : CP_EARLY_MAX) && cp_peer_ready(peer) == CP_OK &&
+        cp_waits_in_crowd(peer, size, CP_THRONG))
+        return CP_POST_RENDEZVOUS;
+    return is_broadcast ? 0 : CP_POST_UNCUT;
 }
 
 void cp_step_send(cp_collectives *collectives, int member, const void *data, size_t size)
@@ -172,15 +188,18 @@ void cp_step_send(cp_collectives *collectives, int member, const void *data, siz
         peer->needs_no_step = false;
     }
     const step_header header = {collectives->signature, collectives->trouble};
+    if (header.trouble.status != CP_OK)
+        size = 0;
     const cp_am am = {
         .rank = rank,
         .endpoint = CP_INTERNAL_ENDPOINT,
         .handler = CP_HANDLER_COLLECTIVE,
-        .flags = CP_POST_ADMITTED, /* The collective's end waits for the backlog, and can give up. */
+        /* The collective's end waits for the backlog, and can give up. */
+        .flags = CP_POST_ADMITTED | (size > device->messages->eager_max ? way_of_medium(collectives, rank, size) : 0),
         .header = &header,
         .header_size = sizeof header,
         .payload = data,
-        .size = header.trouble.status == CP_OK ? size : 0,
+        .size = size,
         .completion = collectives->send_callback,
     };
     const cp_status status =

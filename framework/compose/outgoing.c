@@ -12,6 +12,8 @@
 /* Up to this size a payload travels faster beside its header than ahead of it. */
 enum { CARRIED_MAX = 1024 };
 
+enum { POLLED_FOR_MIN = 16 << 10 };
+
 typedef struct receipt {
     cp_node node;
     uint64_t token;
@@ -184,12 +186,14 @@ cp_strategy cp_strategy_for(const cp_parcel *parcel, cp_peer *peer, size_t size,
 /* Ranks that have failed are passed over, and found again when they are posted to. */
 static cp_status admit(const cp_parcel *parcel, unsigned lane)
 {
+    /* Unlike a batch of small messages, a large one is worth a poll that may spare it the backlog. */
+    const unsigned flags = parcel->am.flags & ~(parcel->am.size >= POLLED_FOR_MIN ? (unsigned)CP_MORE : 0);
     for (int i = 0; i < parcel->count; i++) {
         cp_peer *peer = cp_channel_peer(parcel->endpoint->device->channel, parcel->ranks[i]);
         cp_status status = cp_peer_ready(peer);
         if (status == CP_OK) {
             cp_flow *flow = cp_channel_flow(peer, lane, parcel->endpoint->index);
-            status = flow ? cp_channel_admit_operation(peer, flow, parcel->am.flags) : cp_fail_memory("a backlog");
+            status = flow ? cp_channel_admit_operation(peer, flow, flags) : cp_fail_memory("a backlog");
         }
         if (status != CP_OK && (status != CP_ERR_PEER || parcel->count == 1))
             return status;
@@ -243,7 +247,7 @@ static cp_status post_to(outgoing *message, cp_parcel *parcel, int index, unsign
     cp_mark mark = {.token = message->remote ? ++peer->last_token : 0};
     am.rank = peer->rank;
     am.flags = ((am.flags | parcel->endpoint->implied_flags) & CP_MORE) | CP_POST_ADMITTED |
-               (message->buffer.bytes ? CP_POST_CHARGED : 0);
+               (message->buffer.bytes ? CP_POST_CHARGED | CP_POST_FRESH : 0);
     am.completion = message->composer->send_ended;
     am.context = message;
     if (strategy >= CP_STRATEGY_LONG_IMMEDIATE) {
@@ -380,7 +384,7 @@ cp_status cp_parcel_post(cp_parcel *parcel)
         status = cp_message_post_for_user(endpoint, am);
     else if (am->flags > (CP_MORE | CP_TRY) ||
              !cp_message_put_medium(peer, cp_message_record(endpoint, (unsigned)am->endpoint, am->handler, lane), am,
-                                    am->flags | endpoint->implied_flags))
+                                    am->flags | endpoint->implied_flags | CP_POST_FRESH))
         return post_in_general(parcel);
     peer->stats.strategies[parcel->strategy] += status >= 0;
     return status;

@@ -9,13 +9,6 @@
 
 #include "message/sizes.h"
 
-/* Stands before the user's header in a FIRST or ANNOUNCE record. */
-typedef struct cp_announcement {
-    uint64_t size;
-    uint64_t token; /* Names the payload in later records. Unique for the sender and this receiver. */
-    uint64_t address;
-} cp_announcement;
-
 /* Set in the token of a FIRST record whose buffer the receiver granted ahead. */
 #define CP_TOKEN_PREGRANTED (UINT64_C(1) << 63)
 
@@ -35,6 +28,9 @@ static_assert(sizeof(cp_envelope) + sizeof(cp_record) + sizeof(cp_announcement) 
 /* unhandled.c: whether a record that has no handler is to be dropped now, rather than kept. */
 bool cp_unhandled_is_dropped(cp_messages *messages, const cp_peer *peer, cp_record record);
 void cp_unhandled_reconsider(cp_messages *messages);
+
+/* send.c */
+bool cp_seems_not_to_place(const cp_peer *peer, cp_record record);
 
 /* request.c: sends whose payload does not fit one copied record. */
 cp_status cp_request_post(cp_messages *messages, cp_peer *peer, cp_record record, const cp_am *am);

@@ -15,6 +15,7 @@ enum {
     CP_HANDLER_LARGE_GOT,
     CP_HANDLER_TAGGED_PAYLOAD,
     CP_HANDLER_TAGGED_AHEAD,
+    CP_HANDLER_TAGGED_FETCHED,
     CP_HANDLER_BOARD
 };
 
@@ -26,6 +27,9 @@ enum {
     CP_POST_NEVER_KEPT = 1 << 20, /* Its receiver takes it as it comes, so only its first record waits for credit. */
     CP_POST_HELD = 1 << 21,       /* Its frame is left open, though no batch follows. */
     CP_POST_UNCUT = 1 << 22,      /* For cp_put_medium: it may be as large as a record of a stream. */
+    CP_POST_FETCHED = 1 << 23,    /* A rendezvous that cp_message_fetch has begun. The header is its token. */
+    CP_POST_FRESH = 1 << 24,      /* It has just been written, or is read as soon as it is whole. */
+    CP_POST_AWAITED = 1 << 25,    /* The post blocks until it has left. */
     CP_POST_LARGE = CP_POST_RENDEZVOUS | CP_POST_ADMITTED
 };
 
@@ -38,6 +42,13 @@ typedef struct cp_mark {
     uint64_t region, offset; /* The payload's destination, if `region` is not 0. */
     uint64_t size_there;     /* Not 0 if it has been put there already. */
 } cp_mark;
+
+/* Stands before the user's header in a FIRST or ANNOUNCE record. */
+typedef struct cp_announcement {
+    uint64_t size;
+    uint64_t token; /* Names the payload in later records. Unique for the sender and this receiver. */
+    uint64_t address;
+} cp_announcement;
 
 typedef struct cp_handler {
     cp_handler_fn *function;
@@ -112,6 +123,12 @@ bool cp_put_medium(cp_peer *peer, cp_record record, const void *header, size_t h
 
 /* The same for a message, which is counted. */
 bool cp_message_put_medium(cp_peer *peer, cp_record record, const cp_am *am, unsigned flags);
+
+/* Begins a rendezvous whose token and address the layer above has carried, as if it had just been announced to that
+ * handler of the internal endpoint. For use while dispatching. The caller has first sent the control record on which
+ * the peer posts the payload with CP_POST_FETCHED. */
+void cp_message_fetch(cp_peer *peer, unsigned handler, cp_announcement announcement, const void *header,
+                      size_t header_size);
 
 /* The service of that name. */
 cp_census cp_message_census(const void *frame, size_t size);

@@ -169,7 +169,9 @@ static void start(send_request *request, cp_record record, const cp_am *am)
     cp_peer *peer = request->peer;
     cp_stats *stats = &peer->device->stats;
     request->payload = request->copy ? memcpy(request->copy, am->payload, am->size) : am->payload;
-    const cp_record_kind way = choose_way(peer, request->payload, am->size, am->flags);
+    const unsigned flags = am->flags | (cp_seems_not_to_place(peer, record) ? CP_POST_FRESH : 0) |
+                           (request->completion || request->copy ? 0 : CP_POST_AWAITED);
+    const cp_record_kind way = choose_way(peer, request->payload, am->size, flags);
     request->source = (cp_source){.emit = emit, .retire = retire};
     request->loan = (cp_loan){.returned.run = loan_returned, .holders = 2};
     request->charge = sizeof *request + (request->copy || (am->flags & CP_POST_CHARGED) ? am->size : 0);
@@ -195,6 +197,11 @@ static void start(send_request *request, cp_record record, const cp_am *am)
     stats->sends_fragmented += cp_record_kind_of(request->record) == CP_RECORD_FIRST;
     stats->sends_rendezvous += cp_record_kind_of(request->record) == CP_RECORD_ANNOUNCE;
     cp_channel_charge(peer, request->flow, request->charge);
+    if (am->flags & CP_POST_FETCHED) {
+        memcpy(&request->header.announcement.token, am->header, sizeof request->header.announcement.token);
+        retire(&request->source, peer, CP_OK);
+        return;
+    }
     cp_channel_send_credit_along(peer, request->flow->lane);
     cp_channel_submit(peer, request->flow, &request->source, am->flags);
 }

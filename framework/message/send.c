@@ -23,7 +23,7 @@ bool cp_put_medium(cp_peer *peer, cp_record record, const void *header, size_t h
 
 /* Fragments for a handler that does not place them cost a third copy. Ranks mostly register alike, so this rank's own
  * handler serves as a guess at the receiver's. */
-static bool is_better_uncut(const cp_peer *peer, cp_record record)
+bool cp_seems_not_to_place(const cp_peer *peer, cp_record record)
 {
     const cp_handler *own = cp_handler_of(peer->device->messages, record);
     return own && !own->place;
@@ -32,7 +32,7 @@ static bool is_better_uncut(const cp_peer *peer, cp_record record)
 /* A network sends a piece from gather_min without a copy, which takes a request. */
 bool cp_message_put_medium(cp_peer *peer, cp_record record, const cp_am *am, unsigned flags)
 {
-    flags |= is_better_uncut(peer, record) ? CP_POST_UNCUT : 0;
+    flags |= cp_seems_not_to_place(peer, record) ? CP_POST_UNCUT | CP_POST_FRESH : 0;
     if ((am->size >= peer->link->gather_min && !cp_peer_takes_bulk(peer, am->size)) ||
         !cp_put_medium(peer, record, am->header, am->header_size, am->payload, am->size, flags))
         return false;

@@ -10,6 +10,13 @@ size_t cp_large_min(const cp_peer *peer);
 /* The same for one payload, posted with those flags. A neighbour takes allocated memory in one copy. */
 bool cp_is_large(const cp_peer *peer, const void *payload, size_t size, unsigned flags);
 
+/* Among ranks that take turns on the cores, about half of the payloads come before their receives. Above this size a
+ * rendezvous costs less than keeping one meanwhile. */
+enum { CP_EARLY_MAX = 32 << 10 };
+
+/* Whether a payload may be left with its sender for that reason, given that this pays from such a crowd. */
+bool cp_waits_in_crowd(const cp_peer *peer, size_t size, int crowd);
+
 /* A stream is a batch, or payloads with no frame from the peer between them. cp_note_medium follows each. */
 static inline bool cp_is_streaming(const cp_peer *peer, unsigned flags)
 {

@@ -180,6 +180,21 @@ cp_receipt cp_stream_receive(cp_peer *peer, cp_record record, const char *body)
     return receipt;
 }
 
+void cp_message_fetch(cp_peer *peer, unsigned handler, cp_announcement announcement, const void *header,
+                      size_t header_size)
+{
+    struct {
+        cp_announcement announcement;
+        char header[CP_HEADER_MAX];
+    } body = {announcement, {}};
+    memcpy(body.header, header, header_size);
+    const cp_record record = cp_record_between(cp_record_make(CP_RECORD_ANNOUNCE, CP_LANE_GRANTED, handler),
+                                               CP_INTERNAL_ENDPOINT, CP_INTERNAL_ENDPOINT);
+    if (cp_stream_receive(peer, cp_record_sized(record, sizeof announcement + header_size, 0), (const char *)&body) ==
+        CP_MALFORMED)
+        cp_peer_fail(peer, "it sent a malformed message");
+}
+
 cp_receipt cp_mark_receive(cp_peer *peer, cp_record record, const char *body)
 {
     return (cp_record_id(record) == CP_MARK_NEXT ? cp_stream_receive

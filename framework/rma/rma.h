@@ -170,8 +170,7 @@ static inline void cp_target_note_write(cp_target *target)
 /* Whether a put or get of that size is one record. */
 CP_HOT_INLINE bool cp_remote_takes_in_one(const cp_remote *remote, size_t size)
 {
-    return size - 1 < cp_min(remote->target->peer->fragment_max, remote->device->messages->eager_max) &&
-           size < remote->native_min;
+    return size - 1 < remote->target->peer->fragment_max && size < remote->native_min;
 }
 
 /* The short ways of small emulated operations that lie within the remote. Each returns false, having done nothing, if
@@ -181,7 +180,7 @@ CP_HOT_INLINE bool cp_put_at_once(const cp_remote *remote, uint64_t offset, cons
 {
     cp_peer *peer = remote->target->peer;
     const uint64_t header[] = {remote->name, offset};
-    if (!cp_remote_takes_in_one(remote, size) || peer->obstacles ||
+    if (size > remote->device->messages->eager_max || !cp_remote_takes_in_one(remote, size) || peer->obstacles ||
         !cp_channel_put(peer, CP_LANE_ONE_SIDED, cp_access_record(CP_ACCESS_PUT), header, sizeof header, source, size,
                         flags))
         return false;

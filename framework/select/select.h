@@ -53,8 +53,11 @@ cp_opened *cp_selection_at(cp_selection *selection, int index);
 /* The ranks under this kernel and in this network namespace, self included. */
 int cp_selection_neighbour_count(const cp_selection *selection);
 
-/* What cp_context has as `thronged`. */
-bool cp_selection_is_thronged(const cp_selection *selection);
+/* How many neighbours this rank has, itself included, if ranks outnumber its cores. Otherwise 0. */
+int cp_selection_crowd(const cp_selection *selection);
+
+/* From a crowd of this many, a peer is seldom running when this rank is. */
+enum { CP_THRONG = 4 };
 
 /* The same on all ranks, and different for each device. */
 uint64_t cp_selection_id(const cp_selection *selection);

@@ -30,7 +30,7 @@ static cp_status add_candidate(cp_selection *selection, cp_plugin *plugin, void 
                                .rank = offers->exchange->rank,
                                .size = offers->exchange->size,
                                .loopback_only = offers->neighbour_count == offers->exchange->size,
-                               .thronged = cp_selection_is_thronged(selection)},
+                               .thronged = cp_selection_crowd(selection) >= CP_THRONG},
                    .device = device,
                    .name = plugin->name,
                    .params = selection->params,
@@ -116,10 +116,9 @@ cp_status cp_selection_open(cp_offers *offers, cp_params *params, cp_status loca
     return CP_OK;
 }
 
-bool cp_selection_is_thronged(const cp_selection *selection)
+int cp_selection_crowd(const cp_selection *selection)
 {
-    enum { THRONG = 16 };
-    return selection->offers->crowded && selection->offers->neighbour_count >= THRONG;
+    return selection->offers->crowded ? selection->offers->neighbour_count : 0;
 }
 
 int cp_selection_neighbour_count(const cp_selection *selection)

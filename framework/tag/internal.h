@@ -3,8 +3,8 @@
  * A TAG record is a whole message, or an offer of a large one. A receive that matches an offer asks for the payload,
  * which then comes as a message of the internal endpoint, with the offer's token for a header.
  *
- * A large payload is announced just after its offer, unasked, so that a receive that was posted in time needs nothing
- * more of the sender. An announcement that finds no matched receive is refused, at the cost of one record.
+ * The offer of a large payload gives its address. A receive that matches, however late, says that it fetches the
+ * payload and begins the rendezvous itself, so over shm it needs nothing more of the sender.
  *
  * While a peer's receives are posted in time, an offer of medium size brings its payload ahead, as one such message. A
  * receive that matches takes it and says so. Otherwise the payload is thrown away, and the offer waits like any other.
@@ -30,7 +30,8 @@ enum {
     CP_TAG_WHOLE,
     CP_TAG_MEDIUM,
     CP_TAG_OFFER,
-    CP_TAG_OFFER_ANNOUNCED,
+    CP_TAG_LARGE_OFFER, /* Its record's payload is the address. */
+    CP_TAG_FETCH,
     CP_TAG_ASK,
     CP_TAG_ASK_LATE,
     CP_TAG_TAKEN,
@@ -53,7 +54,10 @@ enum { CP_WILD_SOURCE = 1, CP_WILD_TAG = 2, CP_PATTERNS = 4 };
 
 typedef struct cp_receive {
     cp_place place;
-    uint64_t number; /* In posting order. */
+    union {
+        uint64_t number;  /* In posting order, while it waits. */
+        uint64_t address; /* Of the large payload that it has matched. */
+    };
     char *buffer;
     size_t capacity;
     cp_completion *completion; /* NULL for a blocking receive, which is its caller's to free. */
@@ -62,8 +66,8 @@ typedef struct cp_receive {
     struct cp_tags *tags;
     uint64_t token; /* Of the offer that it matched. */
     union {
-        cp_node node; /* In its peer's `tagged_receives` or `tagged_ahead`. */
-        cp_task signal;
+        cp_node node; /* In its peer's `tagged_receives` or `tagged_landing`. */
+        cp_task task;
     };
 } cp_receive;
 
@@ -72,8 +76,7 @@ typedef struct cp_unexpected {
     cp_peer *peer;
     cp_tag_header header; /* The token is 0 unless it is an offer. */
     cp_hold hold;
-    int source_endpoint;
-    uint32_t medium_size; /* 0 unless it came as MEDIUM. */
+    cp_record record;
     char payload[];
 } cp_unexpected;
 
@@ -110,7 +113,31 @@ void cp_receive_withdraw(cp_mailbox *mailbox, cp_bin *bin, cp_receive *receive);
 /* Ends a receive that is in no queue. Its completion is signalled in a task. */
 void cp_receive_end_later(cp_tags *tags, cp_receive *receive, cp_status status);
 void cp_tags_drop_unmatched(cp_device *device);
+
+/* Returns the bytes that the receive takes. */
+CP_HOT_INLINE size_t cp_receive_describe(cp_receive *receive, const cp_peer *peer, cp_record record, uint64_t tag,
+                                         size_t size)
+{
+    receive->stage = CP_RECEIVE_MATCHED;
+    receive->event.status = size > receive->capacity ? CP_ERR_TRUNCATED : CP_OK;
+    receive->event.rank = peer->rank;
+    receive->event.size = size;
+    receive->event.tag = tag;
+    receive->event.source_endpoint = (int)cp_record_source(record);
+    return cp_min(size, receive->capacity);
+}
+
+/* Ends a matched receive whose payload is in its buffer, or has failed. May run user code. */
+void cp_receive_end(cp_peer *peer, cp_receive *receive, cp_status status);
+/* The oldest receive that fits an offer, which is kept if there is none. */
+cp_receive *cp_offer_match(cp_peer *peer, cp_record record, const cp_tag_header *offer, const char *payload);
+
+/* payload.c */
 void cp_tags_setup_payloads(cp_tags *tags);
+/* Has the payload of an offer come to the receive that matched it. Runs no user code if `is_late`, which means that the
+ * offer had to wait. */
+void cp_offer_accept(cp_peer *peer, cp_receive *receive, cp_record record, cp_tag_header offer, const char *payload,
+                     bool is_late);
 
 /* send.c */
 cp_receipt cp_tag_answer_receive(cp_peer *peer, cp_record record, const cp_tag_header *header);

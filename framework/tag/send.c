@@ -16,7 +16,6 @@ typedef struct offer {
     void *context;
     size_t copy_charge;
     bool is_awaited; /* By its post, which then frees it. */
-    bool is_large;
     /* If it went whole after all: its frame, and that of an earlier one in the same frame. */
     cp_loan frame, *earlier;
     unsigned holders; /* The wait for an answer, or the payload that was asked for; and a payload sent ahead. */
@@ -59,21 +58,21 @@ void cp_tag_offers_abandon(cp_tags *tags, cp_peer *peer)
 
 void cp_tag_payload_sent(const cp_event *event, void *)
 {
-    /* A refused payload was not asked for, or came twice. Only an answer says what became of the message. */
+    /* A payload that went ahead may be refused. Only an answer says what became of the message. */
     release(event->context, event->status == CP_ERR_UNDELIVERED ? CP_OK : event->status);
 }
 
 /* Takes over one of the offer's holds. */
-static void post_payload(offer *offered, size_t size, unsigned flags)
+static void post_payload(offer *offered, size_t size, bool is_fetched)
 {
     cp_peer *peer = offered->peer;
     const cp_device *device = peer->device;
     const cp_am am = {.rank = peer->rank,
                       .endpoint = CP_INTERNAL_ENDPOINT,
                       .handler = CP_HANDLER_TAGGED_PAYLOAD,
-                      .flags = flags | CP_POST_ADMITTED,
-                      .header = &offered->header,
-                      .header_size = sizeof offered->header,
+                      .flags = CP_POST_ADMITTED | (is_fetched ? CP_POST_FETCHED | CP_POST_RENDEZVOUS : CP_POST_AT_ONCE),
+                      .header = is_fetched ? (const void *)&offered->header.token : &offered->header,
+                      .header_size = is_fetched ? sizeof offered->header.token : sizeof offered->header,
                       .payload = offered->payload,
                       .size = size,
                       .completion = device->tags->payload_sent,
@@ -95,12 +94,13 @@ cp_receipt cp_tag_answer_receive(cp_peer *peer, cp_record record, const cp_tag_h
     cp_device *device = peer->device;
     const cp_bin *bin = cp_bins_find(&device->tags->offers, peer->rank, header->token);
     offer *offered = bin ? CP_CONTAINER(bin->first, offer, place) : nullptr;
-    if (!offered || header->size > offered->header.size)
+    if (!offered || header->size > offered->header.size || (answer == CP_TAG_FETCH && !header->size))
         return CP_MALFORMED;
     withdraw(device->tags, offered);
-    peer->receives_late = answer == CP_TAG_ASK_LATE;
-    if (answer == CP_TAG_ASK || answer == CP_TAG_ASK_LATE)
-        post_payload(offered, header->size, offered->is_large ? 0 : CP_POST_AT_ONCE);
+    if (answer != CP_TAG_FETCH)
+        peer->receives_late = answer == CP_TAG_ASK_LATE;
+    if (answer == CP_TAG_ASK || answer == CP_TAG_ASK_LATE || answer == CP_TAG_FETCH)
+        post_payload(offered, header->size, answer == CP_TAG_FETCH);
     else
         release(offered, answer == CP_TAG_TAKEN ? CP_OK : CP_ERR_UNDELIVERED);
     return CP_CONSUMED;
@@ -128,20 +128,7 @@ static cp_status await(offer *offered)
 static bool may_go_ahead(const offer *offered, unsigned lane)
 {
     const cp_peer *peer = offered->peer;
-    return !peer->receives_late && !offered->is_large && peer->credit[lane] > 2 * (int64_t)offered->header.size;
-}
-
-/* The announcement needs no credit, and so must not pass an offer that waits for some. */
-static bool offer_and_announce(offer *offered, cp_record record, unsigned flags)
-{
-    cp_peer *peer = offered->peer;
-    if (!offered->is_large || peer->obstacles ||
-        !cp_channel_put(peer, cp_record_lane(record), cp_record_with_id(record, CP_TAG_OFFER_ANNOUNCED),
-                        &offered->header, sizeof offered->header, nullptr, 0, CP_MORE))
-        return false;
-    offered->holders++;
-    post_payload(offered, offered->header.size, flags | CP_POST_RENDEZVOUS);
-    return true;
+    return !peer->receives_late && peer->credit[lane] > 2 * (int64_t)offered->header.size;
 }
 
 static void frame_has_left(cp_task *task)
@@ -153,9 +140,16 @@ static void frame_has_left(cp_task *task)
     release(offered, offered->frame.status);
 }
 
+/* The receives for a burst are mostly posted in time, and a small crowd gains more from copying on two cores. */
+static bool is_alone_in_crowd(const cp_peer *peer, size_t size, unsigned flags)
+{
+    enum { CROWD = 6 };
+    return !(flags & CP_MORE) && cp_waits_in_crowd(peer, size, CROWD);
+}
+
 static bool put_medium(cp_peer *peer, cp_record record, uint64_t tag, const void *payload, size_t size, unsigned flags)
 {
-    return !peer->must_offer &&
+    return !peer->must_offer && !(size > CP_EARLY_MAX && is_alone_in_crowd(peer, size, flags)) &&
            cp_put_medium(peer, cp_record_with_id(record, CP_TAG_MEDIUM), &tag, sizeof tag, payload, size, flags);
 }
 
@@ -179,9 +173,11 @@ static cp_status post_offer(cp_endpoint *endpoint, offer *offered, cp_record rec
     cp_peer *peer = offered->peer;
     flags = (flags & CP_MORE) | CP_POST_ADMITTED;
     const unsigned lane = cp_record_lane(record);
-    offered->is_large = cp_is_large(peer, offered->payload, offered->header.size, flags);
-    if (offer_and_announce(offered, record, flags))
-        return CP_OK;
+    if (cp_is_large(peer, offered->payload, offered->header.size, flags) ||
+        is_alone_in_crowd(peer, offered->header.size, flags))
+        return cp_channel_post(peer, cp_record_with_id(record, CP_TAG_LARGE_OFFER), &offered->header,
+                               sizeof offered->header, &(uint64_t){(uintptr_t)offered->payload}, sizeof(uint64_t),
+                               flags);
     if (!may_go_ahead(offered, lane))
         return cp_channel_post(peer, record, &offered->header, sizeof offered->header, nullptr, 0, flags);
     const cp_ahead_header header = {offered->header, record};
@@ -255,6 +251,13 @@ CP_HOT_INLINE cp_record tag_record(const cp_endpoint *endpoint, unsigned target,
     return cp_record_between(cp_record_make(CP_RECORD_TAG, CP_LANE_USER + priority, id), endpoint->index, target);
 }
 
+/* A rank that does not wait for its send, and has receives posted, is mostly in an exchange. Both cores are then busy,
+ * so fragments would not overlap. */
+static bool seems_to_exchange(const cp_endpoint *endpoint, const cp_tagged *tagged)
+{
+    return tagged->completion && endpoint->device->tags->mailboxes[endpoint->index].receives.count;
+}
+
 static cp_status post_checked(cp_endpoint *endpoint, const cp_tagged *tagged)
 {
     cp_peer *peer = cp_channel_peer(endpoint->device->channel, tagged->rank);
@@ -268,7 +271,8 @@ static cp_status post_checked(cp_endpoint *endpoint, const cp_tagged *tagged)
         status = cp_channel_post(peer, whole, &tagged->tag, sizeof tagged->tag, tagged->payload, tagged->size,
                                  tagged->flags);
     else if (!cp_peer_takes_bulk(peer, tagged->size) ||
-             !put_medium(peer, whole, tagged->tag, tagged->payload, tagged->size, tagged->flags))
+             !put_medium(peer, whole, tagged->tag, tagged->payload, tagged->size,
+                         tagged->flags | (seems_to_exchange(endpoint, tagged) ? CP_POST_UNCUT : 0)))
         return make_offer(endpoint, peer, cp_record_with_id(whole, CP_TAG_OFFER), tagged, is_eager);
     if (status == CP_OK)
         cp_count_sent(peer, tagged->size);

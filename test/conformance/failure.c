@@ -182,7 +182,8 @@ static void with_tags_pending(void)
 {
     static unsigned char buffer[MIB];
     static uint64_t ended;
-    start(SETTINGS("held_max=32M"));
+    /* With cross-memory attach, TAG_MATCHED could be fetched in the moment before its sender dies. */
+    start(SETTINGS("held_max=32M", "shm_cross_memory=false"));
     cp_completion *callback;
     cp_completion *counter;
     CHECK_OK(cp_callback_create(here.device, count_failed_event, &ended, &callback));

@@ -1,4 +1,4 @@
-/* Large payloads over shm whose sender cannot help: too many at once, or in a throng, which takes 16 ranks on two
+/* Large payloads over shm whose sender cannot help: too many at once, or in a crowd of 16 ranks on two
  * cores. Rank 0 sends to rank 1, and the two poll in turn. */
 #include "cross_memory.h"
 #include "fixture.h"
@@ -108,6 +108,20 @@ static void a_payload_asks_early_if_others_are_under_way_and_is_copied_at_once(v
     close_device();
 }
 
+static void a_lone_payload_with_a_remote_completion_is_not_taken_for_a_stream(void)
+{
+    start("shm_staging=auto");
+    const cp_am am = {CP_STRUCT(cp_am),           .rank = RECEIVER, .handler = PAYLOAD,
+                      .payload = sample_bytes(0), .size = 48 * KIB, .remote_completion = ended};
+    expected += here.rank == RECEIVER;
+    posted += here.rank == SENDER;
+    if (here.rank == SENDER)
+        CHECK_STATUS(cp_am_post(here.endpoint, &am), CP_POSTED);
+    finish();
+    CHECK_EQUAL(sum_aside(statistic("sends_rendezvous")), 0);
+    close_device();
+}
+
 static uint64_t staged_with(const char *staging)
 {
     start(staging);
@@ -141,6 +155,7 @@ int main(void)
         TAP_CASE(further_payloads_are_copied_at_once_or_if_long_come_in_frames);
     } else {
         TAP_CASE(a_payload_asks_early_if_others_are_under_way_and_is_copied_at_once);
+        TAP_CASE(a_lone_payload_with_a_remote_completion_is_not_taken_for_a_stream);
         TAP_CASE(nothing_is_staged_unless_asked_for);
     }
     return fixture_leave();
