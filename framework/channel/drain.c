@@ -87,6 +87,12 @@ cp_receipt cp_farewell_receive(cp_peer *peer, cp_record record, const char *body
     return CP_CONSUMED;
 }
 
+/* An offer does not hold back the farewell, since only a rank that closes is sure to take or decline it. */
+static bool has_payloads_under_way(const cp_peer *peer)
+{
+    return peer->tagged_sends || peer->announced.first || peer->tagged_receives.first || peer->tagged_landing.first;
+}
+
 static bool all_parted(void *arg)
 {
     const cp_channel *channel = arg;
@@ -99,7 +105,7 @@ static bool all_parted(void *arg)
             peer->said_farewell = true;
             cp_channel_control(peer, CP_RECORD_FAREWELL, AFTER_FAILURE, &channel->blamed, sizeof channel->blamed);
         }
-        if (!peer->said_farewell || !peer->heard_farewell)
+        if (!peer->said_farewell || !peer->heard_farewell || has_payloads_under_way(peer))
             parted = false;
     }
     return parted;

@@ -171,7 +171,7 @@ static unsigned way_of_medium(const cp_collectives *collectives, int rank, size_
     const bool is_broadcast = (collectives->signature & KIND_MASK) == CP_BROADCAST;
     cp_peer *peer = cp_channel_peer(collectives->device->channel, rank);
     if (size > (is_broadcast ? EARLY_BROADCAST_MAX : CP_EARLY_MAX) && cp_peer_ready(peer) == CP_OK &&
-        cp_waits_in_crowd(peer, size, CP_THRONG))
+        cp_waits_in_crowd(peer, size, CP_CROWD_FOR_STEPS))
         return CP_POST_RENDEZVOUS;
     return is_broadcast ? 0 : CP_POST_UNCUT;
 }

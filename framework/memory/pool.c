@@ -175,7 +175,7 @@ static void keep_spare(cp_device *device, cp_spare spare)
  * tenth of its speed. */
 char *cp_heap_take(cp_device *device, size_t size)
 {
-    if (size < SPARE_MIN)
+    if (size < SPARE_MIN || device->pools->uses_malloc)
         return malloc(size);
     char *spare = take_spare(device->pools, size);
     return spare ? spare : aligned_alloc(LINE, whole_lines(size));

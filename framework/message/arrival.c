@@ -3,6 +3,8 @@
 
 #include "memory/pool.h"
 
+#include <malloc.h>
+
 static bool is_rendezvous(const cp_stream *in)
 {
     return cp_record_kind_of(in->record) == CP_RECORD_ANNOUNCE;
@@ -74,7 +76,7 @@ void cp_arrival_end(cp_stream *in, cp_status status)
         return;
     cp_heap_give(messages->device, in->buffer);
     if (is_rendezvous(in)) {
-        messages->buffered -= in->message.size;
+        messages->buffered -= in->buffered;
         cp_messages_resume(messages);
     }
 }
@@ -86,8 +88,8 @@ static void allocate_buffer(cp_stream *in)
     if (!in->buffer)
         cp_log(&in->peer->device->logger, CP_LOG_ERROR, "out of memory: a message of %zu bytes from rank %d is dropped",
                in->message.size, in->peer->rank);
-    else if (is_rendezvous(in))
-        in->messages->buffered += in->message.size;
+    in->buffered = is_rendezvous(in) ? malloc_usable_size(in->buffer) : 0;
+    in->messages->buffered += in->buffered;
 }
 
 static void grant(cp_stream *in, cp_grant_kind kind)

@@ -26,7 +26,7 @@ enum {
     CP_POST_CHARGED = 1 << 19,    /* The payload is the library's memory, and so counts against backlog_max. */
     CP_POST_NEVER_KEPT = 1 << 20, /* Its receiver takes it as it comes, so only its first record waits for credit. */
     CP_POST_HELD = 1 << 21,       /* Its frame is left open, though no batch follows. */
-    CP_POST_UNCUT = 1 << 22,      /* For cp_put_medium: it may be as large as a record of a stream. */
+    CP_POST_UNCUT = 1 << 22,      /* Its records may be as large as those of a stream. */
     CP_POST_FETCHED = 1 << 23,    /* A rendezvous that cp_message_fetch has begun. The header is its token. */
     CP_POST_FRESH = 1 << 24,      /* It has just been written, or is read as soon as it is whole. */
     CP_POST_AWAITED = 1 << 25,    /* The post blocks until it has left. */

@@ -6,7 +6,7 @@
 enum { MAPPED_MIN = 12 << 10, STREAMED_MAPPED_MIN = 24 << 10 };
 
 /* When many neighbours take turns on the cores, each that finds a shared queue full has wasted a turn. */
-enum { LARGE_CROWD = 16, LARGE_CROWD_MIN = 48 << 10 };
+enum { CROWDED_STREAM_MIN = 48 << 10 };
 
 size_t cp_large_min(const cp_peer *peer)
 {
@@ -31,9 +31,9 @@ bool cp_waits_in_crowd(const cp_peer *peer, size_t size, int crowd)
 /* The payload itself may count as outstanding already. */
 static bool streams_into_a_crowd(const cp_peer *peer, size_t size, unsigned flags)
 {
-    return size >= LARGE_CROWD_MIN &&
+    return size >= CROWDED_STREAM_MIN &&
            ((flags & CP_MORE) || peer->obstacles || peer->announced.first || peer->device->outstanding > 1) &&
-           cp_waits_in_crowd(peer, size, LARGE_CROWD);
+           cp_waits_in_crowd(peer, size, CP_CROWD_FOR_STREAMS);
 }
 
 /* A rendezvous with a neighbour gains most on bytes that stay in the caches where they are. So fresh ones disregard a

@@ -36,6 +36,7 @@ typedef struct cp_stream {
     alignas(8) char header[CP_HEADER_MAX];
     char *buffer; /* NULL while a payload is being dropped. */
     bool owns_buffer;
+    size_t buffered; /* What its own buffer counts against rendezvous_buffer_max. */
     size_t received;
     cp_status transfer_status;
     cp_task transfer_task;

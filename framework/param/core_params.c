@@ -77,7 +77,7 @@ const cp_param_spec cp_core_params[] = {
      .default_value = "0",
      .max = "16M",
      .help = "Payloads from this size, and above eager_max, ask the receiver first. Smaller ones are sent at once, in "
-             "fragments. 0 leaves the choice to each link's component."},
+             "fragments. 0 leaves the choice to each link's component, and over shm to the traffic too."},
     {.name = "rendezvous_buffer_max",
      .type = CP_PARAM_SIZE,
      .level = CP_LEVEL_TUNER,
@@ -197,7 +197,8 @@ const cp_param_spec cp_core_params[] = {
      .default_value = "64K",
      .min = "64",
      .max = "64K",
-     .help = "Up to this size a send first tries the path that needs no request object. A tagged one then needs no "
+     .help = "Up to this size a send first tries the path that needs no request object. A tagged one that takes it "
+             "needs no "
              "receive."},
     {.name = "outstanding_reqs_limit",
      .type = CP_PARAM_INTEGER,

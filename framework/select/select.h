@@ -56,8 +56,9 @@ int cp_selection_neighbour_count(const cp_selection *selection);
 /* How many neighbours this rank has, itself included, if ranks outnumber its cores. Otherwise 0. */
 int cp_selection_crowd(const cp_selection *selection);
 
-/* From a crowd of this many, a peer is seldom running when this rank is. */
-enum { CP_THRONG = 4 };
+/* The crowds from which a peer is taken not to be running: by components and collectives, for lone tagged payloads, and
+ * for streams. */
+enum { CP_CROWD_FOR_STEPS = 4, CP_CROWD_FOR_TAGS = 6, CP_CROWD_FOR_STREAMS = 16 };
 
 /* The same on all ranks, and different for each device. */
 uint64_t cp_selection_id(const cp_selection *selection);

@@ -30,7 +30,7 @@ static cp_status add_candidate(cp_selection *selection, cp_plugin *plugin, void 
                                .rank = offers->exchange->rank,
                                .size = offers->exchange->size,
                                .loopback_only = offers->neighbour_count == offers->exchange->size,
-                               .thronged = cp_selection_crowd(selection) >= CP_THRONG},
+                               .thronged = cp_selection_crowd(selection) >= CP_CROWD_FOR_STEPS},
                    .device = device,
                    .name = plugin->name,
                    .params = selection->params,

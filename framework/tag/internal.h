@@ -1,6 +1,6 @@
 /* What this folder's files share with each other.
  *
- * A TAG record is a whole message, or an offer of a large one. A receive that matches an offer asks for the payload,
+ * A TAG record is a whole message, or the offer of one. A receive that matches an offer asks for the payload,
  * which then comes as a message of the internal endpoint, with the offer's token for a header.
  *
  * The offer of a large payload gives its address. A receive that matches, however late, says that it fetches the

@@ -16,8 +16,8 @@ typedef struct offer {
     void *context;
     size_t copy_charge;
     bool is_awaited; /* By its post, which then frees it. */
-    /* If it went whole after all: its frame, and that of an earlier one in the same frame. */
-    cp_loan frame, *earlier;
+    cp_loan loan;
+    cp_loan *earlier; /* If it went whole after all, the loan of an earlier one in the same frame. */
     unsigned holders; /* The wait for an answer, or the payload that was asked for; and a payload sent ahead. */
     cp_status status; /* The first error. */
     char copy[];
@@ -41,6 +41,29 @@ static void release(offer *offered, cp_status status)
         cp_completion_signal(completion, &event);
 }
 
+static void loan_returned(cp_task *task)
+{
+    offer *offered = CP_CONTAINER(task, offer, loan.returned);
+    if (offered->earlier)
+        cp_loan_release(offered->peer->device, offered->earlier, offered->loan.status);
+    offered->peer->operations--;
+    release(offered, offered->loan.status);
+}
+
+/* One of the offer's holds becomes a loan, which the caller holds. It returns in a task. */
+static void begin_loan(offer *offered)
+{
+    offered->peer->operations++;
+    offered->loan = (cp_loan){.returned.run = loan_returned, .holders = 1};
+}
+
+/* A receiver that has the payload's address may read it until the link is gone, which an earlier task sees to. */
+static void release_after_failure(offer *offered, cp_status status)
+{
+    begin_loan(offered);
+    cp_loan_release(offered->peer->device, &offered->loan, status);
+}
+
 static void withdraw(cp_tags *tags, offer *offered)
 {
     cp_chain_remove(&offered->chain);
@@ -52,7 +75,7 @@ void cp_tag_offers_abandon(cp_tags *tags, cp_peer *peer)
 {
     CP_CHAIN_EACH (member, peer->tagged_sends) {
         withdraw(tags, CP_CONTAINER(member, offer, chain));
-        release(CP_CONTAINER(member, offer, chain), CP_ERR_PEER);
+        release_after_failure(CP_CONTAINER(member, offer, chain), CP_ERR_PEER);
     }
 }
 
@@ -78,10 +101,12 @@ static void post_payload(offer *offered, size_t size, bool is_fetched)
                       .completion = device->tags->payload_sent,
                       .context = offered};
     const cp_status status = cp_message_post(device->messages->endpoints[CP_INTERNAL_ENDPOINT], &am, CP_LANE_GRANTED);
-    if (status < 0)
+    if (status < 0) {
         cp_peer_fail(peer, cp_last_error());
-    if (status != CP_POSTED)
+        release_after_failure(offered, status);
+    } else if (status != CP_POSTED) {
         release(offered, status);
+    }
 }
 
 cp_receipt cp_tag_answer_receive(cp_peer *peer, cp_record record, const cp_tag_header *header)
@@ -131,20 +156,10 @@ static bool may_go_ahead(const offer *offered, unsigned lane)
     return !peer->receives_late && peer->credit[lane] > 2 * (int64_t)offered->header.size;
 }
 
-static void frame_has_left(cp_task *task)
-{
-    offer *offered = CP_CONTAINER(task, offer, frame.returned);
-    if (offered->earlier)
-        cp_loan_release(offered->peer->device, offered->earlier, offered->frame.status);
-    offered->peer->operations--;
-    release(offered, offered->frame.status);
-}
-
 /* The receives for a burst are mostly posted in time, and a small crowd gains more from copying on two cores. */
 static bool is_alone_in_crowd(const cp_peer *peer, size_t size, unsigned flags)
 {
-    enum { CROWD = 6 };
-    return !(flags & CP_MORE) && cp_waits_in_crowd(peer, size, CROWD);
+    return !(flags & CP_MORE) && cp_waits_in_crowd(peer, size, CP_CROWD_FOR_TAGS);
 }
 
 static bool put_medium(cp_peer *peer, cp_record record, uint64_t tag, const void *payload, size_t size, unsigned flags)
@@ -159,12 +174,11 @@ static bool send_whole(offer *offered, cp_record record, unsigned flags)
     cp_peer *peer = offered->peer;
     if (!put_medium(peer, record, offered->header.tag, offered->payload, offered->header.size, flags | CP_POST_HELD))
         return false;
-    peer->operations++;
-    offered->frame = (cp_loan){.returned.run = frame_has_left, .holders = 1};
-    offered->earlier = cp_channel_watch_frame(peer, &offered->frame);
+    begin_loan(offered);
+    offered->earlier = cp_channel_watch_frame(peer, &offered->loan);
     if (!cp_peer_holds(peer, flags))
         cp_channel_send_frame(peer);
-    cp_loan_release(peer->device, &offered->frame, CP_OK);
+    cp_loan_release(peer->device, &offered->loan, CP_OK);
     return true;
 }
 

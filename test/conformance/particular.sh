@@ -37,6 +37,8 @@ tap_case passes shm pools 2
 tap_case passes shm short_ways 2
 tap_case survives shm with_composed_messages_pending 3
 tap_case survives shm with_tags_pending 3
+tap_case passes_but_for_one shm last_tags 3 served
+tap_case passes_but_for_one shm last_tags 3 abandoned
 tap_case accesses_past_4_gib shm 1
 tap_case accesses_past_4_gib shm 2
 tap_case passes shm one_sided 7 groups
@@ -69,6 +71,7 @@ for network in vmi_compat ucx ofi; do
 done
 tap_case passes_in_part vmi_compat network 3 stalled_ranks
 tap_case passes vmi_compat short_ways 2
+tap_case passes_but_for_one vmi_compat last_tags 3 served
 
 define mixed mocknet,shm COMMPARAMS_COMPONENTS=mocknet,shm "$with_mocknet" LAUNCHER=rank_zero_apart
 tap_case passes mixed collectives 5 board

@@ -138,6 +138,8 @@ static void payloads_of_an_exchange_stay_whole(void)
     check_way(CUT);
     CHECK_OK(cp_allgather(here.device, sample_bytes(0), buffer, 64 * KIB));
     check_way(WHOLE);
+    CHECK_OK(cp_allreduce(here.device, sample_bytes(0), buffer, 128 * KIB, CP_UINT8, CP_SUM));
+    check_way(WHOLE);
     close_device();
 }
 

@@ -158,9 +158,11 @@ typedef struct cp_link {
     size_t frame_max;    /* CP_FRAME_MIN to CP_FRAME_MAX. Fixed. */
     size_t fragment_max; /* If not 0, payloads are cut into pieces of at most this size, from 256 bytes. Fixed. */
     /* Advice, which may change at any time: */
-    size_t batch_max;      /* Small messages are batched up to this many bytes a frame. */
-    size_t gather_min;     /* A piece from this size is sent from the user's memory instead of being copied first. */
-    size_t rendezvous_min; /* A payload from this size asks the receiver first, and may then use a transfer. */
+    size_t batch_max;  /* Small messages are batched up to this many bytes a frame. */
+    size_t gather_min; /* A piece from this size is sent from the user's memory instead of being copied first. */
+    /* A payload from this size asks the receiver first, and may then use a transfer. With CP_TRANSPORT_ADDRESSED the
+     * core departs from this for some payloads, up to four times the value at connect. */
+    size_t rendezvous_min;
     /* Zero, unless the component lets receivers grant buffers ahead. While `taken` is below `limit`, a payload of up to
      * `size` bytes need not ask, and the core adds 1 to `taken`; at the receiver it adds 1 to `freed` once that is
      * handled. */

@@ -171,8 +171,8 @@ static void allocated_payloads_ask_early(void)
     cp_region *region;
     const unsigned char *allocated = allocate_samples(24 * KIB, &region);
     start_numbering();
-    check_way((cp_am){.payload = allocated, .size = 8 * KIB}, false);
-    check_way((cp_am){.payload = allocated, .size = 8 * KIB + 1}, true);
+    check_way((cp_am){.payload = allocated, .size = 12 * KIB - 1}, false);
+    check_way((cp_am){.payload = allocated, .size = 12 * KIB}, true);
     check_way((cp_am){.payload = allocated, .size = 24 * KIB - 1, .flags = CP_MORE}, false);
     check_way((cp_am){.payload = allocated, .size = 24 * KIB, .flags = CP_MORE}, true);
     check_way((cp_am){.size = FRAGMENT + 1}, false);
