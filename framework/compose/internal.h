@@ -28,6 +28,7 @@ typedef struct cp_parcel {
     const int *ranks;
     int count;
     cp_buffer buffer;     /* If the payload is the library's. A post that takes it over makes this none. */
+    cp_packer *packer;    /* If that buffer has yet to be filled. */
     cp_strategy strategy; /* Set by the post. */
 } cp_parcel;
 

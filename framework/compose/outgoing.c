@@ -264,7 +264,8 @@ static cp_status post_to(outgoing *message, cp_parcel *parcel, int index, unsign
         status = post_mark(parcel, peer, lane, &mark);
     if (status != CP_OK)
         return status;
-    status = cp_message_post(parcel->endpoint, &am, lane);
+    status = parcel->packer ? cp_message_post_packing(parcel->endpoint, &am, lane, parcel->packer)
+                            : cp_message_post(parcel->endpoint, &am, lane);
     if (status < 0) {
         /* The mark would be taken for that of the next message. */
         if (mark.token || mark.region)
@@ -370,7 +371,7 @@ cp_status cp_parcel_post(cp_parcel *parcel)
 {
     cp_am *am = &parcel->am;
     cp_endpoint *endpoint = parcel->endpoint;
-    if (parcel->count != 1 || am->remote_completion || (am->destination && am->size))
+    if (parcel->count != 1 || parcel->packer || am->remote_completion || (am->destination && am->size))
         return post_in_general(parcel);
     am->rank = parcel->ranks[0];
     cp_peer *peer = cp_channel_peer(endpoint->device->channel, am->rank);

@@ -13,6 +13,8 @@
 /* A destination takes any size, but higher priorities and other peers get their turn between messages of this one. */
 enum { EFFICIENT_SIZE = 4 << 20 };
 
+enum { PACKED_ON_THE_WAY_MIN = 16 << 10 };
+
 cp_status cp_composer_create(cp_device *device)
 {
     cp_composer *composer = cp_lines_allocate(sizeof *composer);
@@ -109,35 +111,39 @@ cp_status cp_compose_take_for_copy(cp_parcel *parcel, size_t size)
     return status;
 }
 
-static void pack(char *to, const cp_am *am, size_t size)
+/* A neighbour can copy one part out while the next is packed, if it has a core to itself. */
+static bool is_packed_on_the_way(const cp_parcel *parcel, size_t size)
 {
-    if (!am->piece_count) {
-        const size_t whole = size / am->size;
-        cp_copy_blocks(to, am->size, am->payload, am->stride, am->size, whole);
-        if (size % am->size)
-            cp_copy(to + whole * am->size, (const char *)am->payload + whole * am->stride, size % am->size);
-        return;
-    }
-    for (size_t i = 0; size; i++) {
-        const size_t part = cp_min(am->pieces[i].iov_len, size);
-        cp_copy(to, am->pieces[i].iov_base, part);
-        to += part;
-        size -= part;
-    }
+    cp_device *device = parcel->endpoint->device;
+    if (size < PACKED_ON_THE_WAY_MIN || size <= parcel->endpoint->eager_max || parcel->count != 1 ||
+        parcel->am.destination || parcel->am.remote_completion || parcel->ranks[0] == device->rank ||
+        cp_selection_crowd(device->selection) >= CP_CROWD_FOR_STEPS)
+        return false;
+    cp_peer *peer = cp_channel_peer(device->channel, parcel->ranks[0]);
+    return cp_peer_ready(peer) == CP_OK && (peer->port->transport->flags & CP_TRANSPORT_ADDRESSED);
 }
 
 cp_status cp_compose_pack_and_post(cp_parcel *parcel, size_t size)
 {
     cp_am *am = &parcel->am;
-    if (cp_am_is_scattered(am) && size) {
-        const cp_status status = cp_compose_take_for_copy(parcel, size);
-        if (status != CP_OK)
-            return status;
-        pack(parcel->buffer.bytes, am, size);
-        am->payload = parcel->buffer.bytes;
+    if (!cp_am_is_scattered(am) || !size) {
+        am->size = size;
+        return cp_parcel_post(parcel);
     }
+    cp_status status = cp_compose_take_for_copy(parcel, size);
+    if (status != CP_OK)
+        return status;
+    const cp_am source = *am;
+    cp_packer packer = {.source = &source};
+    if (is_packed_on_the_way(parcel, size))
+        parcel->packer = &packer;
+    else
+        cp_pack_next(&packer, parcel->buffer.bytes, size);
+    am->payload = parcel->buffer.bytes;
     am->size = size;
-    return cp_parcel_post(parcel);
+    status = cp_parcel_post(parcel);
+    parcel->packer = nullptr;
+    return status;
 }
 
 cp_status cp_compose_read(const cp_am *given, cp_am *am)
@@ -163,6 +169,7 @@ static cp_status begin(cp_endpoint *endpoint, const cp_am *given, cp_parcel *par
     parcel->buffer = (cp_buffer){};
     parcel->ranks = &parcel->am.rank;
     parcel->count = 1;
+    parcel->packer = nullptr;
     const cp_status status = cp_compose_read(given, &parcel->am);
     return status == CP_OK ? cp_device_enter(endpoint->device) : status;
 }

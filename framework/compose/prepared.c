@@ -89,6 +89,7 @@ static cp_status prepare(cp_endpoint *endpoint, const cp_am *am, cp_prepared *pr
     message->parcel.am = *am;
     message->parcel.ranks = &message->parcel.am.rank;
     message->parcel.count = 1;
+    message->parcel.packer = nullptr;
     message->parcel.buffer = (cp_buffer){.bytes = nullptr};
     message->parcel.am.header = message->header;
     message->size_max = size;

@@ -146,7 +146,8 @@ static void start_transfer(cp_stream *in)
                                  .remote_address = in->announcement.address};
     cp_status status = cp_peer_ready(peer);
     if (status == CP_OK)
-        status = peer->ops->transfer_in ? peer->ops->transfer_in(peer->link, &in->transfer) : CP_ERR_UNSUPPORTED;
+        status = peer->ops->transfer_in && in->announcement.address ? peer->ops->transfer_in(peer->link, &in->transfer)
+                                                                    : CP_ERR_UNSUPPORTED;
     if (status == CP_POSTED) {
         grant(in, CP_GRANT_TRANSFER);
     } else if (status == CP_RETRY) {

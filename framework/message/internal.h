@@ -32,8 +32,8 @@ void cp_unhandled_reconsider(cp_messages *messages);
 /* send.c */
 bool cp_seems_not_to_place(const cp_peer *peer, cp_record record);
 
-/* request.c: sends whose payload does not fit one copied record. */
-cp_status cp_request_post(cp_messages *messages, cp_peer *peer, cp_record record, const cp_am *am);
+/* request.c: sends whose payload does not fit one copied record. `packer` may be NULL. */
+cp_status cp_request_post(cp_messages *messages, cp_peer *peer, cp_record record, const cp_am *am, cp_packer *packer);
 cp_receipt cp_grant_receive(cp_peer *peer, cp_record record, const char *body);
 cp_receipt cp_finish_receive(cp_peer *peer, cp_record record, const char *body);
 void cp_requests_abandon(cp_peer *peer);

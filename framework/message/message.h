@@ -4,6 +4,7 @@
 
 #include "channel/channel.h"
 #include "device/completion.h"
+#include "message/packer.h"
 
 #define CP_HANDLERS 65536
 
@@ -46,8 +47,8 @@ typedef struct cp_mark {
 /* Stands before the user's header in a FIRST or ANNOUNCE record. */
 typedef struct cp_announcement {
     uint64_t size;
-    uint64_t token; /* Names the payload in later records. Unique for the sender and this receiver. */
-    uint64_t address;
+    uint64_t token;   /* Names the payload in later records. Unique for the sender and this receiver. */
+    uint64_t address; /* 0 if the payload can come only in records. */
 } cp_announcement;
 
 typedef struct cp_handler {
@@ -232,5 +233,10 @@ CP_HOT_INLINE void cp_count_handled(cp_peer *peer, size_t size)
 /* cp_am_post with the fields up to `context`, which are known to be good. The second takes no CP_SIGNAL. */
 cp_status cp_message_post_for_user(cp_endpoint *endpoint, cp_am *am);
 cp_status cp_message_post(cp_endpoint *endpoint, const cp_am *am, unsigned lane);
+
+/* The same for a payload above eager_max that has yet to be packed, with a completion and to a peer that is ready.
+ * Parts that can leave during the call are packed straight into frames, and the others into `am->payload`. It may poll.
+ */
+cp_status cp_message_post_packing(cp_endpoint *endpoint, const cp_am *am, unsigned lane, cp_packer *packer);
 
 #endif

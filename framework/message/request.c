@@ -21,7 +21,8 @@ typedef struct send_request {
     cp_record record; /* Its kind is that of the next record to emit. */
     const char *payload;
     size_t emitted, piece_max;
-    char *copy; /* The payload, if the caller could not wait for it to leave. */
+    char *copy;        /* The payload, if the caller could not wait for it to leave. */
+    cp_packer *packer; /* While the post runs, if the payload is not all packed. */
     cp_completion *completion;
     void *context;
     size_t header_size; /* The user's, which follows the announcement. */
@@ -93,24 +94,36 @@ static bool emit_overdrawn(send_request *request, const char *data, size_t size)
     return emitted;
 }
 
-static bool emit_next(send_request *request, size_t size)
+static bool emit_part(send_request *request, cp_record record, const void *header, size_t header_size, size_t size)
 {
     cp_peer *peer = request->peer;
+    if (!size || !request->packer || request->emitted < request->packer->packed)
+        return cp_channel_emit(peer, record, header, header_size, request->payload + request->emitted, size,
+                               &request->loan);
+    char *room = cp_channel_emit_head(peer, cp_record_sized(record, header_size, size), header);
+    if (!room)
+        return false;
+    cp_pack_next(request->packer, room, size);
+    cp_channel_send_frame(peer);
+    return true;
+}
+
+static bool emit_next(send_request *request, size_t size)
+{
     const cp_record record = request->record;
-    const char *data = request->payload + request->emitted;
-    const size_t full_header_size = sizeof request->header.announcement + request->header_size;
     switch (cp_record_kind_of(record)) {
     case CP_RECORD_MESSAGE:
-        return cp_channel_emit(peer, record, request->header.user, request->header_size, data, size, &request->loan);
+        return emit_part(request, record, request->header.user, request->header_size, size);
     case CP_RECORD_FIRST:
     case CP_RECORD_ANNOUNCE:
-        return cp_channel_emit(peer, record, &request->header, full_header_size, data, size, &request->loan);
+        return emit_part(request, record, &request->header, sizeof request->header.announcement + request->header_size,
+                         size);
     case CP_RECORD_DATA:
-        return cp_channel_emit(peer, cp_record_make(CP_RECORD_DATA, CP_LANE_GRANTED, 0),
-                               &request->header.announcement.token, sizeof(uint64_t), data, size, &request->loan);
+        return emit_part(request, cp_record_make(CP_RECORD_DATA, CP_LANE_GRANTED, 0),
+                         &request->header.announcement.token, sizeof(uint64_t), size);
     default:
-        return request->overdraws ? emit_overdrawn(request, data, size)
-                                  : cp_channel_emit(peer, record, nullptr, 0, data, size, &request->loan);
+        return request->overdraws ? emit_overdrawn(request, request->payload + request->emitted, size)
+                                  : emit_part(request, record, nullptr, 0, size);
     }
 }
 
@@ -170,7 +183,7 @@ static void start(send_request *request, cp_record record, const cp_am *am)
     cp_stats *stats = &peer->device->stats;
     request->payload = request->copy ? memcpy(request->copy, am->payload, am->size) : am->payload;
     const unsigned flags = am->flags | (cp_seems_not_to_place(peer, record) ? CP_POST_FRESH : 0) |
-                           (request->completion || request->copy ? 0 : CP_POST_AWAITED);
+                           (request->packer || !(request->completion || request->copy) ? CP_POST_AWAITED : 0);
     const cp_record_kind way = choose_way(peer, request->payload, am->size, flags);
     request->source = (cp_source){.emit = emit, .retire = retire};
     request->loan = (cp_loan){.returned.run = loan_returned, .holders = 2};
@@ -181,7 +194,8 @@ static void start(send_request *request, cp_record record, const cp_am *am)
     cp_note_medium(peer);
     request->context = am->context;
     request->header_size = am->header_size;
-    request->header.announcement = (cp_announcement){am->size, ++peer->last_token, (uintptr_t)request->payload};
+    request->header.announcement =
+        (cp_announcement){am->size, ++peer->last_token, request->packer ? 0 : (uintptr_t)request->payload};
     cp_copy(request->header.user, am->header, am->header_size);
     request->overdraws = am->flags & CP_POST_NEVER_KEPT;
     request->transferring = request->finished = false;
@@ -204,6 +218,24 @@ static void start(send_request *request, cp_record record, const cp_am *am)
     }
     cp_channel_send_credit_along(peer, request->flow->lane);
     cp_channel_submit(peer, request->flow, &request->source, am->flags);
+}
+
+/* Whenever no part can leave, one is packed to wait in the buffer, so this never waits for the peer. */
+static void finish_packing(send_request *request, bool may_poll)
+{
+    cp_packer *packer = request->packer;
+    cp_device *device = request->peer->device;
+    const size_t size = request->header.announcement.size;
+    while (packer->packed < size && !only_the_post_holds(request)) {
+        const size_t emitted = request->emitted;
+        if (may_poll)
+            cp_device_poll(device);
+        if (request->emitted == emitted)
+            cp_pack_next(packer, (char *)request->payload + packer->packed,
+                         cp_min(size - packer->packed, request->piece_max));
+    }
+    request->packer = nullptr;
+    cp_device_rouse(device);
 }
 
 /* Gives the post's result, and lets go of the request. */
@@ -230,7 +262,7 @@ static cp_status conclude(send_request *request)
     return CP_OK;
 }
 
-cp_status cp_request_post(cp_messages *messages, cp_peer *peer, cp_record record, const cp_am *am)
+cp_status cp_request_post(cp_messages *messages, cp_peer *peer, cp_record record, const cp_am *am, cp_packer *packer)
 {
     cp_flow *flow = cp_channel_flow(peer, cp_record_lane(record), cp_record_source(record));
     if (!flow)
@@ -258,7 +290,10 @@ cp_status cp_request_post(cp_messages *messages, cp_peer *peer, cp_record record
     request->flow = flow;
     request->copy = copy;
     request->completion = completion;
+    request->packer = packer;
     start(request, record, am);
+    if (packer)
+        finish_packing(request, !(packer->source->flags & CP_TRY) && !cp_in_callback());
     return conclude(request);
 }
 

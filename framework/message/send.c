@@ -53,12 +53,18 @@ cp_status cp_message_post(cp_endpoint *endpoint, const cp_am *am, unsigned lane)
         (am->flags & CP_POST_RENDEZVOUS))
         return !(am->flags & CP_POST_RENDEZVOUS) && cp_message_put_medium(peer, record, am, am->flags)
                    ? CP_OK
-                   : cp_request_post(device->messages, peer, record, am);
+                   : cp_request_post(device->messages, peer, record, am, nullptr);
     const cp_status posted =
         cp_channel_post(peer, record, am->header, am->header_size, am->payload, am->size, am->flags);
     if (posted == CP_OK && cp_is_counted(record))
         cp_count_sent(peer, am->size);
     return posted;
+}
+
+cp_status cp_message_post_packing(cp_endpoint *endpoint, const cp_am *am, unsigned lane, cp_packer *packer)
+{
+    return cp_request_post(endpoint->device->messages, endpoint->peers[am->rank],
+                           cp_message_record(endpoint, (unsigned)am->endpoint, am->handler, lane), am, packer);
 }
 
 unsigned cp_message_lane(const cp_messages *messages, const cp_am *am)

@@ -35,6 +35,7 @@ tap_case carries_past_4_gib shm
 tap_case passes shm message_tuning 2
 tap_case passes shm pools 2
 tap_case passes shm short_ways 2
+tap_case passes shm scattered 2
 tap_case survives shm with_composed_messages_pending 3
 tap_case survives shm with_tags_pending 3
 tap_case passes_but_for_one shm last_tags 3 served

@@ -176,8 +176,8 @@ static void allocated_payloads_ask_early(void)
     check_way((cp_am){.payload = allocated, .size = 24 * KIB - 1, .flags = CP_MORE}, false);
     check_way((cp_am){.payload = allocated, .size = 24 * KIB, .flags = CP_MORE}, true);
     check_way((cp_am){.size = FRAGMENT + 1}, false);
-    check_way((cp_am){.size = KIB, .stride = KIB, .blocks = 223}, false);
-    check_way((cp_am){.size = KIB, .stride = KIB, .blocks = 224}, true);
+    check_way((cp_am){.size = KIB, .stride = KIB, .blocks = 895}, false);
+    check_way((cp_am){.size = KIB, .stride = KIB, .blocks = 896}, true);
     barrier();
     CHECK_OK(cp_region_free(region));
     check_way((cp_am){.size = FRAGMENT + 1}, false);
