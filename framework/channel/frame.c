@@ -459,14 +459,8 @@ bool cp_channel_emit(cp_peer *peer, cp_record record, const void *header, size_t
 
 char *cp_channel_emit_head(cp_peer *peer, cp_record sized, const void *header)
 {
-    const size_t span = cp_record_span(sized);
-    char *room = cp_channel_claim(peer, cp_record_lane(sized), span, false);
-    if (!room)
-        return nullptr;
-    /* The last word first, which zeroes the padding. */
-    memset(room + span - sizeof(uint64_t), 0, sizeof(uint64_t));
-    cp_record_write(room, sized, header, cp_record_header_size(sized), nullptr, 0);
-    return room + sizeof sized + cp_record_payload_offset(sized);
+    char *room = cp_channel_claim(peer, cp_record_lane(sized), cp_record_span(sized), false);
+    return room ? cp_record_begin(room, sized, header) : nullptr;
 }
 
 cp_loan *cp_channel_watch_frame(cp_peer *peer, cp_loan *loan)

@@ -142,6 +142,15 @@ CP_HOT_INLINE void cp_record_write(char *at, cp_record record, const void *heade
     cp_record_write_part(at + sizeof record + cp_align8(header_size), payload, size);
 }
 
+/* For a payload that the caller writes, at the place returned. */
+CP_HOT_INLINE char *cp_record_begin(char *at, cp_record record, const void *header)
+{
+    /* The last word first, which zeroes the padding. */
+    memset(at + cp_record_span(record) - 8, 0, 8);
+    cp_record_write(at, record, header, cp_record_header_size(record), nullptr, 0);
+    return at + sizeof record + cp_record_payload_offset(record);
+}
+
 /* A CREDIT record for the lane that needs none says nothing, and only takes up room. */
 static inline cp_record cp_filler(size_t span)
 {

@@ -44,11 +44,8 @@ CP_HOT_INLINE cp_status send_now(cp_endpoint *endpoint, cp_peer *peer, unsigned 
     char *room = size <= peer->fragment_max ? claim_lent(peer, lane, sizeof(cp_record) + cp_align8(size)) : nullptr;
     if (CP_UNLIKELY(!room))
         return CP_RETRY;
-    /* The last word first, which zeroes the padding. */
-    memset(room + cp_align8(size), 0, sizeof(uint64_t));
-    cp_record_write(room, cp_record_sized(cp_message_record(endpoint, endpoint->index, handler, lane), 0, size),
-                    nullptr, 0, nullptr, 0);
-    room += sizeof(cp_record);
+    const cp_record record = cp_record_sized(cp_message_record(endpoint, endpoint->index, handler, lane), 0, size);
+    room = cp_record_begin(room, record, nullptr);
     for (size_t i = 0; i < count; room += pieces[i++].iov_len)
         cp_copy(room, pieces[i].iov_base, pieces[i].iov_len);
     cp_channel_send_frame(peer);

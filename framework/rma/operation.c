@@ -190,12 +190,10 @@ static bool emit_blocks(cp_rma_operation *operation, cp_peer *peer, size_t first
     char *room = cp_channel_claim(peer, CP_LANE_ONE_SIDED, cp_record_span(record), true);
     if (!room)
         return false;
-    /* The padding first. */
-    memset(room + cp_record_span(record) - 8, 0, 8);
-    cp_record_write(room, record, &header, sizeof header, nullptr, 0);
+    char *payload = cp_record_begin(room, record, &header);
     if (carried) {
-        cp_copy_blocks(room + sizeof record + sizeof header, rma->size,
-                       (const char *)rma->source + first * rma->local_stride, rma->local_stride, rma->size, count);
+        cp_copy_blocks(payload, rma->size, (const char *)rma->source + first * rma->local_stride, rma->local_stride,
+                       rma->size, count);
     } else {
         peer->credit[CP_LANE_ONE_SIDED] -= (int64_t)size;
         expect_answers(operation, &operation->target->awaiting_answers, &operation->buffers);

@@ -120,12 +120,33 @@ static cp_status check_alignment(const cp_rma *rma)
     return CP_OK;
 }
 
+/* Returns false, having done nothing, if the two sides may overlap. */
+static bool copy_blocks_apart(char *to, size_t to_stride, const char *from, size_t from_stride, const cp_rma *rma)
+{
+    const size_t last = rma->blocks - 1;
+    if ((uintptr_t)to - (uintptr_t)from < last * from_stride + rma->size ||
+        (uintptr_t)from - (uintptr_t)to < last * to_stride + rma->size)
+        return false;
+    cp_copy_blocks(to, to_stride, from, from_stride, rma->size, rma->blocks);
+    return true;
+}
+
+static bool copy_strided(const cp_rma *rma)
+{
+    char *there = rma->remote->mapped + rma->offset;
+    if (rma->kind == CP_PUT)
+        return copy_blocks_apart(there, rma->remote_stride, rma->source, rma->local_stride, rma);
+    return rma->kind == CP_GET && copy_blocks_apart(rma->result, rma->local_stride, there, rma->remote_stride, rma);
+}
+
 cp_status cp_rma_run_direct(const cp_rma *rma)
 {
     if (check_alignment(rma) != CP_OK)
         return CP_ERR_ARGUMENT;
     if (!cp_remote_is_live(rma->remote))
         return fail_stale(rma->remote);
+    if (rma->blocks > 1 && rma->size && copy_strided(rma))
+        return CP_OK;
     for (size_t block = 0; block < rma->blocks && rma->size; block++) {
         char *there = rma->remote->mapped + rma->offset + block * rma->remote_stride;
         const char *source = rma->source ? (const char *)rma->source + block * rma->local_stride : nullptr;

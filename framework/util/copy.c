@@ -30,8 +30,27 @@ CP_HOT_INLINE void copy_in_pairs(char *to, size_t to_stride, const char *from, s
     }
 }
 
+#ifdef __x86_64__
+static __attribute__((target("avx2"))) void copy_in_wide_pairs(char *to, size_t to_stride, const char *from,
+                                                               size_t from_stride, size_t size, size_t count)
+{
+    typedef char piece __attribute__((vector_size(32), aligned(1), may_alias));
+    for (size_t block = 0; block < count; block++) {
+        *(piece *)(to + block * to_stride) = *(const piece *)(from + block * from_stride);
+        *(piece *)(to + block * to_stride + size - sizeof(piece)) =
+            *(const piece *)(from + block * from_stride + size - sizeof(piece));
+    }
+}
+#endif
+
 void cp_copy_blocks(void *to, size_t to_stride, const void *from, size_t from_stride, size_t size, size_t count)
 {
+#ifdef __x86_64__
+    if (size > 32 && size <= 64 && __builtin_cpu_supports("avx2")) {
+        copy_in_wide_pairs(to, to_stride, from, from_stride, size, count);
+        return;
+    }
+#endif
     if (size > 16 && size <= 32)
         copy_in_pairs(to, to_stride, from, from_stride, size, count, 16);
     else if (size > 32 && size <= 64)

@@ -51,10 +51,29 @@ static void long_copies_around_every_threshold(void)
     }
 }
 
+static void blocks_of_every_small_size(void)
+{
+    enum { BLOCKS = 3, BLOCK_MAX = 2 * LINE, GAP_MAX = 9, SPAN = BLOCKS * (BLOCK_MAX + GAP_MAX) + GAP_MAX };
+    char source[SPAN], target[SPAN], expected[SPAN];
+    tap_generator generator = tap_generator_for(1);
+    for (size_t size = 1; size <= BLOCK_MAX; size++) {
+        const size_t from_stride = size + tap_random_below(&generator, GAP_MAX);
+        const size_t to_stride = size + tap_random_below(&generator, GAP_MAX), to = size % GAP_MAX;
+        tap_random_fill(&generator, source, sizeof source);
+        tap_random_fill(&generator, target, sizeof target);
+        memcpy(expected, target, sizeof target);
+        for (size_t block = 0; block < BLOCKS; block++)
+            memcpy(expected + to + block * to_stride, source + block * from_stride, size);
+        cp_copy_blocks(target + to, to_stride, source, from_stride, size, BLOCKS);
+        CHECK_BYTES(target, expected, sizeof target);
+    }
+}
+
 int main(void)
 {
     TAP_CASE(parts_of_a_payload_that_fits_the_caches);
     TAP_CASE(parts_of_one_that_does_not);
     TAP_CASE(long_copies_around_every_threshold);
+    TAP_CASE(blocks_of_every_small_size);
     return tap_done();
 }

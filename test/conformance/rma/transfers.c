@@ -54,6 +54,22 @@ static void every_size_arrives_and_comes_back(void)
     free(result);
 }
 
+static void blocks_may_move_over_themselves(void)
+{
+    enum { SIZE = 48, SHIFT = 8, STRIDE = 64, BLOCKS = 4, ROOM = BLOCKS * STRIDE };
+    exposed memory = expose(now_playing.kind, ROOM);
+    unsigned char expected[ROOM];
+    memcpy(expected, memcpy(memory.base, sample_bytes(0), ROOM), ROOM);
+    for (size_t at = 0; at < ROOM; at += STRIDE)
+        memmove(expected + at + SHIFT, expected + at, SIZE);
+    CHECK_OK(cp_rma_post(&(cp_rma){CP_STRUCT(cp_rma), .kind = CP_PUT, .remote = memory.of[here.rank], .offset = SHIFT,
+                                   .source = memory.base, .size = SIZE, .blocks = BLOCKS, .local_stride = STRIDE,
+                                   .remote_stride = STRIDE}));
+    flush_and_meet();
+    CHECK_BYTES(memory.base, expected, ROOM);
+    conceal(&memory);
+}
+
 static void strided_blocks_leave_their_gaps_alone(void)
 {
     const size_t big = now_playing.large / 7;
@@ -202,6 +218,7 @@ void transfer_cases(void)
 {
     ON_EACH_KIND(every_size_arrives_and_comes_back);
     ON_EACH_KIND(strided_blocks_leave_their_gaps_alone);
+    ON_EACH_KIND(blocks_may_move_over_themselves);
     ON_EACH_KIND(a_signal_comes_after_its_data);
     ON_EACH_KIND(a_signal_and_a_completion_follow_all_blocks);
     if (!here.device_flags)
