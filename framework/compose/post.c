@@ -111,13 +111,13 @@ cp_status cp_compose_take_for_copy(cp_parcel *parcel, size_t size)
     return status;
 }
 
-/* A neighbour can copy one part out while the next is packed, if it has a core to itself. */
+/* A neighbour can copy one part out while the next is packed, if it has a core to itself and this post may poll. */
 static bool is_packed_on_the_way(const cp_parcel *parcel, size_t size)
 {
     cp_device *device = parcel->endpoint->device;
     if (size < PACKED_ON_THE_WAY_MIN || size <= parcel->endpoint->eager_max || parcel->count != 1 ||
-        parcel->am.destination || parcel->am.remote_completion || parcel->ranks[0] == device->rank ||
-        cp_selection_crowd(device->selection) >= CP_CROWD_FOR_STEPS)
+        (parcel->am.flags & CP_TRY) || cp_in_callback() || parcel->am.destination || parcel->am.remote_completion ||
+        parcel->ranks[0] == device->rank || cp_selection_crowd(device->selection) >= CP_CROWD_FOR_STEPS)
         return false;
     cp_peer *peer = cp_channel_peer(device->channel, parcel->ranks[0]);
     return cp_peer_ready(peer) == CP_OK && (peer->port->transport->flags & CP_TRANSPORT_ADDRESSED);
@@ -133,9 +133,14 @@ cp_status cp_compose_pack_and_post(cp_parcel *parcel, size_t size)
     cp_status status = cp_compose_take_for_copy(parcel, size);
     if (status != CP_OK)
         return status;
-    const cp_am source = *am;
+    cp_am source = *am;
     cp_packer packer = {.source = &source};
-    if (is_packed_on_the_way(parcel, size))
+    const bool on_the_way = is_packed_on_the_way(parcel, size);
+    /* A callback may use the caller's list for a post of its own. */
+    struct iovec *list = on_the_way && am->piece_count ? calloc(am->piece_count, sizeof *list) : nullptr;
+    if (list)
+        source.pieces = memcpy(list, am->pieces, am->piece_count * sizeof *list);
+    if (on_the_way && (list || !am->piece_count))
         parcel->packer = &packer;
     else
         cp_pack_next(&packer, parcel->buffer.bytes, size);
@@ -143,6 +148,7 @@ cp_status cp_compose_pack_and_post(cp_parcel *parcel, size_t size)
     am->size = size;
     status = cp_parcel_post(parcel);
     parcel->packer = nullptr;
+    free(list);
     return status;
 }
 

@@ -288,8 +288,8 @@ typedef struct cp_am {
     cp_completion *remote_completion;
 
     /* A payload that is not contiguous is packed before the call returns. Either it is `blocks` blocks of `size` bytes
-     * that start `stride` bytes apart, or it is these pieces, and `payload` and `size` are left zero. Handlers that run
-     * during the call must leave it unchanged. */
+     * that start `stride` bytes apart, or it is these pieces, and `payload` and `size` are left zero. Handlers and
+     * callbacks that run during the call must leave it unchanged. */
     size_t blocks, stride;
     const struct iovec *pieces;
     size_t piece_count;

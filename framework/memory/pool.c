@@ -181,6 +181,12 @@ char *cp_heap_take(cp_device *device, size_t size)
     return spare ? spare : aligned_alloc(LINE, whole_lines(size));
 }
 
+size_t cp_heap_cost(const cp_device *device, char *bytes, size_t size)
+{
+    const size_t capacity = malloc_usable_size(bytes), rounding = 2 * device->memory->page_size;
+    return capacity - size > rounding ? capacity : size;
+}
+
 void cp_heap_give(cp_device *device, char *bytes)
 {
     const size_t capacity = malloc_usable_size(bytes);

@@ -57,6 +57,9 @@ void cp_pool_free(cp_pool *pool);
 char *cp_heap_take(cp_device *device, size_t size);
 void cp_heap_give(cp_device *device, char *bytes);
 
+/* What a block that was taken for `size` bytes counts against a bound: more, if it is a reused and larger one. */
+size_t cp_heap_cost(const cp_device *device, char *bytes, size_t size);
+
 cp_status cp_pool_carve(cp_device *device, cp_pool *pool, cp_buffer *buffer);
 
 /* This and the next return CP_RETRY if the pool is at its limit. `pool` may be NULL, for the heap. */

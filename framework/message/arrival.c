@@ -3,8 +3,6 @@
 
 #include "memory/pool.h"
 
-#include <malloc.h>
-
 static bool is_rendezvous(const cp_stream *in)
 {
     return cp_record_kind_of(in->record) == CP_RECORD_ANNOUNCE;
@@ -88,7 +86,7 @@ static void allocate_buffer(cp_stream *in)
     if (!in->buffer)
         cp_log(&in->peer->device->logger, CP_LOG_ERROR, "out of memory: a message of %zu bytes from rank %d is dropped",
                in->message.size, in->peer->rank);
-    in->buffered = is_rendezvous(in) ? malloc_usable_size(in->buffer) : 0;
+    in->buffered = in->buffer && is_rendezvous(in) ? cp_heap_cost(in->peer->device, in->buffer, in->message.size) : 0;
     in->messages->buffered += in->buffered;
 }
 

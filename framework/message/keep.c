@@ -1,9 +1,9 @@
 /* Messages that a handler keeps after it has returned. */
 #include "message/internal.h"
 
+#include "memory/pool.h"
 #include "param/registry.h"
 
-#include <malloc.h>
 #include <stdlib.h>
 
 /* What malloc adds to a block, and the user's pointer to it. */
@@ -47,7 +47,8 @@ cp_status cp_message_keep(const cp_message *message, const cp_message **result)
         *delivery->buffer = nullptr;
     }
     kept->hold = cp_channel_hold(kept->peer, cp_record_lane(delivery->record),
-                                 own_size + KEPT_OVERHEAD + malloc_usable_size(kept->buffer));
+                                 own_size + KEPT_OVERHEAD +
+                                     (kept->buffer ? cp_heap_cost(device, kept->buffer, message->size) : 0));
     if (kept->hold.charged)
         cp_messages_is_out_of_patience(messages);
     messages->device->stats.messages_kept++;

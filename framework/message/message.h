@@ -235,7 +235,8 @@ cp_status cp_message_post_for_user(cp_endpoint *endpoint, cp_am *am);
 cp_status cp_message_post(cp_endpoint *endpoint, const cp_am *am, unsigned lane);
 
 /* The same for a payload above eager_max that has yet to be packed, with a completion and to a peer that is ready.
- * Parts that can leave during the call are packed straight into frames, and the others into `am->payload`. It may poll.
+ * Parts that can leave during the call are packed straight into frames, and the others into `am->payload`. It polls, so
+ * is not for callbacks.
  */
 cp_status cp_message_post_packing(cp_endpoint *endpoint, const cp_am *am, unsigned lane, cp_packer *packer);
 

@@ -221,15 +221,14 @@ static void start(send_request *request, cp_record record, const cp_am *am)
 }
 
 /* Whenever no part can leave, one is packed to wait in the buffer, so this never waits for the peer. */
-static void finish_packing(send_request *request, bool may_poll)
+static void finish_packing(send_request *request)
 {
     cp_packer *packer = request->packer;
     cp_device *device = request->peer->device;
     const size_t size = request->header.announcement.size;
     while (packer->packed < size && !only_the_post_holds(request)) {
         const size_t emitted = request->emitted;
-        if (may_poll)
-            cp_device_poll(device);
+        cp_device_poll(device);
         if (request->emitted == emitted)
             cp_pack_next(packer, (char *)request->payload + packer->packed,
                          cp_min(size - packer->packed, request->piece_max));
@@ -293,7 +292,7 @@ cp_status cp_request_post(cp_messages *messages, cp_peer *peer, cp_record record
     request->packer = packer;
     start(request, record, am);
     if (packer)
-        finish_packing(request, !(packer->source->flags & CP_TRY) && !cp_in_callback());
+        finish_packing(request);
     return conclude(request);
 }
 

@@ -214,6 +214,9 @@ static cp_status post_offer(cp_endpoint *endpoint, offer *offered, cp_record rec
 static cp_status make_offer(cp_endpoint *endpoint, cp_peer *peer, cp_record record, const cp_tagged *tagged,
                             bool is_eager)
 {
+    /* Parting waits for offers, and so would never end if callbacks kept making them. */
+    if (CP_UNLIKELY(peer->said_farewell))
+        return cp_fail(CP_ERR_PEER, "the device is closing after a failure");
     cp_tags *tags = peer->device->tags;
     cp_flow *flow = cp_channel_flow(peer, cp_record_lane(record), cp_record_source(record));
     cp_status status = flow ? cp_channel_admit_operation(peer, flow, tagged->flags) : cp_fail_memory("a backlog");

@@ -31,9 +31,19 @@ static void lose_the_victim(void)
     CHECK_STATUS(cp_wait_until(here.device, never, nullptr, PATIENCE), CP_ERR_PEER);
 }
 
+/* One that was dropped is posted again until that is refused, which must not keep the close from ending. */
 static void check_status(const cp_event *event, void *)
 {
     CHECK_EQUAL(event->status, *(const cp_status *)event->context);
+    if (event->status == CP_ERR_UNDELIVERED) {
+        const cp_tagged again = {CP_STRUCT(cp_tagged),       .rank = RECEIVER, .tag = LENGTH(buffers),
+                                 .payload = sample_bytes(0), .size = MIB,      .completion = callback,
+                                 .context = event->context};
+        const cp_status status = cp_tag_post(here.endpoint, &again);
+        if (status == CP_POSTED)
+            return;
+        CHECK_STATUS(status, CP_ERR_PEER);
+    }
     ended++;
 }
 

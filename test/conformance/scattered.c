@@ -124,6 +124,28 @@ static void to_one_that_is_away(void)
     close_device();
 }
 
+static void wipe_the_list(const cp_message *, void *)
+{
+    memset(pieces, 0xff, sizeof pieces);
+}
+
+static void while_handlers_reuse_the_list(void)
+{
+    start("credit_initial=64K");
+    CHECK_OK(cp_am_register(here.endpoint, TRIGGER, wipe_the_list, nullptr));
+    for (int round = 0; round < MESSAGES / BURST; round++) {
+        const uint64_t end = sent + handled + 1;
+        meet_aside();
+        if (here.rank == RECEIVER)
+            CHECK_OK(cp_am_send(here.endpoint, SENDER, TRIGGER, nullptr, 0, 0));
+        meet_aside();
+        if (here.rank == SENDER)
+            send_next();
+        await_up_to(end);
+    }
+    close_device();
+}
+
 static void from_handlers(void)
 {
     const uint64_t end = sent + handled + MESSAGES / 2;
@@ -139,6 +161,7 @@ int main(void)
     fixture_join(2);
     CASE(to_a_receiver_that_polls);
     CASE(to_one_that_is_away);
+    CASE(while_handlers_reuse_the_list);
     CASE(from_handlers);
     return fixture_leave();
 }
