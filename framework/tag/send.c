@@ -156,15 +156,18 @@ static bool may_go_ahead(const offer *offered, unsigned lane)
     return !peer->receives_late && peer->credit[lane] > 2 * (int64_t)offered->header.size;
 }
 
-/* The receives for a burst are mostly posted in time, and a small crowd gains more from copying on two cores. */
-static bool is_alone_in_crowd(const cp_peer *peer, size_t size, unsigned flags)
+/* A small crowd gains more from copying on two cores. So does a batch, whose receives are mostly posted in time, until
+ * few of its payloads fit the receiver's ring. */
+static bool is_left_for_crowd(const cp_peer *peer, size_t size, unsigned flags)
 {
-    return !(flags & CP_MORE) && cp_waits_in_crowd(peer, size, CP_CROWD_FOR_TAGS);
+    enum { BATCHED_MAX = 24 << 10 };
+    return flags & CP_MORE ? size > BATCHED_MAX && cp_waits_in_crowd(peer, size, CP_CROWD_FOR_STREAMS)
+                           : cp_waits_in_crowd(peer, size, CP_CROWD_FOR_TAGS);
 }
 
 static bool put_medium(cp_peer *peer, cp_record record, uint64_t tag, const void *payload, size_t size, unsigned flags)
 {
-    return !peer->must_offer && !(size > CP_EARLY_MAX && is_alone_in_crowd(peer, size, flags)) &&
+    return !peer->must_offer && !(size > CP_EARLY_MAX && is_left_for_crowd(peer, size, flags)) &&
            cp_put_medium(peer, cp_record_with_id(record, CP_TAG_MEDIUM), &tag, sizeof tag, payload, size, flags);
 }
 
@@ -188,7 +191,7 @@ static cp_status post_offer(cp_endpoint *endpoint, offer *offered, cp_record rec
     flags = (flags & CP_MORE) | CP_POST_ADMITTED;
     const unsigned lane = cp_record_lane(record);
     if (cp_is_large(peer, offered->payload, offered->header.size, flags) ||
-        is_alone_in_crowd(peer, offered->header.size, flags))
+        is_left_for_crowd(peer, offered->header.size, flags))
         return cp_channel_post(peer, cp_record_with_id(record, CP_TAG_LARGE_OFFER), &offered->header,
                                sizeof offered->header, &(uint64_t){(uintptr_t)offered->payload}, sizeof(uint64_t),
                                flags);

@@ -18,7 +18,7 @@ done
 tap_case passes_but_for_one shm shm_payloads 3 abandoned
 tap_case passes shm shm_unhelped 2
 tap_case passes_on_two_cores shm shm_unhelped 16
-for ranks in 2 4 6; do
+for ranks in 2 4 6 16; do
     tap_case passes_on_two_cores shm shm_ways $ranks
 done
 for ranks in 2 3 5 9; do

@@ -1,4 +1,5 @@
-/* Which way a payload takes over shm, between two ranks and in a crowd of 4 or 6 on two cores. Rank 0 sends to rank 1.
+/* Which way a payload takes over shm, between two ranks and in a crowd of 4, 6 or 16 on two cores. Rank 0 sends to
+ * rank 1.
  */
 #include "cross_memory.h"
 #include "fixture.h"
@@ -8,11 +9,11 @@
 
 #include <string.h>
 
-enum { SENDER = 0, RECEIVER = 1, COPYING = 1000, PLACING, TAG = 7, CROWD_FOR_TAGS = 6 };
+enum { SENDER = 0, RECEIVER = 1, COPYING = 1000, PLACING, TAG = 7, CROWD_FOR_TAGS = 6, CROWD_FOR_STREAMS = 16 };
 
 typedef enum way { WHOLE, CUT, RENDEZVOUS } way;
 
-static unsigned char buffer[CROWD_FOR_TAGS * MIB];
+static unsigned char buffer[2 * MIB];
 static cp_completion *ended;
 static uint64_t posted, handled, expected, cut_before, rendezvous_before;
 
@@ -36,8 +37,8 @@ static void count_post(cp_status status)
 /* Forced staging keeps the lanes from being timed, and so the thresholds from moving. */
 static void start(void)
 {
-    open_connected_device(
-        SETTINGS("shm_staging=always", "shm_lane_threshold=1", "shm_lanes_max=8", "credit_initial=4M"));
+    open_connected_device(SETTINGS("shm_staging=always", "shm_lane_threshold=1", "shm_lanes_max=16",
+                                   "shm_lane_size=256K", "credit_initial=4M"));
     CHECK_OK(cp_am_register(here.endpoint, COPYING, check_payload, nullptr));
     CHECK_OK(cp_am_register_placed(here.endpoint, PLACING, place, check_payload, nullptr));
     CHECK_OK(cp_counter_create(here.device, &ended));
@@ -177,23 +178,24 @@ static void a_crowd_leaves_large_steps_with_their_senders(void)
     check_way(CUT);
     CHECK_OK(cp_broadcast(here.device, buffer, 96 * KIB + 1, SENDER));
     check_way(RENDEZVOUS);
-    /* The largest step has two parts. */
-    CHECK_OK(cp_allgather(here.device, sample_bytes(0), buffer, 16 * KIB));
+    const size_t parts_in_largest_step = here.ranks == CROWD_FOR_STREAMS ? 8 : 2,
+                 part = 32 * KIB / parts_in_largest_step;
+    CHECK_OK(cp_allgather(here.device, sample_bytes(0), buffer, part));
     check_way(WHOLE);
-    CHECK_OK(cp_allgather(here.device, sample_bytes(0), buffer, 16 * KIB + 1));
+    CHECK_OK(cp_allgather(here.device, sample_bytes(0), buffer, part + 1));
     check_way(RENDEZVOUS);
     for (size_t rank = 0; rank < (size_t)here.ranks; rank++)
-        CHECK_BYTES(buffer + rank * (16 * KIB + 1), sample_bytes(0), 16 * KIB + 1);
+        CHECK_BYTES(buffer + rank * (part + 1), sample_bytes(0), part + 1);
     close_device();
 }
 
-static void a_larger_crowd_does_so_with_lone_tagged_payloads(void)
+static void a_larger_crowd_does_so_with_tagged_payloads(void)
 {
     start();
     send_tagged(24 * KIB, 0, false, WHOLE);
     send_tagged(32 * KIB, 0, true, WHOLE);
     send_tagged(32 * KIB + 1, 0, true, here.ranks < CROWD_FOR_TAGS ? WHOLE : RENDEZVOUS);
-    send_tagged(32 * KIB + 1, CP_MORE, false, WHOLE);
+    send_tagged(32 * KIB + 1, CP_MORE, false, here.ranks < CROWD_FOR_STREAMS ? WHOLE : RENDEZVOUS);
     close_device();
 }
 
@@ -209,7 +211,7 @@ int main(void)
         TAP_CASE(payloads_of_an_exchange_stay_whole);
     } else {
         TAP_CASE(a_crowd_leaves_large_steps_with_their_senders);
-        TAP_CASE(a_larger_crowd_does_so_with_lone_tagged_payloads);
+        TAP_CASE(a_larger_crowd_does_so_with_tagged_payloads);
     }
     TAP_CASE(a_late_receive_needs_nothing_of_the_sender);
     return fixture_leave();
