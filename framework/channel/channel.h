@@ -386,9 +386,7 @@ void cp_channel_submit(cp_peer *peer, cp_flow *flow, cp_source *source, unsigned
 bool cp_channel_emit(cp_peer *peer, cp_record record, const void *header, size_t header_size, const void *payload,
                      size_t size, cp_loan *loan);
 
-/* The same for a payload that the caller writes at the place returned, and then sends the frame. NULL if it cannot
- * leave.
- */
+/* The same, but the caller writes the payload at the place returned and sends the frame. NULL if it cannot leave. */
 char *cp_channel_emit_head(cp_peer *peer, cp_record sized, const void *header);
 
 /* Has the open frame hold the loan until it has left, unless the component lent it. A frame holds one loan, so the

@@ -460,7 +460,7 @@ bool cp_channel_emit(cp_peer *peer, cp_record record, const void *header, size_t
 char *cp_channel_emit_head(cp_peer *peer, cp_record sized, const void *header)
 {
     char *room = cp_channel_claim(peer, cp_record_lane(sized), cp_record_span(sized), false);
-    return room ? cp_record_begin(room, sized, header) : nullptr;
+    return room ? cp_record_begin(room, sized, header, cp_record_header_size(sized)) : nullptr;
 }
 
 cp_loan *cp_channel_watch_frame(cp_peer *peer, cp_loan *loan)

@@ -143,11 +143,11 @@ CP_HOT_INLINE void cp_record_write(char *at, cp_record record, const void *heade
 }
 
 /* For a payload that the caller writes, at the place returned. */
-CP_HOT_INLINE char *cp_record_begin(char *at, cp_record record, const void *header)
+CP_HOT_INLINE char *cp_record_begin(char *at, cp_record record, const void *header, size_t header_size)
 {
     /* The last word first, which zeroes the padding. */
     memset(at + cp_record_span(record) - 8, 0, 8);
-    cp_record_write(at, record, header, cp_record_header_size(record), nullptr, 0);
+    cp_record_write(at, record, header, header_size, nullptr, 0);
     return at + sizeof record + cp_record_payload_offset(record);
 }
 

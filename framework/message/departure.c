@@ -45,7 +45,7 @@ CP_HOT_INLINE cp_status send_now(cp_endpoint *endpoint, cp_peer *peer, unsigned 
     if (CP_UNLIKELY(!room))
         return CP_RETRY;
     const cp_record record = cp_record_sized(cp_message_record(endpoint, endpoint->index, handler, lane), 0, size);
-    room = cp_record_begin(room, record, nullptr);
+    room = cp_record_begin(room, record, nullptr, 0);
     for (size_t i = 0; i < count; room += pieces[i++].iov_len)
         cp_copy(room, pieces[i].iov_base, pieces[i].iov_len);
     cp_channel_send_frame(peer);

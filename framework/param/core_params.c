@@ -198,8 +198,7 @@ const cp_param_spec cp_core_params[] = {
      .min = "64",
      .max = "64K",
      .help = "Up to this size a send first tries the path that needs no request object. A tagged one that takes it "
-             "needs no "
-             "receive."},
+             "needs no receive."},
     {.name = "outstanding_reqs_limit",
      .type = CP_PARAM_INTEGER,
      .level = CP_LEVEL_TUNER,

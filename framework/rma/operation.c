@@ -190,7 +190,7 @@ static bool emit_blocks(cp_rma_operation *operation, cp_peer *peer, size_t first
     char *room = cp_channel_claim(peer, CP_LANE_ONE_SIDED, cp_record_span(record), true);
     if (!room)
         return false;
-    char *payload = cp_record_begin(room, record, &header);
+    char *payload = cp_record_begin(room, record, &header, sizeof header);
     if (carried) {
         cp_copy_blocks(payload, rma->size, (const char *)rma->source + first * rma->local_stride, rma->local_stride,
                        rma->size, count);

@@ -57,7 +57,7 @@ int cp_selection_neighbour_count(const cp_selection *selection);
 int cp_selection_crowd(const cp_selection *selection);
 
 /* The crowds from which a peer is taken not to be running: by components and collectives, for lone tagged payloads, and
- * for streams. */
+ * for batches and streams. */
 enum { CP_CROWD_FOR_STEPS = 4, CP_CROWD_FOR_TAGS = 6, CP_CROWD_FOR_STREAMS = 16 };
 
 /* The same on all ranks, and different for each device. */
